@@ -1,0 +1,15 @@
+/* The few macros that every part uses. */
+#pragma once
+
+#include <sys/param.h> /* MIN, MAX */
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define UNUSED __attribute__((unused))
+#define EXPORT __attribute__((visibility("default")))
+/* Keeps a rare path out of the hot function that calls it. */
+#define COLD __attribute__((cold, noinline))
+#define PRINTF(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
+/* A preloaded library may use static TLS, which costs no call and never allocates. */
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

@@ -1,0 +1,189 @@
+#include "common/options.h"
+
+#include "common/message.h"
+#include "common/values.h"
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PREFIX "GPUSHIM_"
+#define SPACES " \t\r\n"
+
+static bool parse_policy(const char *text, void *field)
+{
+    return values_word(text, (const char *[]){"auto", "memory", "compute", "random", "off", NULL}, field);
+}
+
+static bool parse_timing(const char *text, void *field)
+{
+    return values_word(text, (const char *[]){"auto", "all", "host", "off", NULL}, field);
+}
+
+static bool parse_verbosity(const char *text, void *field)
+{
+    return values_word(text, (const char *[]){"normal", "quiet", "verbose", NULL}, field);
+}
+
+#define SETTING(field, parser) false, parser, offsetof(struct options, field)
+#define REQUIREMENT(field, parser) true, parser, offsetof(struct options, field)
+
+const struct option_row option_rows[] = {
+    {"POLICY", "NAME", "auto, memory, compute, random, off", "auto", "How to rank the GPUs",
+     SETTING(policy, parse_policy)},
+    {"DEVICES", "LIST", "all, or nvidia-smi indices, ranges and UUIDs such as 0,2-3", "all",
+     "Use only these GPUs", REQUIREMENT(devices, values_devices)},
+    {"COUNT", "N", "a number from 0 to 64", "unset", "Take N GPUs and hide the rest",
+     REQUIREMENT(count, values_count)},
+    {"MIN_FREE", "SIZE", "a size with a unit, such as 20G or 512 MiB", "unset",
+     "Take only GPUs with this much free memory", REQUIREMENT(min_free, values_size)},
+    {"MIN_CC", "VERSION", "a compute capability such as 8.0 or sm_80", "unset",
+     "Take only GPUs of at least this compute capability", REQUIREMENT(min_cc, values_capability)},
+    {"EXCLUSIVE", NULL, "0, 1", "0", "Take only GPUs that nobody uses or claims",
+     REQUIREMENT(exclusive, values_switch)},
+    {"WAIT", "TIME", "a duration such as 90s, 10m or 2h, or forever", "0",
+     "Queue this long for a GPU that qualifies", REQUIREMENT(wait_ns, values_duration)},
+    {"JOB", "NAME", "a name of under 4096 bytes", "unset", "Processes that share this name share one order",
+     SETTING(job, values_text)},
+    {"LIMITS", "LIST", "sizes such as heap=1G,printf=8M,stack=4K", "unset",
+     "Set these limits on each new context", SETTING(limits, values_limits)},
+    {"HANDLE_POOL", NULL, "0, 1", "0", "Reuse destroyed cuBLAS, cuSOLVER and cuDNN handles",
+     SETTING(handle_pool, values_switch)},
+    {"TIMING", "MODE", "auto, all, host, off", "auto",
+     "Time a sample of the GPU work, all of it, only the host's calls, or nothing",
+     SETTING(timing, parse_timing)},
+    {"FROM_START", NULL, "0, 1", "1", "With 0, measure only between cudaProfilerStart and cudaProfilerStop",
+     SETTING(from_start, values_switch)},
+    {"OUTPUT", "PATH", "stderr, none, or a path of under 4096 bytes", "stderr",
+     "Where the report goes: JSON if the path ends in .json, else text", SETTING(output, values_output)},
+    {"LOG", "PATH", "a path of under 4096 bytes", "unset", "Write a line for every call",
+     SETTING(log, values_text)},
+    {"TRACE", "PATH", "a path of under 4096 bytes", "unset", "Write a timeline for Perfetto",
+     SETTING(trace, values_text)},
+    {"STACKS", NULL, "0, 1", "0", "Record callers, for the log and for the report's call sites",
+     SETTING(stacks, values_switch)},
+    {"VERBOSITY", "LEVEL", "normal, quiet, verbose", "normal", "How much to say about the choice of GPU",
+     SETTING(verbosity, parse_verbosity)},
+    {"DIR", "PATH", "a path of under 4096 bytes", "standard run-time folders",
+     "The folder for claims and records", SETTING(dir, values_text)},
+    {NULL},
+};
+
+bool options_set(struct options *options, const struct option_row *row, const char *value)
+{
+    char trimmed[PATH_MAX];
+    value += strspn(value, SPACES);
+    size_t length = strlen(value);
+    while (length && strchr(SPACES, value[length - 1]))
+        length--;
+    if (length >= sizeof trimmed)
+        return false;
+    *(char *)mempcpy(trimmed, value, length) = '\0';
+    return !length || row->parse(trimmed, (char *)options + row->offset);
+}
+
+static void complain_of_name(const char *variable, size_t length)
+{
+    char names[256] = "";
+    for (const struct option_row *row = option_rows; row->name; row++) {
+        size_t used = strlen(names);
+        snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", row->name);
+    }
+    message("%.*s is not an option; accepted after " PREFIX ": %s", (int)MIN(length, 80), variable, names);
+}
+
+static void read_variable(struct options *options, const char *variable, bool complain)
+{
+    size_t length = strcspn(variable, "="), prefix = strlen(PREFIX);
+    const char *value = variable + length + (variable[length] == '=');
+    const struct option_row *row = option_rows;
+    while (row->name && (strlen(row->name) != length - prefix || strncmp(variable, PREFIX, prefix) != 0 ||
+                         strncmp(variable + prefix, row->name, length - prefix) != 0))
+        row++;
+    if (!row->name) {
+        if (complain)
+            complain_of_name(variable, length);
+    } else if (!options_set(options, row, value)) {
+        options->bad_requirement |= row->requirement;
+        if (complain)
+            message(PREFIX "%s=\"%.80s\" is not valid; accepted: %s. %s%s", row->name, value, row->accepted,
+                    row->requirement ? "The program gets no GPU" : "Using the default: ",
+                    row->requirement ? "" : row->fallback);
+    }
+}
+
+void options_read(struct options *options, char *const *environment, bool complain)
+{
+    memset(options, 0, sizeof *options);
+    options->count = -1;
+    options->from_start = true;
+    for (; environment && *environment; environment++)
+        if (!strncasecmp(*environment, PREFIX, strlen(PREFIX)) &&
+            strncmp(*environment, OPTIONS_INTERNAL_PREFIX, strlen(OPTIONS_INTERNAL_PREFIX)) != 0)
+            read_variable(options, *environment, complain);
+}
+
+static struct options own_options;
+
+static void read_own(void)
+{
+    options_read(&own_options, environ, true);
+}
+
+const struct options *options_get(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_own);
+    return &own_options;
+}
+
+int options_rank(void)
+{
+    /* Innermost launcher first: torchrun often runs inside mpirun or srun. */
+    static const char *const names[] = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+                                        "PMI_RANK", "LOCAL_RANK",           "SLURM_PROCID"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        size_t digits = value ? strspn(value, "0123456789") : 0;
+        if (digits && digits < 9 && !value[digits])
+            return (int)strtol(value, NULL, 10);
+    }
+    return -1;
+}
+
+bool options_expand(const char *pattern, char *result, size_t size)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    size_t used = 0;
+    *result = '\0';
+    for (; *pattern && used < size; pattern++) {
+        int code = *pattern == '%' && pattern[1] && strchr("phr%", pattern[1]) ? *++pattern : 0;
+        if (code == 'p' || code == 'r')
+            used += (size_t)snprintf(result + used, size - used, "%d",
+                                     code == 'p' ? getpid() : MAX(options_rank(), 0));
+        else
+            used += (size_t)snprintf(result + used, size - used, "%s",
+                                     code == 'h' ? host : (char[]){*pattern, '\0'});
+    }
+    return used < size;
+}
+
+static char first_folder[PATH_MAX];
+
+__attribute__((constructor)) static void remember_folder(void)
+{
+    int saved = errno;
+    if (!*first_folder && !getcwd(first_folder, sizeof first_folder))
+        strcpy(first_folder, ".");
+    errno = saved;
+}
+
+bool options_expand_path(const char *pattern, char result[PATH_MAX])
+{
+    remember_folder();
+    size_t used = *pattern == '/' ? 0 : (size_t)snprintf(result, PATH_MAX, "%s/", first_folder);
+    return used < PATH_MAX && options_expand(pattern, result + used, PATH_MAX - used);
+}

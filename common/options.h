@@ -1,0 +1,79 @@
+/* The GPUSHIM_* options: one table for the parser, --help, the flags of `gpushim run` and the reference page.
+ * Any thread; never allocates. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum policy { POLICY_AUTO, POLICY_MEMORY, POLICY_COMPUTE, POLICY_RANDOM, POLICY_OFF };
+enum timing { TIMING_AUTO, TIMING_ALL, TIMING_HOST, TIMING_OFF };
+enum verbosity { VERBOSITY_NORMAL, VERBOSITY_QUIET, VERBOSITY_VERBOSE };
+enum limit { LIMIT_HEAP, LIMIT_PRINTF, LIMIT_STACK, LIMIT_KINDS };
+enum { MAX_GPUS = 64, UUID_TEXT_SIZE = 48 };
+
+struct device_list {
+    uint64_t indices; /* bit N stands for nvidia-smi's GPU N */
+    int uuid_count;
+    char uuids[MAX_GPUS][UUID_TEXT_SIZE]; /* "GPU-" and lower-case hex, perhaps only a prefix */
+};
+
+/* All zeros are the defaults, but for `count` and `from_start`. An empty string is unset. */
+struct options {
+    int policy;                 /* enum policy */
+    struct device_list devices; /* empty: all */
+    int count;                  /* -1: unset */
+    uint64_t min_free;
+    int min_cc; /* major * 100 + minor */
+    bool exclusive;
+    uint64_t wait_ns; /* UINT64_MAX: forever */
+    char job[PATH_MAX];
+    uint64_t limits[LIMIT_KINDS];
+    bool handle_pool;
+    int timing; /* enum timing */
+    bool from_start;
+    char output[PATH_MAX]; /* empty: stderr; "none"; or a path for options_expand_path() */
+    char log[PATH_MAX];
+    char trace[PATH_MAX];
+    bool stacks;
+    int verbosity; /* enum verbosity */
+    char dir[PATH_MAX];
+    bool bad_requirement; /* a requirement could not be read, so the program must get no GPU */
+};
+
+struct option_row {
+    const char *name;     /* after "GPUSHIM_" */
+    const char *argument; /* a word for --help; NULL for a switch */
+    const char *accepted; /* finishes "accepted: " */
+    const char *fallback; /* the default, in words */
+    const char *help;
+    bool requirement;
+    bool (*parse)(const char *text, void *field); /* leaves the field alone on failure */
+    size_t offset;
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct option_row option_rows[];
+
+/* `gpushim run` passes its own state to the library under this prefix. Such variables are not options. */
+#define OPTIONS_INTERNAL_PREFIX "GPUSHIM_INTERNAL_"
+
+/* Sets one option from text as a person typed it. Returns false, and changes nothing, for a bad value. */
+bool options_set(struct options *options, const struct option_row *row, const char *value);
+
+/* Reads the options from an environment. With `complain`, each bad name or value gets one line on stderr. */
+void options_read(struct options *options, char *const *environment, bool complain);
+
+/* This process's options, read with complaints on the first call. The library first calls it at the
+ * program's first CUDA call, so that a program may still set them itself. */
+const struct options *options_get(void);
+
+/* This process's rank as its launcher gave it, or -1. */
+int options_rank(void);
+
+/* Replaces %p, %h, %r and %% in `pattern`. Returns false if the result does not fit. */
+bool options_expand(const char *pattern, char *result, size_t size);
+
+/* The same for a path, which is made absolute against the folder that the process started in. */
+bool options_expand_path(const char *pattern, char result[PATH_MAX]);

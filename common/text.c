@@ -1,0 +1,73 @@
+#include "common/text.h"
+
+#include "common/macros.h"
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The length of the printable UTF-8 character at `at`, or 0. */
+static size_t printable_length(const unsigned char *at)
+{
+    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
+    if (*at < 0x80)
+        return *at >= ' ' && *at != 0x7f;
+    size_t length = *at >= 0xf8 ? 0 : *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : *at >= 0xc0 ? 2 : 0;
+    uint32_t code = *at & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < least[length] || code > 0x10ffff || surrogate || reorders ? 0 : length;
+}
+
+char *text_clean(char *text)
+{
+    for (unsigned char *at = (unsigned char *)text; *at;) {
+        size_t length = printable_length(at);
+        if (length)
+            at += length;
+        else
+            *at++ = '?';
+    }
+    return text;
+}
+
+struct unit {
+    const char *name;
+    double size;
+};
+
+/* Prints through integers, because %f follows the program's locale. */
+static struct text scaled(double value, const struct unit *units, size_t count)
+{
+    struct text result;
+    size_t at = 0;
+    double size = fabs(value);
+    while (at + 1 < count && size >= units[at + 1].size * 0.9995)
+        at++;
+    size = fmin(size / units[at].size, 1e15);
+    int decimals = at == 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
+    long long shift = decimals == 2 ? 100 : decimals ? 10 : 1, digits = llround(size * (double)shift);
+    snprintf(result.text, sizeof result.text, "%s%lld%s%.*lld %s", value < 0 && digits ? "-" : "",
+             digits / shift, decimals ? "." : "", decimals, digits % shift, units[at].name);
+    return result;
+}
+
+struct text text_duration(double ns)
+{
+    static const struct unit units[] = {{"ns", 1},  {"us", 1e3},   {"ms", 1e6},
+                                        {"s", 1e9}, {"min", 60e9}, {"h", 3600e9}};
+    return scaled(ns, units, COUNT_OF(units));
+}
+
+struct text text_bytes(double bytes)
+{
+    static const struct unit units[] = {{"B", 1},        {"KiB", 0x1p10}, {"MiB", 0x1p20},
+                                        {"GiB", 0x1p30}, {"TiB", 0x1p40}, {"PiB", 0x1p50}};
+    return scaled(bytes, units, COUNT_OF(units));
+}

@@ -1,0 +1,18 @@
+/* Text for people. Any thread; never allocates; independent of the program's locale. */
+#pragma once
+
+#include <stddef.h>
+
+/* A short string by value, for use as printf("%s", text_bytes(n).text). */
+struct text {
+    char text[32];
+};
+
+/* Replaces control characters, marks that reorder a line, and bytes that are not UTF-8 with '?', in place. */
+char *text_clean(char *text);
+
+/* Three significant digits and a unit: "812 ns", "1.25 ms", "2.50 min". */
+struct text text_duration(double ns);
+
+/* The same in binary units: "512 B", "79.6 GiB". */
+struct text text_bytes(double bytes);

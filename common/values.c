@@ -1,0 +1,224 @@
+#include "common/values.h"
+
+#include "common/macros.h"
+#include "common/options.h"
+#include <string.h>
+
+struct unit {
+    const char *name;
+    double size;
+};
+
+/* ASCII only: in a Turkish locale, tolower('I') is not 'i'. */
+static char lower(char letter)
+{
+    return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+}
+
+static bool is_digit(char letter)
+{
+    return letter >= '0' && letter <= '9';
+}
+
+/* Each take_ function moves *at past what it accepts, and past the spaces after it. */
+static bool take(const char **at, const char *word)
+{
+    size_t length = 0;
+    for (; word[length]; length++)
+        if (lower((*at)[length]) != word[length])
+            return false;
+    *at += length + strspn(*at + length, " \t");
+    return true;
+}
+
+static bool take_whole(const char **at, int most, int *number)
+{
+    if (!is_digit(**at))
+        return false;
+    for (*number = 0; is_digit(**at); ++*at)
+        if ((*number = *number * 10 + **at - '0') > most)
+            return false;
+    return take(at, "");
+}
+
+/* A decimal number and the first unit that follows it. Zero needs no unit. */
+static bool take_quantity(const char **at, const struct unit *units, uint64_t *result)
+{
+    double number = 0, scale = 1;
+    bool point = false, digits = false;
+    for (; is_digit(**at) || (**at == '.' && !point); ++*at) {
+        if (**at == '.') {
+            point = true;
+            continue;
+        }
+        number = number * 10 + (**at - '0');
+        scale *= point ? 10 : 1;
+        digits = true;
+    }
+    take(at, "");
+    while (units->name && !take(at, units->name))
+        units++;
+    double value = number * units->size / scale;
+    if (!digits || (!units->name && number != 0) || !(value < 0x1p62))
+        return false;
+    *result = (uint64_t)value;
+    return true;
+}
+
+static bool take_size(const char **at, bool bare_bytes, uint64_t *bytes)
+{
+#define BINARY(letter, size)                                     \
+    {letter "ib", size}, {letter "i", size}, {letter "b", size}, \
+    {                                                            \
+        letter, size                                             \
+    }
+    const struct unit units[] = {BINARY("k", 0x1p10),
+                                 BINARY("m", 0x1p20),
+                                 BINARY("g", 0x1p30),
+                                 BINARY("t", 0x1p40),
+                                 {"b", 1},
+                                 {bare_bytes ? "" : NULL, 1},
+                                 {NULL}};
+#undef BINARY
+    return take_quantity(at, units, bytes);
+}
+
+static bool is_word(const char *text, const char *word)
+{
+    return take(&text, word) && !*text;
+}
+
+bool values_word(const char *text, const char *const *words, void *field)
+{
+    for (int i = 0; words[i]; i++) {
+        if (is_word(text, words[i])) {
+            *(int *)field = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool values_switch(const char *text, void *field)
+{
+    int at;
+    if (!values_word(text, (const char *[]){"0", "1", "false", "true", "no", "yes", "off", "on", NULL}, &at))
+        return false;
+    *(bool *)field = at % 2;
+    return true;
+}
+
+bool values_count(const char *text, void *field)
+{
+    int count;
+    if (!take_whole(&text, MAX_GPUS, &count) || *text)
+        return false;
+    *(int *)field = count;
+    return true;
+}
+
+bool values_size(const char *text, void *field)
+{
+    /* A bare "20" more likely means gigabytes than bytes, and guessing would place the job wrongly. */
+    uint64_t bytes;
+    if (!take_size(&text, false, &bytes) || *text)
+        return false;
+    *(uint64_t *)field = bytes;
+    return true;
+}
+
+bool values_capability(const char *text, void *field)
+{
+    enum { MOST_MAJOR = 29 }; /* so that "30" and above can only mean sm_30 and above */
+    int major, minor = 0;
+    bool joined = take(&text, "sm_");
+    if (!take_whole(&text, MOST_MAJOR * 10 + 9, &major))
+        return false;
+    if (joined || major > MOST_MAJOR) {
+        minor = major % 10;
+        major /= 10;
+    } else if (take(&text, ".") && !take_whole(&text, 99, &minor)) {
+        return false;
+    }
+    if (*text)
+        return false;
+    *(int *)field = major * 100 + minor;
+    return true;
+}
+
+bool values_duration(const char *text, void *field)
+{
+    static const struct unit units[] = {
+        {"ms", 1e6},       {"seconds", 1e9}, {"second", 1e9}, {"sec", 1e9}, {"s", 1e9},
+        {"minutes", 60e9}, {"minute", 60e9}, {"min", 60e9},   {"m", 60e9},  {"hours", 3600e9},
+        {"hour", 3600e9},  {"h", 3600e9},    {"d", 86400e9},  {"", 1e9},    {NULL}};
+    uint64_t ns = UINT64_MAX;
+    if (!(take(&text, "forever") || take_quantity(&text, units, &ns)) || *text)
+        return false;
+    *(uint64_t *)field = ns;
+    return true;
+}
+
+static bool take_device(const char **at, struct device_list *list)
+{
+    static const char prefix[] = "GPU-";
+    if (take(at, "gpu-")) {
+        size_t length = strspn(*at, "0123456789abcdefABCDEF-");
+        if (!length || length > UUID_TEXT_SIZE - sizeof prefix || list->uuid_count == MAX_GPUS)
+            return false;
+        char *uuid = mempcpy(list->uuids[list->uuid_count++], prefix, sizeof prefix - 1);
+        while (length--)
+            *uuid++ = lower(*(*at)++);
+        return take(at, "");
+    }
+    int first, last;
+    if (!take_whole(at, MAX_GPUS - 1, &first))
+        return false;
+    last = first;
+    if (take(at, "-") && (!take_whole(at, MAX_GPUS - 1, &last) || last < first))
+        return false;
+    while (first <= last)
+        list->indices |= UINT64_C(1) << first++;
+    return true;
+}
+
+bool values_devices(const char *text, void *field)
+{
+    struct device_list list = {0};
+    for (; *text && !(is_word(text, "all") && !list.indices && !list.uuid_count); take(&text, ","))
+        if (!take_device(&text, &list))
+            return false;
+    *(struct device_list *)field = list;
+    return true;
+}
+
+bool values_limits(const char *text, void *field)
+{
+    static const char *const names[LIMIT_KINDS] = {
+        [LIMIT_HEAP] = "heap", [LIMIT_PRINTF] = "printf", [LIMIT_STACK] = "stack"};
+    uint64_t limits[LIMIT_KINDS] = {0};
+    for (; *text; take(&text, ",")) {
+        int kind = 0;
+        while (kind < LIMIT_KINDS && !take(&text, names[kind]))
+            kind++;
+        if (kind == LIMIT_KINDS || !take(&text, "=") || !take_size(&text, true, &limits[kind]) ||
+            !limits[kind])
+            return false;
+    }
+    memcpy(field, limits, sizeof limits);
+    return true;
+}
+
+bool values_text(const char *text, void *field)
+{
+    size_t size = strlen(text) + 1;
+    if (size > PATH_MAX)
+        return false;
+    memcpy(field, text, size);
+    return true;
+}
+
+bool values_output(const char *text, void *field)
+{
+    return values_text(is_word(text, "stderr") ? "" : is_word(text, "none") ? "none" : text, field);
+}

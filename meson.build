@@ -1,0 +1,47 @@
+project(
+  'gpushim',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+python = find_program('python3')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DGPUSHIM_VERSION="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-Wshadow',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+root = include_directories('.')
+
+# One set of folders for each CUDA major, newest first. Written code compiles against the first.
+cuda_header_sets = run_command(
+  python,
+  'tools/cuda_headers.py',
+  '--download=' + (get_option('wrap_mode') != 'nodownload').to_string(),
+  get_option('headers'),
+  check: true,
+).stdout().strip().split('\n')
+cuda_flags = []
+foreach folder : cuda_header_sets[0].split(':')
+  cuda_flags += '-isystem' + folder
+endforeach
+cuda_headers = declare_dependency(compile_args: cuda_flags)
+
+glibc = [dependency('threads'), cc.find_library('dl'), cc.find_library('m')]
+
+subdir('common')
+subdir('selector')
+subdir('profiler')
+subdir('shim')
+subdir('cli')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,43 @@
+/* An open-addressing hashmap of pointers. Items hold their own keys. Not thread-safe; all zeros is empty. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct map_slot {
+    uint64_t hash;
+    void *item; /* NULL: free */
+};
+
+struct map {
+    struct map_slot *slots;
+    size_t capacity, count;
+};
+
+typedef bool map_matches(const void *item, const void *key);
+
+/* The item with this hash for which matches(item, key) holds, or NULL. With no `matches`, the hash alone
+ * decides, which is exact for random_mix() of a pointer. */
+static inline void *map_find(const struct map *map, uint64_t hash, map_matches *matches, const void *key)
+{
+    if (!map->capacity)
+        return NULL;
+    for (size_t at = hash;; at++) {
+        const struct map_slot *slot = &map->slots[at & (map->capacity - 1)];
+        if (!slot->item || (slot->hash == hash && (!matches || matches(slot->item, key))))
+            return slot->item;
+    }
+}
+
+/* Adds an item that is not there yet. Returns false if memory ran out. */
+bool map_add(struct map *map, uint64_t hash, void *item);
+
+/* Removes this very item, if it is there. */
+void map_remove(struct map *map, uint64_t hash, const void *item);
+
+/* Empties the map and frees its memory, passing each item to `release` unless that is NULL. */
+void map_clear(struct map *map, void (*release)(void *));
+
+/* Hashes bytes; chain calls through `seed` for a key of several parts. */
+uint64_t map_hash(uint64_t seed, const void *bytes, size_t size);

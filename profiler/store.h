@@ -1,0 +1,27 @@
+/* The user's private folder of record files: making, finding and clearing them. May allocate. */
+#pragma once
+
+#include "common/options.h"
+#include <sys/types.h>
+
+/* `gpushim run` sets this to a number of its own, in hex. Its processes then leave the report to it. */
+#define STORE_RUN_VARIABLE OPTIONS_INTERNAL_PREFIX "RUN"
+
+struct store_entry {
+    char path[PATH_MAX];
+    pid_t pid;
+    uint64_t group;    /* the `gpushim run` or the family of forks that it belongs to */
+    uint64_t start_us; /* Unix time of its first CUDA call */
+    uint64_t bytes;
+    bool running;
+};
+
+/* Creates this process's record file, locked for as long as it is open or mapped. Returns its descriptor and
+ * path, or -1 with errno set. Clears old records first. */
+int store_create(uint64_t group, char path[PATH_MAX]);
+
+/* Protects the records of `group` from clearing, until the returned descriptor closes. -1 on failure. */
+int store_hold_group(uint64_t group);
+
+/* Calls visit() for each of the user's records, oldest first. */
+void store_each(void (*visit)(const struct store_entry *entry, void *context), void *context);

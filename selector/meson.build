@@ -1,0 +1,1 @@
+selector = declare_dependency(dependencies: common)

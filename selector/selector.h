@@ -1,0 +1,39 @@
+/* What the shim asks of the selector. Any thread. It reads its options with options_get(). */
+#pragma once
+
+#include <stdbool.h>
+
+/* Before main, in every process, so it does next to nothing unless a requirement is set. */
+void selector_start(int argc, char **argv);
+
+/* In the child of a fork. Async-signal-safe. */
+void selector_after_fork(void);
+
+/* The program's first CUDA call is cudaSetDevice(ordinal). Comes before selector_choose(). */
+void selector_note_first_device(int ordinal);
+
+/* Just before the process's first real cuInit: chooses, claims, perhaps waits, and says so on stderr.
+ * Returns what the driver must read as CUDA_VISIBLE_DEVICES during that call ("" hides every GPU), or NULL to
+ * leave it alone. The text stays valid. */
+const char *selector_choose(void);
+
+/* That cuInit has returned. */
+void selector_after_init(bool succeeded);
+
+/* The process has made a context. */
+void selector_note_context(void);
+
+/* The process is about to launch its first kernel on the GPU with this CUDA ordinal and UUID ("GPU-..."). */
+void selector_note_use(int ordinal, const char *uuid);
+
+/* The program has read the capability or the size of NVML's GPU `index` by itself. */
+void selector_note_nvml_read(unsigned index);
+
+/* nvidia-smi's index of this GPU, or -1. */
+int selector_index_of(const char *uuid);
+
+/* Whether a process other than this one uses this GPU now. False if that cannot be known. */
+bool selector_is_shared(const char *uuid);
+
+/* Who else holds memory on this GPU, in words ("alice's python, pid 4120, 31.0 GiB"); empty if nobody. */
+void selector_describe_holders(const char *uuid, char *text, unsigned size);

@@ -1,0 +1,62 @@
+"""Runs programs under the shim on the simulated machine, each test in a folder of its own."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD = Path(os.environ.get("TEST_BUILD", Path(__file__).parents[1] / "build")).resolve()
+SHIM = BUILD / "shim/libgpushim.so"
+CLI = BUILD / "cli/gpushim"
+SIM = BUILD / "tests/sim"
+
+
+class ShimTest(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="gpushim-test-")
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def environment(self, shim=True, **variables):
+        """A clean environment on the simulated machine. A variable set to None is left out."""
+        base = {
+            "PATH": os.environ["PATH"],
+            "HOME": self.folder,
+            "LD_LIBRARY_PATH": SIM,
+            "LD_PRELOAD": SHIM if shim else None,
+            "GPUSHIM_DIR": self.folder / "run",
+            "SIM_STATE": self.folder / "machine",
+        }
+        return {name: str(value) for name, value in (base | variables).items() if value is not None}
+
+    def run_program(self, *command, shim=True, status=0, timeout=60, **variables):
+        """Runs a command to its end, and checks its exit status unless that is None."""
+        result = subprocess.run(
+            [str(word) for word in command],
+            env=self.environment(shim, **variables),
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            check=False,
+        )
+        if status is not None:
+            self.assertEqual(result.returncode, status, result.stderr)
+        return result
+
+    def profile(self, *command, **variables):
+        """Runs a command under the shim and returns its JSON profile."""
+        path = self.folder / "profile.json"
+        path.unlink(missing_ok=True)
+        self.run_program(*command, GPUSHIM_OUTPUT=path, **variables)
+        return json.loads(path.read_text())
+
+
+def row(rows, **key):
+    """The one row of a profile's table that has these values."""
+    (found,) = [each for each in rows if all(each[name] == value for name, value in key.items())]
+    return found

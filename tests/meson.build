@@ -1,0 +1,18 @@
+cmocka = dependency('cmocka')
+tests_folder = meson.current_source_dir()
+
+# End-to-end tests are unittest files that import harness.py, which finds the build through this.
+test_environment = environment({
+  'TEST_BUILD': meson.project_build_root(),
+  'PYTHONPATH': tests_folder,
+  'PYTHONDONTWRITEBYTECODE': '1',
+})
+
+subdir('sim')
+subdir('unit')
+subdir('preload')
+subdir('placement')
+subdir('report')
+subdir('cli')
+subdir('bench')
+subdir('gpu')
