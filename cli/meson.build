@@ -1,0 +1,4 @@
+cli_sources = files(
+  'main.c',
+)
+cli = executable('gpushim', cli_sources, dependencies: [selector, profiler], install: true)

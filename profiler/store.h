@@ -7,6 +7,9 @@
 /* `gpushim run` sets this to a number of its own, in hex. Its processes then leave the report to it. */
 #define STORE_RUN_VARIABLE OPTIONS_INTERNAL_PREFIX "RUN"
 
+/* Records of ended processes stay, newest first, within these limits. The very newest always stays. */
+enum { STORE_MOST_DAYS = 7, STORE_MOST_FILES = 128, STORE_MOST_BYTES = 16 << 20 };
+
 struct store_entry {
     char path[PATH_MAX];
     pid_t pid;
@@ -15,6 +18,9 @@ struct store_entry {
     uint64_t bytes;
     bool running;
 };
+
+/* Opens the folder, and names it in `path`. Returns -1 with errno set if it is a link or another user's. */
+int store_open(bool create, char path[PATH_MAX]);
 
 /* Creates this process's record file, locked for as long as it is open or mapped. Returns its descriptor and
  * path, or -1 with errno set. Clears old records first. */
