@@ -204,6 +204,16 @@ int store_hold_group(uint64_t group)
     return groups >= 0 && fcntl(groups, F_OFD_SETLK, &lock) ? close_with(groups, errno) : groups;
 }
 
+bool store_group_is_held(uint64_t group)
+{
+    char path[PATH_MAX];
+    int folder = store_open(false, path), groups = openat(folder, "groups", O_RDONLY | OPEN_FLAGS);
+    bool held = is_held(groups, group);
+    close(groups);
+    close(folder);
+    return held;
+}
+
 void store_each(void (*visit)(const struct store_entry *entry, void *context), void *context)
 {
     struct store_entry *entry = malloc(sizeof *entry);

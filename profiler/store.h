@@ -29,5 +29,9 @@ int store_create(uint64_t group, char path[PATH_MAX]);
 /* Protects the records of `group` from clearing, until the returned descriptor closes. -1 on failure. */
 int store_hold_group(uint64_t group);
 
+/* Whether somebody holds `group` here and now. A process whose `gpushim run` has ended, or is on another host
+ * or uses another folder, finds that nobody does, and must report by itself. */
+bool store_group_is_held(uint64_t group);
+
 /* Calls visit() for each of the user's records, oldest first. */
 void store_each(void (*visit)(const struct store_entry *entry, void *context), void *context);
