@@ -1,0 +1,73 @@
+/* The simulated machine: NVIDIA's libraries with no GPU behind them. This header is their manual.
+ *
+ * Run a program with LD_LIBRARY_PATH=<build>/tests/sim. Build it with the Meson dependencies sim_driver,
+ * sim_nvml, sim_runtime (the newest major; sim_runtimes['12'] is another), sim_runtime_static, sim_cublas and
+ * sim_curand. To add a function, define it in a new file and list that file in meson.build: cuGetProcAddress
+ * finds whatever the driver exports.
+ *
+ * THE MACHINE
+ *   SIM_GPUS     Entries in PCI order, joined by commas; default "1". An entry is a count of H100s ("8"; "0"
+ * is no GPU), a model ("t4") or both ("4xa100"), then attributes: "h100,2xa100:used=30G:util=80". Models:
+ * h100 h200 a100 v100 l4 t4 rtx4090 gb10. GPU i's UUID starts with "GPU-" and a0 + i in hex. total=SIZE
+ * used=SIZE util=PERCENT    figures that belong to no process process=PID/SIZE                     a foreign
+ * compute process; may be repeated nvlink=N switch=N                    GPUs with the same N > 0 are joined
+ *                  prohibited, exclusive                compute modes
+ *                  lost                                 NVML fails on it, and the driver skips it
+ *                  mig                                  MIG is on; "MIG-" and the UUID's digits name its
+ * instance display, nomem                       drives a display; has no memory figures SIM_STATE    A file
+ * through which processes share the machine. Their contexts and allocations then show in NVML, fill the card
+ * and hold an exclusive one, until they die. SIM_UTIL     The load in percent that this process adds to each
+ * GPU on which it has a context. SIM_NO_NVML  1 makes nvmlInit fail. The first cuInit reads
+ * CUDA_VISIBLE_DEVICES with one getenv. The order is fastest first, unless CUDA_DEVICE_ORDER=PCI_BUS_ID.
+ * After a fork of an initialised process, every call fails as not initialised.
+ *
+ * KERNELS
+ * Any image is a module, and any name in it a kernel. In the runtime, a kernel's name stands for its address:
+ * cudaLaunchKernel("name", ...). Its first parameter is a uint64_t: its time in ns, SIM_HOLD or SIM_FAULT.
+ * With no parameters it takes SIM_EMPTY_NS. It has 32 registers and no static shared memory, and allows 1024
+ * threads, unless its name holds "_regs128", "_smem4096" or "_threads256". Its first launch in a context
+ * costs SIM_LOAD_NS, unless cuFuncLoad came first. Loading a module into a context waits for the work there.
+ *
+ * TIME
+ * Streams run on real time plus an offset. A wait moves the offset and returns at once, as does a launch into
+ * a deep queue. On a busy stream a pair of events reads SIM_EVENT_NS, and a further SIM_DISPATCH_NS beside
+ * the time of each piece of work between them. On an idle stream, work starts SIM_HOST_DELAY_NS after its
+ * call. Streams run side by side, and the legacy stream waits for blocking ones and they for it. Copies move
+ * their bytes at once, and take their time at the rates below.
+ *
+ * gpushim_gate(unsigned *slot, unsigned ticket, uint64_t limit_ns) holds its stream until slot[0] == ticket.
+ * A slow host never makes it time out and write slot[1] = ticket. These do: its thread blocks in the driver,
+ * loads a kernel, or polls work behind it past the limit; another thread has waited SIM_GATE_PATIENCE_S for
+ * it.
+ *
+ *   SIM_REALTIME       1 makes waits sleep.
+ *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
+ *   SIM_TRUTH          A file to write at exit ("%p" is the pid). A line a kernel, with tabs: launches
+ * outside graphs, launches in graphs, total ns, name. SIM_REUSE_HANDLES  1 gives a destroyed object's handle
+ * to the next of its kind, as the real driver may. Otherwise, using a destroyed context, stream, event,
+ * module, kernel or graph aborts. CUDA_LAUNCH_BLOCKING  as in the real driver. Pinned memory of a destroyed
+ * context faults when touched. */
+#pragma once
+
+#include <stdint.h>
+
+/* Runs until the unsigned that its second parameter points to is not 0. That word must outlive the kernel. */
+#define SIM_HOLD UINT64_MAX
+/* Launches well; from then on its context answers with the illegal-address error, until it is reset. */
+#define SIM_FAULT (UINT64_MAX - 1)
+
+enum {
+    SIM_EMPTY_NS = 600,
+    SIM_EVENT_NS = 1300,
+    SIM_DISPATCH_NS = 800,
+    SIM_HOST_DELAY_NS = 8000,
+    SIM_LOAD_NS = 200000,
+    SIM_GATE_PATIENCE_S = 10,
+    SIM_CONTEXT_BYTES = 512 << 20,
+
+    /* A copy or memset takes SIM_COPY_NS, and its bytes at one of these rates in GB/s (bytes per ns). */
+    SIM_COPY_NS = 1000,
+    SIM_PAGEABLE_RATE = 10,
+    SIM_PINNED_RATE = 50,
+    SIM_DEVICE_RATE = 2000,
+};
