@@ -51,6 +51,7 @@ struct stats {
     double variance;  /* of that estimate, from sampling */
     double slack;     /* what the method's own error may add to or take from the total */
     bool upper_bound; /* some samples include time that the GPU spent waiting for the host */
+    bool rough;       /* some of the histogram was made up from two percentiles */
     struct moments moments;
     uint16_t first_bucket, bucket_count;
     double *buckets; /* weights; allocated */

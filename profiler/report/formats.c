@@ -1,0 +1,26 @@
+#include "profiler/report/formats.h"
+
+#include <string.h>
+
+const struct format formats[] = {
+    {"text", ".txt", text_write},
+    {"json", ".json", json_write},
+    {0},
+};
+
+const struct format *format_named(const char *name)
+{
+    for (const struct format *format = formats; format->name; format++)
+        if (!strcasecmp(name, format->name))
+            return format;
+    return NULL;
+}
+
+const struct format *format_for_path(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    for (const struct format *format = formats; extension && format->name; format++)
+        if (!strcasecmp(extension, format->extension))
+            return format;
+    return formats;
+}

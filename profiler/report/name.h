@@ -1,0 +1,14 @@
+/* Kernel names for people. Any thread; allocates. Results are clean text, freed by the caller, or NULL if
+ * memory ran out. */
+#pragma once
+
+/* The symbol as c++filt gives it. One that is not mangled, or is longer than 16 KiB, stays as it is. */
+char *name_demangle(const char *symbol);
+
+/* The symbol demangled, and cut down to what tells it apart within `width` columns. With a width of 0 it
+ * loses only its return type and parameters. */
+char *name_short(const char *symbol, int width);
+
+/* Runs action(context) on a stack that is large enough for demangling, and returns its result. Outside such
+ * an action, each name costs a thread of its own (about 50 us). */
+int name_with_room(int (*action)(void *), void *context);

@@ -1,0 +1,159 @@
+#include "profiler/report/table.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { GAP = 2, NAME_ROOM = 44, LEAST_ROOM = 12 };
+
+static void add(struct table *table, char *cell)
+{
+    if (cell && !(table->count & (table->count - 1))) { /* full at each power of two */
+        char **cells = reallocarray(table->cells, MAX(2 * table->count, 1), sizeof *cells);
+        table->out_of_memory |= !cells;
+        table->cells = cells ? cells : table->cells;
+    }
+    table->out_of_memory |= !cell;
+    if (table->out_of_memory)
+        free(cell);
+    else
+        table->cells[table->count++] = text_clean(cell);
+}
+
+void table_text(struct table *table, const char *text)
+{
+    add(table, strdup(text));
+}
+
+void table_cell(struct table *table, const char *format, ...)
+{
+    char *cell;
+    va_list values;
+    va_start(values, format);
+    add(table, vasprintf(&cell, format, values) < 0 ? NULL : cell);
+    va_end(values);
+}
+
+/* wcwidth() needs a UTF-8 locale, which a machine may lack. A character's first byte tells nearly enough: the
+ * East Asian scripts and the emoji are wide. */
+static int byte_width(char byte)
+{
+    unsigned char first = (unsigned char)byte;
+    return first < 0x80 ? 1 : first < 0xc0 ? 0 : first < 0xe3 ? 1 : 2;
+}
+
+int table_width(const char *text)
+{
+    int width = 0;
+    while (*text)
+        width += byte_width(*text++);
+    return width;
+}
+
+char *table_cut(char *text, int width)
+{
+    if (table_width(text) <= width)
+        return text;
+    int dots = MIN(width, 3), tail_room = (width - dots) / 3, head_room = width - dots - tail_room;
+    char *head = text, *tail = text + strlen(text);
+    while ((head_room -= byte_width(*head)) >= 0)
+        head++;
+    for (char *at = tail - 1; at >= head && (tail_room -= byte_width(*at)) >= 0; at--)
+        tail = byte_width(*at) ? at : tail;
+    memmove(head + dots, tail, strlen(tail) + 1);
+    memset(head, '.', (size_t)dots);
+    return text;
+}
+
+struct text table_count(uint64_t count)
+{
+    struct text result;
+    char *end = result.text + sizeof result.text, *at = end;
+    *--at = '\0';
+    for (int digits = 0; count || !digits; digits++, count /= 10) {
+        if (digits && digits % 3 == 0)
+            *--at = ',';
+        *--at = (char)('0' + count % 10);
+    }
+    memmove(result.text, at, (size_t)(end - at));
+    return result;
+}
+
+/* Gives each column but the last its width, or 0 to leave it out. Returns the room left for the last. */
+static int lay_out(const struct table *table, size_t columns, int *widths)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        int width = table_width(table->cells[i]);
+        widths[i % columns] = MAX(widths[i % columns], width);
+    }
+    int room = table->width, wanted = MIN(widths[columns - 1], MAX(NAME_ROOM, table->width * 2 / 5));
+    for (size_t i = 0; i + 1 < columns; i++) {
+        widths[i] = widths[i] ? MAX(widths[i], table_width(table->columns[i].title)) : 0;
+        if (table->width && table->columns[i].left)
+            widths[i] = MIN(widths[i], table->width / 3);
+        room -= widths[i] ? widths[i] + GAP : 0;
+    }
+    while (table->width && room < wanted) {
+        size_t worst = columns;
+        for (size_t i = 0; i + 1 < columns; i++)
+            if (widths[i] && table->columns[i].drop > (worst < columns ? table->columns[worst].drop : 0))
+                worst = i;
+        if (worst == columns)
+            break;
+        room += widths[worst] + GAP;
+        widths[worst] = 0;
+    }
+    return table->width ? MAX(room, LEAST_ROOM) : 0;
+}
+
+static void print_row(const struct table *table, FILE *out, char **cells, size_t columns, const int *widths)
+{
+    int pending = 0; /* spaces are written only before text, so that no line ends with them */
+    for (size_t i = 0; i < columns; i++) {
+        bool last = i + 1 == columns, left = last || table->columns[i].left;
+        if (!last && !widths[i])
+            continue;
+        int slack = last ? 0 : widths[i] - table_width(table_cut(cells[i], widths[i]));
+        pending += left ? 0 : slack;
+        for (; *cells[i] && pending; pending--)
+            putc_unlocked(' ', out);
+        fputs_unlocked(cells[i], out);
+        pending += GAP + (left ? slack : 0);
+    }
+}
+
+static void print_rows(struct table *table, FILE *out, size_t columns)
+{
+    int widths[TABLE_MAX_COLUMNS] = {0}, room = lay_out(table, columns, widths);
+    struct text titles[TABLE_MAX_COLUMNS];
+    char *heading[TABLE_MAX_COLUMNS];
+    for (size_t i = 0; i < columns; i++)
+        snprintf(heading[i] = titles[i].text, sizeof titles[i].text, "%s", table->columns[i].title);
+    if (room)
+        table_cut(heading[columns - 1], room);
+    fputs(table->color ? "\033[2m" : "", out);
+    print_row(table, out, heading, columns, widths);
+    fputs(table->color ? "\033[0m\n" : "\n", out);
+    if (table->fit)
+        table->fit(table->cells + columns - 1, table->count / columns, columns, room);
+    for (size_t i = 0; i + columns <= table->count; i += columns) {
+        if (room)
+            table_cut(table->cells[i + columns - 1], room);
+        print_row(table, out, table->cells + i, columns, widths);
+        putc_unlocked('\n', out);
+    }
+}
+
+bool table_print(struct table *table, FILE *out)
+{
+    size_t columns = 1;
+    while (table->columns[columns].title)
+        columns++;
+    if (table->count && !table->out_of_memory)
+        print_rows(table, out, columns);
+    while (table->count)
+        free(table->cells[--table->count]);
+    free(table->cells);
+    table->cells = NULL;
+    return !table->out_of_memory;
+}

@@ -1,0 +1,46 @@
+/* Tables for a terminal. Not thread-safe; allocates. Every cell is cleaned, so any text may go in. */
+#pragma once
+
+#include "common/macros.h"
+#include "common/text.h"
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum { TABLE_MAX_COLUMNS = 16 };
+
+struct table_column {
+    const char *title; /* NULL ends the list */
+    int drop;          /* where room is short, the highest goes first; 0 stays */
+    bool left;         /* aligned left; the last column always is */
+};
+
+/* Start one as `struct table table = {columns};`, with `.width` if it must fit. The last column holds the
+ * names, and takes the room that the others leave. A column whose cells are all empty is left out. */
+struct table {
+    const struct table_column *columns;
+    int width;  /* 0: any */
+    bool color; /* titles are dim */
+    /* Optional: rewrites the last column's cells to fit `room` (0: any), freeing those that it replaces.
+     * They lie `stride` apart. Without it they are cut in the middle. */
+    void (*fit)(char **cells, size_t count, size_t stride, int room);
+    char **cells;
+    size_t count;
+    bool out_of_memory;
+};
+
+/* Adds the next cell, row by row. */
+void table_text(struct table *table, const char *text);
+void table_cell(struct table *table, const char *format, ...) PRINTF(2, 3);
+
+/* Prints the table, unless it has no rows, and frees its cells. Returns false if memory ran out. */
+bool table_print(struct table *table, FILE *out);
+
+/* The columns that clean text takes in a terminal. */
+int table_width(const char *text);
+
+/* Cuts clean text to `width` columns in place, with "..." for its middle. Returns it. */
+char *table_cut(char *text, int width);
+
+/* A count with commas: "12,345". */
+struct text table_count(uint64_t count);
