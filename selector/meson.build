@@ -1,1 +1,14 @@
-selector = declare_dependency(dependencies: common)
+selector = declare_dependency(
+  link_with: static_library(
+    'selector',
+    files(
+      'gpu.c',
+      'inventory.c',
+      'ranking.c',
+      'selector.c',
+      'visible.c',
+    ),
+    dependencies: [common, cuda_headers],
+  ),
+  dependencies: common,
+)

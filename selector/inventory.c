@@ -1,0 +1,220 @@
+#include "selector/inventory.h"
+
+#include "common/macros.h"
+#include <dlfcn.h>
+#include <nvml.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FUNCTIONS(X)                            \
+    X(nvmlInit_v2)                              \
+    X(nvmlShutdown)                             \
+    X(nvmlErrorString)                          \
+    X(nvmlDeviceGetCount_v2)                    \
+    X(nvmlDeviceGetHandleByIndex_v2)            \
+    X(nvmlDeviceGetUUID)                        \
+    X(nvmlDeviceGetName)                        \
+    X(nvmlDeviceGetPciInfo_v3)                  \
+    X(nvmlDeviceGetCudaComputeCapability)       \
+    X(nvmlDeviceGetComputeMode)                 \
+    X(nvmlDeviceGetMigMode)                     \
+    X(nvmlDeviceGetNumGpuCores)                 \
+    X(nvmlDeviceGetMaxClockInfo)                \
+    X(nvmlDeviceGetMemoryBusWidth)              \
+    X(nvmlDeviceGetMemoryInfo)                  \
+    X(nvmlDeviceGetMemoryInfo_v2)               \
+    X(nvmlDeviceGetUtilizationRates)            \
+    X(nvmlDeviceGetComputeRunningProcesses_v3)  \
+    X(nvmlDeviceGetGraphicsRunningProcesses_v3) \
+    X(nvmlDeviceGetP2PStatus)                   \
+    X(nvmlDeviceGetTopologyCommonAncestor)
+
+#define DECLARE(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
+static struct {
+    FUNCTIONS(DECLARE)
+} nvml;
+
+#define CALL(name, ...) (nvml.name ? nvml.name(__VA_ARGS__) : NVML_ERROR_FUNCTION_NOT_FOUND)
+
+enum { LISTING_SIZE = 1024 };
+
+struct inventory {
+    struct machine machine;
+    bool started;
+    nvmlDevice_t handles[MAX_GPUS];
+    nvmlProcessInfo_t listing[LISTING_SIZE];
+};
+
+/* The library is never closed: a program that loads it too must find it as it left it. */
+static bool load(void)
+{
+    static void *library;
+    if (!library) {
+        library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+#define LOOK_UP(name) nvml.name = library ? dlsym(library, #name) : NULL;
+        FUNCTIONS(LOOK_UP)
+        dlerror();
+    }
+    return library && nvml.nvmlErrorString;
+}
+
+/* Returns the memory that processes hold. */
+static uint64_t read_memory(struct gpu *gpu, nvmlDevice_t handle)
+{
+    nvmlMemory_v2_t memory = {.version = nvmlMemory_v2};
+    nvmlMemory_t old = {0}; /* counts the driver's own reserve as used */
+    nvmlReturn_t status = CALL(nvmlDeviceGetMemoryInfo_v2, handle, &memory);
+    if (status && !(status = CALL(nvmlDeviceGetMemoryInfo, handle, &old)))
+        memory = (nvmlMemory_v2_t){.total = old.total, .free = old.free, .used = old.used};
+    if (status == NVML_ERROR_GPU_IS_LOST)
+        gpu->state = GPU_LOST;
+    gpu->total = status ? 0 : memory.total;
+    gpu->free = MIN(memory.free, gpu->total);
+    return MIN(memory.used, gpu->total);
+}
+
+static void read_identity(struct gpu *gpu, unsigned index, nvmlDevice_t *handle)
+{
+    gpu->load = -1;
+    nvmlReturn_t status = CALL(nvmlDeviceGetHandleByIndex_v2, index, handle);
+    if (status || (status = CALL(nvmlDeviceGetUUID, *handle, gpu->uuid, sizeof gpu->uuid))) {
+        gpu->state = status == NVML_ERROR_NO_PERMISSION ? GPU_DENIED : GPU_LOST;
+        return;
+    }
+    if (CALL(nvmlDeviceGetName, *handle, gpu->name, sizeof gpu->name))
+        strcpy(gpu->name, "unknown model");
+    int major, minor;
+    if (!CALL(nvmlDeviceGetCudaComputeCapability, *handle, &major, &minor))
+        gpu->capability = major * 100 + minor;
+    nvmlComputeMode_t mode;
+    if (!CALL(nvmlDeviceGetComputeMode, *handle, &mode)) {
+        gpu->one_process = mode == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS;
+        gpu->state = mode == NVML_COMPUTEMODE_PROHIBITED ? GPU_PROHIBITED : GPU_READY;
+    }
+    unsigned current, pending;
+    if (!CALL(nvmlDeviceGetMigMode, *handle, &current, &pending) && current == NVML_DEVICE_MIG_ENABLE)
+        gpu->state = GPU_MIG;
+    read_memory(gpu, *handle);
+}
+
+static void read_position(struct gpu *gpu, nvmlDevice_t handle)
+{
+    nvmlPciInfo_t pci;
+    if (!CALL(nvmlDeviceGetPciInfo_v3, handle, &pci))
+        gpu->bus = (uint64_t)pci.domain << 16 | pci.bus << 8 | pci.device;
+    CALL(nvmlDeviceGetNumGpuCores, handle, &gpu->cores);
+}
+
+static void read_speed(struct gpu *gpu, nvmlDevice_t handle)
+{
+    unsigned clock, width;
+    if (!CALL(nvmlDeviceGetMaxClockInfo, handle, NVML_CLOCK_SM, &clock))
+        gpu->arithmetic = (double)gpu->cores * clock;
+    if (!CALL(nvmlDeviceGetMaxClockInfo, handle, NVML_CLOCK_MEM, &clock) &&
+        !CALL(nvmlDeviceGetMemoryBusWidth, handle, &width))
+        gpu->bandwidth = (double)width * clock;
+}
+
+struct machine *inventory_open(void)
+{
+    struct inventory *inventory = calloc(1, sizeof *inventory);
+    if (!inventory)
+        return NULL;
+    struct machine *machine = &inventory->machine;
+    if (!load()) {
+        strcpy(machine->problem, "NVML (libnvidia-ml.so.1) is not installed");
+        return machine;
+    }
+    unsigned count = 0;
+    nvmlReturn_t status = CALL(nvmlInit_v2);
+    inventory->started = !status;
+    if (status || (status = CALL(nvmlDeviceGetCount_v2, &count)))
+        snprintf(machine->problem, sizeof machine->problem, "NVML says \"%s\"", nvml.nvmlErrorString(status));
+    else if (!count || count > MAX_GPUS)
+        snprintf(machine->problem, sizeof machine->problem, "NVML finds %s GPUs", count ? "over 64" : "no");
+    else
+        machine->count = (int)count;
+    for (int i = 0; i < machine->count; i++) {
+        read_identity(&machine->gpus[i], (unsigned)i, &inventory->handles[i]);
+        if (count > 1 && gpu_is_present(&machine->gpus[i]))
+            read_position(&machine->gpus[i], inventory->handles[i]);
+    }
+    bool mixed = gpu_models_differ(machine);
+    for (int i = 0; mixed && i < machine->count; i++)
+        if (gpu_is_present(&machine->gpus[i]))
+            read_speed(&machine->gpus[i], inventory->handles[i]);
+    return machine;
+}
+
+static uint64_t bytes_of(const nvmlProcessInfo_t *process)
+{
+    return process->usedGpuMemory == (unsigned long long)NVML_VALUE_NOT_AVAILABLE ? 0
+                                                                                  : process->usedGpuMemory;
+}
+
+static void read_processes(struct gpu *gpu, nvmlDevice_t handle, nvmlProcessInfo_t *listing)
+{
+    gpu->unlisted = read_memory(gpu, handle);
+    gpu->process_count = 0;
+    unsigned count = LISTING_SIZE;
+    if (CALL(nvmlDeviceGetComputeRunningProcesses_v3, handle, &count, listing))
+        count = 0;
+    for (unsigned i = 0; i < MIN(count, GPU_MAX_PROCESSES); i++) {
+        gpu->processes[gpu->process_count++] =
+            (struct gpu_process){(int)listing[i].pid, bytes_of(&listing[i])};
+        gpu->unlisted -= MIN(gpu->unlisted, bytes_of(&listing[i]));
+    }
+    count = LISTING_SIZE;
+    if (CALL(nvmlDeviceGetGraphicsRunningProcesses_v3, handle, &count, listing))
+        count = 0;
+    gpu->display = count > 0;
+    for (unsigned i = 0; i < count; i++)
+        gpu->unlisted -= MIN(gpu->unlisted, bytes_of(&listing[i]));
+}
+
+void inventory_refresh(struct machine *machine, uint64_t set, bool with_load)
+{
+    struct inventory *inventory = (struct inventory *)machine;
+    for (int i = 0; i < machine->count; i++) {
+        struct gpu *gpu = &machine->gpus[i];
+        if (!(set & GPU_BIT(i)) || !gpu_is_present(gpu))
+            continue;
+        read_processes(gpu, inventory->handles[i], inventory->listing);
+        nvmlUtilization_t load;
+        bool known = with_load && !CALL(nvmlDeviceGetUtilizationRates, inventory->handles[i], &load);
+        gpu->load = known ? (int)MIN(load.gpu, 100) : -1;
+    }
+}
+
+static void read_link(struct inventory *inventory, int one, int other)
+{
+    struct gpu *gpus = inventory->machine.gpus;
+    nvmlDevice_t from = inventory->handles[one], to = inventory->handles[other];
+    nvmlGpuP2PStatus_t status;
+    nvmlGpuTopologyLevel_t level;
+    if (!CALL(nvmlDeviceGetP2PStatus, from, to, NVML_P2P_CAPS_INDEX_NVLINK, &status) &&
+        status == NVML_P2P_STATUS_OK) {
+        gpus[one].nvlink |= GPU_BIT(other);
+        gpus[other].nvlink |= GPU_BIT(one);
+    } else if (!CALL(nvmlDeviceGetTopologyCommonAncestor, from, to, &level) &&
+               level <= NVML_TOPOLOGY_MULTIPLE) {
+        gpus[one].one_switch |= GPU_BIT(other);
+        gpus[other].one_switch |= GPU_BIT(one);
+    }
+}
+
+void inventory_read_links(struct machine *machine, uint64_t set)
+{
+    for (int one = 0; one < machine->count; one++)
+        for (int other = 0; other < one; other++)
+            if (set & GPU_BIT(one) && set & GPU_BIT(other))
+                read_link((struct inventory *)machine, one, other);
+}
+
+void inventory_close(struct machine *machine)
+{
+    if (machine && ((struct inventory *)machine)->started)
+        CALL(nvmlShutdown);
+    free(machine);
+}

@@ -1,0 +1,18 @@
+/* Reads the GPUs through NVML, which creates no context. One thread at a time; allocates. */
+#pragma once
+
+#include "selector/gpu.h"
+
+/* Starts NVML and reads what each GPU is, and its memory. On failure the machine has no GPUs and says why.
+ * Returns NULL only for want of memory. */
+struct machine *inventory_open(void);
+
+/* Reads the memory and the processes of a set of GPUs as they are now, and their load if wanted (2 ms each).
+ */
+void inventory_refresh(struct machine *machine, uint64_t set, bool with_load);
+
+/* Reads which GPUs of a set are joined by NVLink or a PCIe switch. */
+void inventory_read_links(struct machine *machine, uint64_t set);
+
+/* Frees the machine and undoes our nvmlInit. NVML counts those, so the program's own stays in force. */
+void inventory_close(struct machine *machine);
