@@ -1,0 +1,234 @@
+/* Stream capture, the calls that break it, and the graphs that it makes. A graph is a list of work, run in
+ * order. driver_lock guards every capture. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver.h"
+
+struct capture {
+    LIST_ENTRY(capture) link;
+    CUgraph graph; /* its id is the capture's */
+    CUstream origin;
+    CUstreamCaptureMode mode;
+    pthread_t thread;
+    bool invalid;
+};
+
+static LIST_HEAD(, capture) captures;
+static atomic_int capture_count;
+static __thread CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+static CUresult invalidate(struct capture *capture, CUresult error)
+{
+    capture->invalid = true;
+    return error;
+}
+
+CUresult capture_check_unsafe(void)
+{
+    if (!capture_count || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+        return CUDA_SUCCESS;
+    LOCKED(&driver_lock);
+    CUresult result = CUDA_SUCCESS;
+    for (struct capture *capture = LIST_FIRST(&captures); capture; capture = LIST_NEXT(capture, link))
+        if (pthread_equal(capture->thread, pthread_self()) ? capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                                                           : capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                                                                 thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
+            result = invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return result;
+}
+
+/* Whether using this stream would implicitly wait for the capture. */
+static bool is_implied(CUstream stream, const struct capture *capture)
+{
+    return stream == capture->origin->object.context->legacy &&
+           !(capture->origin->flags & CU_STREAM_NON_BLOCKING);
+}
+
+CUresult capture_check_stream(CUstream stream)
+{
+    if (!capture_count)
+        return CUDA_SUCCESS;
+    LOCKED(&driver_lock);
+    if (stream->capture)
+        return invalidate(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    CUresult result = CUDA_SUCCESS;
+    for (struct capture *capture = LIST_FIRST(&captures); capture; capture = LIST_NEXT(capture, link))
+        if (is_implied(stream, capture))
+            result = invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    return result;
+}
+
+CUresult capture_check_context(CUcontext context)
+{
+    LOCKED(&driver_lock);
+    CUresult result = CUDA_SUCCESS;
+    for (struct capture *capture = LIST_FIRST(&captures); capture; capture = LIST_NEXT(capture, link))
+        if (capture->origin->object.context == context)
+            result = invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return result;
+}
+
+static struct capture *find(uint64_t id)
+{
+    for (struct capture *capture = LIST_FIRST(&captures); capture; capture = LIST_NEXT(capture, link))
+        if (capture->graph->object.id == id)
+            return capture;
+    return NULL;
+}
+
+CUresult capture_check_event(CUevent event)
+{
+    if (!event->capture_id)
+        return CUDA_SUCCESS;
+    LOCKED(&driver_lock);
+    struct capture *capture = find(event->capture_id);
+    return capture ? invalidate(capture, CUDA_ERROR_CAPTURED_EVENT) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult capture_begin(CUstream stream, CUstreamCaptureMode mode)
+{
+    VALID(mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
+    REQUIRE(stream != stream->object.context->legacy, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    LOCKED(&driver_lock);
+    REQUIRE(!stream->capture, CUDA_ERROR_ILLEGAL_STATE);
+    struct capture *capture = calloc(1, sizeof *capture);
+    capture->graph = object_new(GRAPH, sizeof *capture->graph, NULL);
+    capture->origin = stream;
+    capture->mode = mode;
+    capture->thread = pthread_self();
+    LIST_INSERT_HEAD(&captures, capture, link);
+    capture_count++;
+    stream->capture = capture;
+    return CUDA_SUCCESS;
+}
+
+static void destroy_graph(CUgraph graph)
+{
+    free(graph->nodes);
+    object_destroy(graph);
+}
+
+/* Returns the graph, or NULL if the capture was invalid. */
+static CUgraph finish(struct capture *capture)
+{
+    struct objects *streams = &capture->origin->object.context->owned[STREAM];
+    for (struct object *each = TAILQ_FIRST(streams); each; each = TAILQ_NEXT(each, link))
+        if (((CUstream)each)->capture == capture)
+            ((CUstream)each)->capture = NULL;
+    CUgraph graph = capture->invalid ? NULL : capture->graph;
+    if (!graph)
+        destroy_graph(capture->graph);
+    LIST_REMOVE(capture, link);
+    capture_count--;
+    free(capture);
+    return graph;
+}
+
+CUresult capture_end(CUstream stream, CUgraph *graph)
+{
+    VALID(graph);
+    LOCKED(&driver_lock);
+    struct capture *capture = stream->capture;
+    REQUIRE(capture, CUDA_ERROR_ILLEGAL_STATE);
+    if (capture->origin != stream)
+        return invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && !pthread_equal(capture->thread, pthread_self()))
+        return invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+    *graph = finish(capture);
+    return *graph ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+void capture_drop(CUstream stream)
+{
+    struct capture *capture = stream->capture;
+    if (capture && capture->origin == stream) {
+        capture->invalid = true;
+        finish(capture);
+    }
+}
+
+CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id)
+{
+    VALID(status);
+    *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!capture_count)
+        return CUDA_SUCCESS;
+    LOCKED(&driver_lock);
+    for (struct capture *capture = LIST_FIRST(&captures); capture; capture = LIST_NEXT(capture, link)) {
+        REQUIRE(!is_implied(stream, capture), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+        if (capture != stream->capture)
+            continue;
+        *status = capture->invalid ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+        if (id)
+            *id = capture->graph->object.id;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult capture_add(CUstream stream, const struct work *work)
+{
+    LOCKED(&driver_lock);
+    REQUIRE(stream->capture && !stream->capture->invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    CUgraph graph = stream->capture->graph;
+    graph->nodes = reallocarray(graph->nodes, graph->count + 1, sizeof *work);
+    graph->nodes[graph->count++] = *work;
+    return CUDA_SUCCESS;
+}
+
+CUresult capture_join(CUstream stream, uint64_t id)
+{
+    LOCKED(&driver_lock);
+    struct capture *capture = find(id);
+    VALID(capture);
+    if (stream->capture && stream->capture != capture)
+        return invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+    stream->capture = capture;
+    return CUDA_SUCCESS;
+}
+
+API cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    TRY(driver_check());
+    VALID(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
+    CUstreamCaptureMode previous = thread_mode;
+    thread_mode = *mode;
+    *mode = previous;
+    return CUDA_SUCCESS;
+}
+
+API cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
+{
+    TRY(object_check(graph, GRAPH));
+    VALID(count);
+    *count = nodes ? MIN(*count, graph->count) : graph->count;
+    for (size_t i = 0; nodes && i < *count; i++)
+        nodes[i] = (CUgraphNode)&graph->nodes[i];
+    return CUDA_SUCCESS;
+}
+
+API cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags UNUSED)
+{
+    TRY(object_check(graph, GRAPH));
+    VALID(executable);
+    LOCKED(&driver_lock);
+    CUgraph copy = object_new(GRAPH, sizeof *copy, NULL);
+    copy->nodes = calloc(graph->count + 1, sizeof *copy->nodes);
+    for (; copy->count < graph->count; copy->count++)
+        copy->nodes[copy->count] = graph->nodes[copy->count];
+    *executable = (CUgraphExec)copy;
+    return CUDA_SUCCESS;
+}
+
+API cuGraphDestroy(CUgraph graph)
+{
+    TRY(object_check(graph, GRAPH));
+    LOCKED(&driver_lock);
+    destroy_graph(graph);
+    return CUDA_SUCCESS;
+}
+
+API cuGraphExecDestroy(CUgraphExec executable)
+{
+    return cuGraphDestroy((CUgraph)executable);
+}

@@ -1,0 +1,245 @@
+/* Contexts, primary and created, and each thread's stack of them. */
+#include "driver.h"
+
+enum { STACK_DEPTH = 32 };
+
+static __thread struct {
+    CUcontext contexts[STACK_DEPTH];
+    int depth;
+} stack;
+static CUcontext primaries[MACHINE_MAX_GPUS];
+static bool numbers_taken[MAX_CONTEXTS];
+
+static CUcontext top(void)
+{
+    return stack.depth ? stack.contexts[stack.depth - 1] : NULL;
+}
+
+/* NULL means the current context. */
+static CUresult choose(CUcontext *context)
+{
+    TRY(*context ? object_check(*context, CONTEXT) : driver_check());
+    if (!*context)
+        *context = top();
+    REQUIRE(*context, CUDA_ERROR_INVALID_CONTEXT);
+    return (*context)->active ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+CUresult context_current(CUcontext *context)
+{
+    *context = NULL;
+    TRY(choose(context));
+    return (*context)->sticky;
+}
+
+static CUresult activate(CUcontext context, CUdevice device)
+{
+    static uint64_t last_life;
+    int number = 0;
+    while (numbers_taken[number])
+        REQUIRE(++number < MAX_CONTEXTS, CUDA_ERROR_OUT_OF_MEMORY);
+    enum machine_answer answer = machine_take(driver.devices[device], 1, SIM_CONTEXT_BYTES);
+    REQUIRE(answer != MACHINE_FULL, CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(answer != MACHINE_FORBIDDEN, CUDA_ERROR_DEVICE_UNAVAILABLE);
+    for (size_t kind = 0; kind < COUNT_OF(context->owned); kind++)
+        TAILQ_INIT(&context->owned[kind]);
+    numbers_taken[number] = true;
+    context->number = number;
+    context->device = device;
+    context->life = ++last_life;
+    context->sticky = CUDA_SUCCESS;
+    context->limits[CU_LIMIT_STACK_SIZE] = 1024;
+    context->limits[CU_LIMIT_PRINTF_FIFO_SIZE] = 1 << 20;
+    context->limits[CU_LIMIT_MALLOC_HEAP_SIZE] = 8 << 20;
+    context->legacy = stream_new(context, CU_STREAM_NON_BLOCKING);
+    context->active = true;
+    return CUDA_SUCCESS;
+}
+
+static void deactivate(CUcontext context)
+{
+    if (!context || !context->active)
+        return;
+    context->active = false;
+    void *object;
+    while ((object = TAILQ_FIRST(&context->owned[STREAM])))
+        stream_drop(object);
+    while ((object = TAILQ_FIRST(&context->owned[EVENT])))
+        object_destroy(object);
+    while ((object = TAILQ_FIRST(&context->owned[MEMORY])))
+        memory_drop(object);
+    while ((object = TAILQ_FIRST(&context->owned[MODULE])))
+        module_drop(object);
+    numbers_taken[context->number] = false;
+    machine_take(driver.devices[context->device], -1, -SIM_CONTEXT_BYTES);
+}
+
+API cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+    TRY(driver_check_device(device));
+    VALID(context);
+    LOCKED(&driver_lock);
+    if (!primaries[device])
+        primaries[device] = object_new(CONTEXT, sizeof **context, NULL);
+    if (!primaries[device]->active)
+        TRY(activate(primaries[device], device));
+    primaries[device]->retained++;
+    *context = primaries[device];
+    return CUDA_SUCCESS;
+}
+
+API cuDevicePrimaryCtxRelease(CUdevice device)
+{
+    TRY(driver_check_device(device));
+    LOCKED(&driver_lock);
+    REQUIRE(primaries[device] && primaries[device]->retained, CUDA_ERROR_INVALID_CONTEXT);
+    if (!--primaries[device]->retained)
+        deactivate(primaries[device]);
+    return CUDA_SUCCESS;
+}
+
+API cuDevicePrimaryCtxReset(CUdevice device)
+{
+    TRY(driver_check_device(device));
+    LOCKED(&driver_lock);
+    deactivate(primaries[device]);
+    return CUDA_SUCCESS;
+}
+
+API cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active)
+{
+    TRY(driver_check_device(device));
+    VALID(flags && active);
+    LOCKED(&driver_lock);
+    *flags = 0;
+    *active = primaries[device] && primaries[device]->active;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxCreate_v2(CUcontext *context, unsigned flags UNUSED, CUdevice device)
+{
+    TRY(driver_check_device(device));
+    VALID(context);
+    LOCKED(&driver_lock);
+    CUcontext created = object_new(CONTEXT, sizeof *created, NULL);
+    CUresult result = activate(created, device);
+    if (result) {
+        object_destroy(created);
+        return result;
+    }
+    return cuCtxPushCurrent(*context = created);
+}
+
+API cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinity UNUSED, int count UNUSED, unsigned flags,
+                   CUdevice device)
+{
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+API cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters UNUSED, unsigned flags, CUdevice device)
+{
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+API cuCtxDestroy(CUcontext context)
+{
+    VALID(context);
+    TRY(object_check(context, CONTEXT));
+    LOCKED(&driver_lock);
+    REQUIRE(context != primaries[context->device], CUDA_ERROR_INVALID_CONTEXT);
+    if (context == top())
+        stack.depth--;
+    deactivate(context);
+    object_destroy(context);
+    return CUDA_SUCCESS;
+}
+
+API cuCtxPushCurrent(CUcontext context)
+{
+    VALID(context && stack.depth < STACK_DEPTH);
+    TRY(object_check(context, CONTEXT));
+    stack.contexts[stack.depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxPopCurrent(CUcontext *context)
+{
+    TRY(driver_check());
+    REQUIRE(stack.depth, CUDA_ERROR_INVALID_CONTEXT);
+    if (context)
+        *context = top();
+    stack.depth--;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxSetCurrent(CUcontext context)
+{
+    TRY(driver_check());
+    stack.depth -= stack.depth > 0;
+    return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+}
+
+API cuCtxGetCurrent(CUcontext *context)
+{
+    TRY(driver_check());
+    VALID(context);
+    *context = top();
+    return CUDA_SUCCESS;
+}
+
+API cuCtxGetDevice_v2(CUdevice *device, CUcontext context)
+{
+    TRY(choose(&context));
+    VALID(device);
+    *device = context->device;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxGetDevice(CUdevice *device)
+{
+    return cuCtxGetDevice_v2(device, NULL);
+}
+
+API cuCtxGetId(CUcontext context, unsigned long long *id)
+{
+    TRY(choose(&context));
+    VALID(id);
+    *id = context->life;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxSynchronize_v2(CUcontext context)
+{
+    TRY(choose(&context));
+    TRY(capture_check_context(context));
+    timeline_finish(context);
+    return context->sticky;
+}
+
+API cuCtxSynchronize(void)
+{
+    return cuCtxSynchronize_v2(NULL);
+}
+
+API cuCtxSetLimit(CUlimit limit, size_t value)
+{
+    CUcontext context;
+    TRY(context_current(&context));
+    REQUIRE(limit < CU_LIMIT_MAX, CUDA_ERROR_UNSUPPORTED_LIMIT);
+    VALID(limit != CU_LIMIT_STACK_SIZE || value <= 512 << 10);
+    REQUIRE(value <= driver.devices[context->device]->total, CUDA_ERROR_OUT_OF_MEMORY);
+    LOCKED(&driver_lock);
+    context->limits[limit] = value;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxGetLimit(size_t *value, CUlimit limit)
+{
+    CUcontext context;
+    TRY(context_current(&context));
+    VALID(value);
+    REQUIRE(limit < CU_LIMIT_MAX, CUDA_ERROR_UNSUPPORTED_LIMIT);
+    LOCKED(&driver_lock);
+    *value = context->limits[limit];
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,276 @@
+/* The inside of the simulated libcuda. Any thread. Locks are taken in this order: driver_lock, a stream's
+ * lock. A launch takes only its stream's. */
+#pragma once
+
+#include <cuda.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+
+#include "common/macros.h"
+#include "tests/sim/machine.h"
+#include "tests/sim/sim.h"
+
+#define API EXPORT CUresult
+#define REQUIRE(condition, error) \
+    do {                          \
+        if (!(condition))         \
+            return (error);       \
+    } while (0)
+#define VALID(condition) REQUIRE(condition, CUDA_ERROR_INVALID_VALUE)
+#define TRY(call)                  \
+    do {                           \
+        CUresult result_ = (call); \
+        if (result_)               \
+            return result_;        \
+    } while (0)
+/* Holds a mutex to the end of the block. */
+#define LOCKED(mutex) \
+    pthread_mutex_t *locked UNUSED __attribute__((cleanup(driver_unlock))) = driver_take(mutex)
+
+/* Some files are compiled twice: cuda.h then gives their functions the _ptsz and _ptds names. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define OR_DEFAULT(stream) ((stream) ? (stream) : CU_STREAM_PER_THREAD)
+#else
+#define OR_DEFAULT(stream) ((stream) ? (stream) : CU_STREAM_LEGACY)
+#endif
+
+static inline pthread_mutex_t *driver_take(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    return mutex;
+}
+
+static inline void driver_unlock(pthread_mutex_t **mutex)
+{
+    pthread_mutex_unlock(*mutex);
+}
+
+/* init.c */
+
+extern pthread_mutex_t driver_lock;
+extern struct driver {
+    _Atomic bool ready;
+    bool realtime, launch_blocking, reuse_handles, truth;
+    uint64_t gate_timeout_period;
+    int device_count;
+    const struct machine_gpu *devices[MACHINE_MAX_GPUS];
+} driver;
+
+static inline CUresult driver_check(void)
+{
+    return driver.ready ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+static inline CUresult driver_check_device(CUdevice device)
+{
+    TRY(driver_check());
+    return device >= 0 && device < driver.device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+/* object.c: what a handle points to. Its memory is never freed, so a stale handle can be told. */
+
+/* A context owns the kinds before its own. */
+enum kind { STREAM, EVENT, MEMORY, MODULE, CONTEXT, FUNCTION, LIBRARY, KERNEL, GRAPH, KINDS };
+
+struct object {
+    enum kind kind;
+    _Atomic bool dead;
+    uint64_t id;
+    CUcontext context; /* its owner, or NULL */
+    TAILQ_ENTRY(object) link;
+};
+TAILQ_HEAD(objects, object);
+
+/* Both need driver_lock. A new object is zeroed. */
+void *object_new(enum kind kind, size_t size, CUcontext context);
+void object_destroy(void *object);
+
+/* Fails for NULL or another kind of handle, and aborts for a destroyed one. */
+CUresult object_check(const void *handle, enum kind kind);
+
+/* context.c */
+
+enum { MAX_CONTEXTS = 128 };
+
+struct CUctx_st {
+    struct object object;
+    CUdevice device;
+    int number; /* unique among active contexts, below MAX_CONTEXTS */
+    int retained;
+    _Atomic bool active;
+    _Atomic uint64_t life; /* a primary context keeps its handle over a reset, but not this */
+    _Atomic CUresult sticky;
+    atomic_int blocking_streams;
+    uint64_t retired_tail; /* the end of destroyed streams' work */
+    size_t limits[CU_LIMIT_MAX];
+    CUstream legacy;
+    struct objects owned[CONTEXT];
+};
+
+/* The calling thread's context, if it is fit for work. */
+CUresult context_current(CUcontext *context);
+
+/* timeline.c: when queued work runs. */
+
+/* Work whose end is not known yet: a gate, or a kernel that runs until it is released. */
+struct blocker {
+    TAILQ_ENTRY(blocker) link;
+    unsigned *word;
+    unsigned ticket;
+    bool is_gate;
+    pthread_t owner;
+    uint64_t number, limit_ns, queued_at, ends_at;
+    struct kernel_name *name;
+};
+
+struct CUstream_st {
+    struct object object;
+    pthread_mutex_t lock;
+    unsigned flags, queued;
+    int priority;
+    _Atomic uint64_t tail; /* when its last work ends */
+    uint64_t half_queue_ago, blockers_queued;
+    TAILQ_HEAD(, blocker) blockers;
+    LIST_HEAD(, CUevent_st) waiting;
+    struct capture *_Atomic capture;
+    char own_cache_line[64];
+};
+
+struct CUevent_st {
+    struct object object;
+    unsigned flags;
+    _Atomic uint64_t stamp; /* 0 until it is recorded */
+    _Atomic(CUstream)
+        behind; /* the stream whose blockers it waits for; that one's lock guards the next two */
+    uint64_t blocker;
+    LIST_ENTRY(CUevent_st) link;
+    _Atomic uint64_t capture_id; /* if it was last recorded in a capture */
+};
+
+struct work {
+    uint64_t ns;
+    struct kernel_name *name; /* of a kernel */
+    void *target;             /* of a copy or a memset */
+    const void *source;       /* of a copy */
+    size_t bytes;
+    unsigned pattern, pattern_bytes;
+    unsigned *word, ticket; /* of a blocker; a gate's ns is its limit */
+    bool is_gate;
+};
+
+uint64_t timeline_now(void);
+
+/* Returns when the simulated clock has reached `time`. */
+void timeline_reach(uint64_t time);
+
+/* The calling thread is about to block, so a gate that it has not opened times out. */
+void timeline_block(void);
+
+void timeline_queue(CUstream stream, const struct work *work, bool in_graph);
+void timeline_record(CUstream stream, CUevent event);
+void timeline_forget(CUevent event);
+void timeline_follow(CUstream stream, CUevent event);
+
+/* Whether the work is done. With `wait`, they return only then. */
+bool timeline_stream_done(CUstream stream, bool wait);
+bool timeline_event_done(CUevent event, bool wait);
+void timeline_finish(CUcontext context);
+
+/* Ends the blockers of a stream that is being destroyed. */
+void timeline_abandon(CUstream stream);
+
+/* stream.c */
+
+/* Both need driver_lock. */
+CUstream stream_new(CUcontext context, unsigned flags);
+void stream_drop(CUstream stream);
+
+/* Turns a handle, which may be one of the two special ones, into a stream whose context is fit for work. */
+CUresult stream_resolve(CUstream *stream);
+
+/* Runs work on a stream, or adds it to the stream's capture. */
+CUresult stream_submit(CUstream stream, const struct work *work);
+
+CUresult stream_synchronize(CUstream stream, bool wait);
+
+/* capture.c */
+
+struct CUgraph_st {
+    struct object object;
+    struct work *nodes;
+    size_t count;
+};
+
+CUresult capture_begin(CUstream stream, CUstreamCaptureMode mode);
+CUresult capture_end(CUstream stream, CUgraph *graph);
+CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id);
+CUresult capture_add(CUstream stream, const struct work *work);
+CUresult capture_join(CUstream stream, uint64_t id);
+void capture_drop(CUstream stream); /* needs driver_lock */
+
+/* Each fails, and invalidates the captures concerned, if the call is not allowed now: one that is unsafe by
+ * the thread's capture mode; use of this stream outside a capture; a wait for a whole context; a query of
+ * this event. */
+CUresult capture_check_unsafe(void);
+CUresult capture_check_stream(CUstream stream);
+CUresult capture_check_context(CUcontext context);
+CUresult capture_check_event(CUevent event);
+
+/* module.c */
+
+/* One for each distinct name, for the life of the process. */
+struct kernel_name {
+    char *text;
+    int registers, shared_bytes, max_threads;
+    bool is_gate, is_empty;
+    _Atomic uint64_t launches[2], ns; /* outside and inside graphs */
+    struct kernel_name *next;
+};
+
+struct CUfunc_st {
+    struct object object;
+    struct kernel_name *name;
+    CUmodule module;
+    CUcontext context;
+    CUfunction next; /* in its module */
+    _Atomic bool loaded;
+    atomic_int max_dynamic_shared;
+};
+
+/* The function for a CUfunction, or for a CUkernel in this context. */
+CUresult module_resolve(CUfunction *function, CUcontext context);
+void module_load_function(CUfunction function);
+void module_drop(CUmodule module); /* needs driver_lock */
+
+/* kernel.c */
+
+struct kernel_name *kernel_name_of(const char *text); /* needs driver_lock */
+void kernel_write_truth(const char *path);
+CUresult kernel_launch(const CUlaunchConfig *shape, CUfunction function, void **parameters, bool cooperative);
+
+/* memory.c */
+
+enum place { PAGEABLE, PINNED, DEVICE, MANAGED, PHYSICAL };
+
+struct allocation {
+    struct object object;
+    enum place place;
+    char *start;
+    size_t bytes;
+    const struct machine_gpu *gpu; /* the one that it fills, if any */
+    bool borrowed;                 /* the program's own memory, registered */
+};
+
+CUresult memory_allocate(void **pointer, size_t bytes, enum place place, CUcontext context);
+CUresult memory_free(void *pointer, bool on_host);
+void memory_drop(struct allocation *allocation); /* needs driver_lock */
+
+/* A copy of the allocation that holds this address. Its place is PAGEABLE if there is none. */
+struct allocation memory_find(const void *pointer);
+
+static inline void *memory_at(CUdeviceptr pointer)
+{
+    return (void *)(uintptr_t)pointer;
+}

@@ -1,0 +1,304 @@
+/* When queued work runs. Nothing executes it: a stream only keeps the time at which its last work ends. Work
+ * behind a blocker is laid out as if the blocker ended at once, and moves later when it turns out to have
+ * lasted. */
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "common/clock.h"
+#include "driver.h"
+
+enum { HALF_QUEUE = 512, POLL_NS = 20 * NS_PER_US };
+
+static _Atomic uint64_t offset __attribute__((aligned(64)));
+/* Where this thread last queued a gate, and that stream's id: it may have been destroyed since. */
+static __thread CUstream gated_stream;
+static __thread uint64_t gated_stream_id;
+
+uint64_t timeline_now(void)
+{
+    return clock_ns() + offset;
+}
+
+static void pause_for(uint64_t ns)
+{
+    nanosleep(&(struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)}, NULL);
+}
+
+void timeline_reach(uint64_t time)
+{
+    for (uint64_t seen = offset, real; (real = clock_ns()) + seen < time;)
+        if (driver.realtime)
+            pause_for(time - real);
+        else if (atomic_compare_exchange_weak(&offset, &seen, time - real))
+            return;
+}
+
+static void time_out(CUstream stream, unsigned *slot, unsigned ticket, uint64_t limit_ns)
+{
+    __atomic_store_n(&slot[1], ticket, __ATOMIC_RELEASE);
+    timeline_reach(stream->tail + limit_ns);
+}
+
+enum caller { QUEUING, POLLING, BLOCKING };
+
+static bool has_ended(CUstream stream, const struct blocker *blocker, enum caller caller)
+{
+    unsigned word = __atomic_load_n(blocker->word, __ATOMIC_ACQUIRE);
+    if (!blocker->is_gate)
+        return word != 0;
+    if (word == blocker->ticket)
+        return true;
+    if (caller == QUEUING)
+        return false;
+    uint64_t patience = (uint64_t)SIM_GATE_PATIENCE_S * NS_PER_S;
+    if (pthread_equal(blocker->owner, pthread_self()))
+        patience = caller == BLOCKING ? 0 : blocker->limit_ns;
+    if (clock_ns() - blocker->queued_at < patience)
+        return false;
+    time_out(stream, blocker->word, blocker->ticket, blocker->limit_ns);
+    return true;
+}
+
+static void pass(CUstream stream, struct blocker *blocker)
+{
+    uint64_t now = blocker->is_gate ? 0 : timeline_now(), delay = now - MIN(now, blocker->ends_at);
+    TAILQ_REMOVE(&stream->blockers, blocker, link);
+    for (struct blocker *later = TAILQ_FIRST(&stream->blockers); later; later = TAILQ_NEXT(later, link))
+        later->ends_at += delay;
+    for (CUevent event = LIST_FIRST(&stream->waiting), next; event; event = next) {
+        next = LIST_NEXT(event, link);
+        event->stamp += delay;
+        if (event->blocker == blocker->number) {
+            LIST_REMOVE(event, link);
+            event->behind = NULL;
+        }
+    }
+    stream->tail += delay;
+    if (blocker->name && driver.truth)
+        blocker->name->ns += delay;
+    free(blocker);
+}
+
+/* Passes the blockers that have ended, and returns the first that has not. Needs the stream's lock. */
+static struct blocker *settle(CUstream stream, enum caller caller)
+{
+    struct blocker *blocker;
+    while ((blocker = TAILQ_FIRST(&stream->blockers)) && has_ended(stream, blocker, caller))
+        pass(stream, blocker);
+    return blocker;
+}
+
+void timeline_block(void)
+{
+    CUstream stream = gated_stream;
+    if (!stream)
+        return;
+    gated_stream = NULL;
+    pthread_mutex_lock(&driver_lock);
+    if (!stream->object.dead && stream->object.id == gated_stream_id) {
+        LOCKED(&stream->lock);
+        settle(stream, BLOCKING);
+    }
+    pthread_mutex_unlock(&driver_lock);
+}
+
+/* The end of the work on other streams that this one implicitly waits for. */
+static uint64_t implicit_tail(CUstream stream)
+{
+    CUcontext context = stream->object.context;
+    if (!(stream->flags & CU_STREAM_NON_BLOCKING))
+        return context->legacy->tail;
+    if (stream != context->legacy || !context->blocking_streams)
+        return 0;
+    LOCKED(&driver_lock);
+    uint64_t tail = 0;
+    for (struct object *each = TAILQ_FIRST(&context->owned[STREAM]); each; each = TAILQ_NEXT(each, link))
+        if (!(((CUstream)each)->flags & CU_STREAM_NON_BLOCKING))
+            tail = MAX(tail, ((CUstream)each)->tail);
+    return tail;
+}
+
+/* Gives the next `ns` of a locked stream to new work, and returns their start. */
+static uint64_t occupy(CUstream stream, uint64_t after, uint64_t host_delay, uint64_t ns)
+{
+    uint64_t start = MAX(after, stream->tail);
+    if (!settle(stream, QUEUING)) {
+        uint64_t arrival = timeline_now() + host_delay;
+        start = MAX(MAX(start, stream->tail), arrival);
+        if (++stream->queued % HALF_QUEUE == 0) {
+            timeline_reach(stream->half_queue_ago);
+            stream->half_queue_ago = start;
+        }
+    }
+    atomic_store_explicit(&stream->tail, start + ns, memory_order_release);
+    return start;
+}
+
+static void add_blocker(CUstream stream, const struct work *work)
+{
+    struct blocker *blocker = malloc(sizeof *blocker);
+    *blocker = (struct blocker){.word = work->word,
+                                .ticket = work->ticket,
+                                .is_gate = work->is_gate,
+                                .owner = pthread_self(),
+                                .number = ++stream->blockers_queued,
+                                .limit_ns = work->ns,
+                                .queued_at = clock_ns(),
+                                .ends_at = stream->tail,
+                                .name = work->name};
+    TAILQ_INSERT_TAIL(&stream->blockers, blocker, link);
+    if (work->is_gate) {
+        gated_stream = stream;
+        gated_stream_id = stream->object.id;
+    }
+}
+
+static void move_bytes(const struct work *work)
+{
+    if (work->source)
+        memmove(work->target, work->source, work->bytes);
+    else if (work->pattern_bytes == 1)
+        memset(work->target, (int)work->pattern, work->bytes);
+    else
+        for (size_t at = 0; at < work->bytes; at += work->pattern_bytes)
+            memcpy((char *)work->target + at, &work->pattern, work->pattern_bytes);
+}
+
+void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
+{
+    static _Atomic uint64_t gates;
+    uint64_t after = implicit_tail(stream),
+             ns = work->word || work->ns == SIM_FAULT ? SIM_EMPTY_NS : work->ns;
+    if (work->bytes)
+        move_bytes(work);
+    if (work->ns == SIM_FAULT)
+        stream->object.context->sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
+    if (work->name && driver.truth) {
+        work->name->launches[in_graph]++;
+        work->name->ns += ns;
+    }
+    LOCKED(&stream->lock);
+    occupy(stream, after, SIM_HOST_DELAY_NS, SIM_DISPATCH_NS + ns);
+    if (work->is_gate && driver.gate_timeout_period && ++gates % driver.gate_timeout_period == 0)
+        time_out(stream, work->word, work->ticket, work->ns);
+    else if (work->word)
+        add_blocker(stream, work);
+}
+
+void timeline_forget(CUevent event)
+{
+    CUstream stream = event->behind;
+    if (!stream)
+        return;
+    LOCKED(&stream->lock);
+    if (event->behind == stream) {
+        LIST_REMOVE(event, link);
+        event->behind = NULL;
+    }
+}
+
+void timeline_record(CUstream stream, CUevent event)
+{
+    uint64_t after = implicit_tail(stream);
+    timeline_forget(event);
+    LOCKED(&stream->lock);
+    event->stamp = occupy(stream, after, 0, SIM_EVENT_NS);
+    if (!TAILQ_EMPTY(&stream->blockers)) {
+        event->blocker = stream->blockers_queued;
+        LIST_INSERT_HEAD(&stream->waiting, event, link);
+        event->behind = stream;
+    }
+}
+
+/* The release word of the last held kernel that an event waits for, or NULL. */
+static unsigned *holder_of(CUevent event)
+{
+    CUstream stream = event->behind;
+    if (!stream)
+        return NULL;
+    LOCKED(&stream->lock);
+    unsigned *word = NULL;
+    for (struct blocker *each = settle(stream, QUEUING); each; each = TAILQ_NEXT(each, link))
+        if (!each->is_gate && each->number <= event->blocker)
+            word = each->word;
+    return word;
+}
+
+void timeline_follow(CUstream stream, CUevent event)
+{
+    struct work hold = {.word = holder_of(event)};
+    LOCKED(&stream->lock);
+    occupy(stream, event->stamp, 0, 0);
+    if (hold.word)
+        add_blocker(stream, &hold);
+}
+
+/* Raises `tail` to the stream's, and says whether work queued by the real time `since` is still blocked. */
+static bool is_blocked(CUstream stream, uint64_t since, enum caller caller, uint64_t *tail)
+{
+    LOCKED(&stream->lock);
+    struct blocker *blocker = settle(stream, caller);
+    *tail = MAX(*tail, stream->tail);
+    return blocker && blocker->queued_at <= since;
+}
+
+static bool is_past(uint64_t time, bool wait)
+{
+    if (wait)
+        timeline_reach(time);
+    return wait || timeline_now() >= time;
+}
+
+bool timeline_stream_done(CUstream stream, bool wait)
+{
+    uint64_t since = clock_ns(), tail = implicit_tail(stream);
+    if (wait)
+        timeline_block();
+    for (; is_blocked(stream, since, wait ? BLOCKING : POLLING, &tail); pause_for(POLL_NS))
+        if (!wait)
+            return false;
+    return is_past(tail, wait);
+}
+
+bool timeline_event_done(CUevent event, bool wait)
+{
+    if (wait)
+        timeline_block();
+    for (CUstream stream; (stream = event->behind);) {
+        pthread_mutex_lock(&stream->lock);
+        settle(stream, wait ? BLOCKING : POLLING);
+        pthread_mutex_unlock(&stream->lock);
+        if (event->behind && !wait)
+            return false;
+        if (event->behind)
+            pause_for(POLL_NS);
+    }
+    return is_past(event->stamp, wait);
+}
+
+static bool is_any_blocked(CUcontext context, uint64_t since, uint64_t *tail)
+{
+    LOCKED(&driver_lock);
+    bool blocked = false;
+    *tail = context->retired_tail;
+    for (struct object *each = TAILQ_FIRST(&context->owned[STREAM]); each; each = TAILQ_NEXT(each, link))
+        blocked |= is_blocked((CUstream)each, since, BLOCKING, tail);
+    return blocked;
+}
+
+void timeline_finish(CUcontext context)
+{
+    timeline_block();
+    uint64_t since = clock_ns(), tail;
+    while (is_any_blocked(context, since, &tail))
+        pause_for(POLL_NS);
+    timeline_reach(tail);
+}
+
+void timeline_abandon(CUstream stream)
+{
+    LOCKED(&stream->lock);
+    for (struct blocker *blocker; (blocker = TAILQ_FIRST(&stream->blockers));)
+        pass(stream, blocker);
+}
