@@ -34,3 +34,53 @@ sim_driver_library = shared_library(
   link_args: ['-Wl,-Bsymbolic', '-Wl,--hash-style=both', '-Wl,-z,nodelete'],
 )
 sim_driver = declare_dependency(link_with: sim_driver_library, dependencies: sim_headers)
+
+# Like NVIDIA's libraries, these export each symbol under a version that is their soname.
+nvidia_link_args = ['-Wl,-Bsymbolic', '-Wl,--default-symver', '-Wl,-z,nodelete']
+runtime_twice = files('runtime/ordered.c')
+runtime_sources = [runtime_twice, files('runtime/calls.c', 'runtime/core.c')]
+
+sim_runtimes = {}
+foreach header_set : cuda_header_sets
+  flags = []
+  foreach folder : header_set.split(':')
+    flags += '-isystem' + folder
+  endforeach
+  major = cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', args: flags).substring(0, 2)
+  headers = declare_dependency(compile_args: flags, include_directories: [root, '.'], dependencies: glibc)
+  is_newest = header_set == cuda_header_sets[0]
+  library = shared_library(
+    # Two targets cannot share a name, so the file's name is cut in a different place for each.
+    is_newest ? 'cudart' : 'udart',
+    runtime_sources,
+    name_prefix: is_newest ? 'lib' : 'libc',
+    name_suffix: 'so.' + major,
+    dependencies: headers,
+    link_whole: static_library('cudart_per_thread' + major, runtime_twice, c_args: per_thread, dependencies: headers),
+    link_args: nvidia_link_args,
+  )
+  sim_runtimes += {major: declare_dependency(link_with: library, dependencies: headers)}
+  if is_newest
+    sim_major = major
+  endif
+endforeach
+sim_runtime = sim_runtimes[sim_major]
+
+# What nvcc links by default: no symbol of it is exported.
+sim_runtime_static = declare_dependency(
+  link_with: [
+    static_library('cudart_static_per_thread', runtime_twice, c_args: ['-DRUNTIME_STATIC', per_thread], dependencies: sim_headers),
+    static_library('cudart_static', runtime_sources, c_args: '-DRUNTIME_STATIC', dependencies: sim_headers),
+  ],
+  dependencies: sim_headers,
+)
+
+nvidia_library = {'dependencies': sim_runtime_static, 'link_args': nvidia_link_args}
+sim_cublas = declare_dependency(
+  link_with: shared_library('cublas', 'blas.c', soversion: sim_major, kwargs: nvidia_library),
+  dependencies: sim_headers,
+)
+sim_curand = declare_dependency(
+  link_with: shared_library('curand', 'rand.c', soversion: '10', kwargs: nvidia_library),
+  dependencies: sim_headers,
+)

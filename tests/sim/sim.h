@@ -28,6 +28,9 @@
  * threads, unless its name holds "_regs128", "_smem4096" or "_threads256". Its first launch in a context
  * costs SIM_LOAD_NS, unless cuFuncLoad came first. Loading a module into a context waits for the work there.
  *
+ * The libraries carry a static runtime. They compute real results, or only launch if their arrays are NULL.
+ * blas.c and rand.c give their kernels' times.
+ *
  * TIME
  * Streams run on real time plus an offset. A wait moves the offset and returns at once, as does a launch into
  * a deep queue. On a busy stream a pair of events reads SIM_EVENT_NS, and a further SIM_DISPATCH_NS beside
@@ -55,6 +58,8 @@
 #define SIM_HOLD UINT64_MAX
 /* Launches well; from then on its context answers with the illegal-address error, until it is reset. */
 #define SIM_FAULT (UINT64_MAX - 1)
+/* The id of the one private table, through which the runtime finds its context. */
+#define SIM_EXPORT_TABLE "simulated"
 
 enum {
     SIM_EMPTY_NS = 600,

@@ -1,4 +1,6 @@
 /* Contexts, primary and created, and each thread's stack of them. */
+#include <string.h>
+
 #include "driver.h"
 
 enum { STACK_DEPTH = 32 };
@@ -241,5 +243,23 @@ API cuCtxGetLimit(size_t *value, CUlimit limit)
     REQUIRE(limit < CU_LIMIT_MAX, CUDA_ERROR_UNSUPPORTED_LIMIT);
     LOCKED(&driver_lock);
     *value = context->limits[limit];
+    return CUDA_SUCCESS;
+}
+
+/* Gives the current context's device, even if that context is not active. */
+static CUresult peek_device(int *device)
+{
+    CUcontext context = NULL;
+    CUresult result = choose(&context);
+    if (context)
+        *device = context->device;
+    return result;
+}
+
+API cuGetExportTable(const void **table, const CUuuid *id)
+{
+    static CUresult (*const functions[])(int *) = {peek_device};
+    VALID(table && id && !strncmp(id->bytes, SIM_EXPORT_TABLE, sizeof id->bytes));
+    *table = functions;
     return CUDA_SUCCESS;
 }

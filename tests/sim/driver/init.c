@@ -54,11 +54,6 @@ API cuDriverGetVersion(int *version)
     return CUDA_SUCCESS;
 }
 
-API cuGetExportTable(const void **table UNUSED, const CUuuid *id UNUSED)
-{
-    return CUDA_ERROR_INVALID_VALUE;
-}
-
 API cuProfilerStart(void)
 {
     CUcontext context;
