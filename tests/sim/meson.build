@@ -84,3 +84,11 @@ sim_curand = declare_dependency(
   link_with: shared_library('curand', 'rand.c', soversion: '10', kwargs: nvidia_library),
   dependencies: sim_headers,
 )
+
+test(
+  'driver',
+  executable('test_driver', 'test_driver.c', dependencies: [cmocka, sim_driver, sim_nvml, sim_runtime]),
+  env: {'CUDA_VISIBLE_DEVICES': '0', 'LD_LIBRARY_PATH': meson.current_build_dir()},
+  suite: 'sim',
+)
+test('visible', python, args: files('test_visible.py'), env: test_environment, depends: sim_driver_library, suite: 'sim')

@@ -1,0 +1,254 @@
+/* The simulated driver keeps the promises of sim.h, on which every other test leans. */
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <nvml.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "sim.h"
+#include "tests/unit/unit.h"
+
+#define OK(call) assert_int_equal(call, 0)
+
+static CUcontext context;
+static CUmodule module;
+static CUstream stream;
+static CUevent start, stop;
+static CUfunction kernel, gate;
+static unsigned *slot;
+
+static int set_up(void **state UNUSED)
+{
+    return cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+           cuModuleLoadData(&module, "") || cuModuleGetFunction(&kernel, module, "work") ||
+           cuFuncLoad(kernel) || cuModuleGetFunction(&gate, module, "gpushim_gate") ||
+           cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) || cuEventCreate(&start, 0) ||
+           cuEventCreate(&stop, 0) || cuMemAllocHost((void **)&slot, 8);
+}
+
+static int tear_down(void **state UNUSED)
+{
+    return cuDevicePrimaryCtxReset(0);
+}
+
+static CUresult launch(CUfunction function, uint64_t ns)
+{
+    return cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&ns, &slot}, NULL);
+}
+
+static void close_gate(unsigned ticket)
+{
+    uint64_t limit = 100000;
+    OK(cuLaunchKernel(gate, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&slot, &ticket, &limit}, NULL));
+}
+
+static double pair_ns(void)
+{
+    float ms;
+    OK(cuEventSynchronize(stop));
+    OK(cuEventElapsedTime(&ms, start, stop));
+    return (double)ms * NS_PER_MS;
+}
+
+TEST(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host)
+{
+    close_gate(7);
+    OK(cuEventRecord(start, stream));
+    usleep(2000);
+    OK(launch(kernel, 5000));
+    OK(cuEventRecord(stop, stream));
+    slot[0] = 7;
+    assert_near(pair_ns(), 5000 + 2100, 1);
+    assert_int_equal(slot[1], 0);
+}
+
+TEST(a_pair_on_an_idle_stream_includes_the_hosts_delay)
+{
+    OK(cuEventRecord(start, stream));
+    OK(launch(kernel, 5000));
+    OK(cuEventRecord(stop, stream));
+    assert_true(pair_ns() >= 5000 + SIM_HOST_DELAY_NS);
+}
+
+TEST(an_empty_pair_on_a_busy_stream_is_not_ready_and_then_reads_a_constant)
+{
+    OK(launch(kernel, 100ULL * NS_PER_S));
+    OK(cuEventRecord(start, stream));
+    OK(cuEventRecord(stop, stream));
+    assert_int_equal(cuEventQuery(stop), CUDA_ERROR_NOT_READY);
+    assert_near(pair_ns(), SIM_EVENT_NS, 1);
+}
+
+TEST(blocking_inside_a_gate_times_it_out)
+{
+    close_gate(7);
+    OK(cuStreamSynchronize(stream));
+    assert_int_equal(slot[1], 7);
+}
+
+TEST(a_kernels_first_launch_times_a_gate_out)
+{
+    CUfunction unloaded;
+    OK(cuModuleGetFunction(&unloaded, module, "unloaded"));
+    close_gate(7);
+    OK(launch(unloaded, 1000));
+    assert_int_equal(slot[1], 7);
+}
+
+TEST(a_held_kernel_lasts_until_it_is_released)
+{
+    OK(cuEventRecord(start, stream));
+    OK(launch(kernel, SIM_HOLD));
+    OK(cuEventRecord(stop, stream));
+    usleep(5000);
+    assert_int_equal(cuEventQuery(stop), CUDA_ERROR_NOT_READY);
+    assert_int_equal(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+    slot[0] = 1;
+    assert_true(pair_ns() >= 5 * NS_PER_MS);
+}
+
+TEST(a_deep_queue_moves_the_clock)
+{
+    OK(cuEventRecord(start, stream));
+    OK(launch(kernel, NS_PER_S));
+    OK(cuEventRecord(stop, stream));
+    for (int i = 0; i < 2000; i++)
+        OK(launch(kernel, NS_PER_S));
+    OK(cuEventQuery(stop));
+    assert_int_equal(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
+}
+
+TEST(a_fault_sticks_until_a_reset)
+{
+    OK(launch(kernel, SIM_FAULT));
+    assert_int_equal(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
+    assert_int_equal(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+    OK(cudaDeviceReset());
+    OK(cudaDeviceSynchronize());
+}
+
+static void *query_in_mode(void *mode)
+{
+    cuThreadExchangeStreamCaptureMode(mode);
+    cuEventQuery(start);
+    return NULL;
+}
+
+static CUresult capture_beside_a_query(CUstreamCaptureMode capturing, CUstreamCaptureMode querying)
+{
+    pthread_t thread;
+    CUgraph graph;
+    OK(cuStreamBeginCapture(stream, capturing));
+    OK(launch(kernel, 1000));
+    pthread_create(&thread, NULL, query_in_mode, &querying);
+    pthread_join(thread, NULL);
+    CUresult result = cuStreamEndCapture(stream, &graph);
+    if (!result)
+        OK(cuGraphDestroy(graph));
+    return result;
+}
+
+TEST(another_threads_query_breaks_only_a_global_capture_and_only_in_global_mode)
+{
+    assert_int_equal(capture_beside_a_query(CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_GLOBAL),
+                     CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    OK(capture_beside_a_query(CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_RELAXED));
+    OK(capture_beside_a_query(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_GLOBAL));
+}
+
+CUresult cuLaunchKernel_ptsz(void), cuMemcpyHtoD_v2_ptds(void);
+
+static void *address_of(const char *name, int version, int flags)
+{
+    void *function;
+    OK(cuGetProcAddress(name, &function, version, flags, NULL));
+    return function;
+}
+
+TEST(functions_are_found_by_version_and_stream_flag)
+{
+    int per_thread = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+    assert_ptr_equal(address_of("cuLaunchKernel", 12000, 0), cuLaunchKernel);
+    assert_ptr_equal(address_of("cuLaunchKernel", 12000, per_thread), cuLaunchKernel_ptsz);
+    assert_ptr_equal(address_of("cuMemcpyHtoD", 12000, per_thread), cuMemcpyHtoD_v2_ptds);
+    assert_ptr_equal(address_of("cuInit", 12000, per_thread), cuInit);
+    assert_ptr_equal(address_of("cuCtxSynchronize", 12000, 0), cuCtxSynchronize);
+    assert_ptr_not_equal(address_of("cuCtxSynchronize", 13000, 0), cuCtxSynchronize);
+    assert_ptr_equal(address_of("cuGetProcAddress", 12000, 0), cuGetProcAddress_v2);
+    assert_ptr_not_equal(address_of("cuGetProcAddress", 11030, 0), cuGetProcAddress_v2);
+    assert_null(address_of("", 0, 0));
+}
+
+TEST(functions_and_kernels_refuse_each_others_calls)
+{
+    CUlibrary library;
+    CUkernel handle;
+    const char *name;
+    OK(cuLibraryLoadData(&library, "", NULL, NULL, 0, NULL, NULL, 0));
+    OK(cuLibraryGetKernel(&handle, library, "other"));
+    assert_int_equal(cuFuncGetName(&name, (CUfunction)handle), CUDA_ERROR_INVALID_HANDLE);
+    assert_int_equal(cuKernelGetName(&name, (CUkernel)kernel), CUDA_ERROR_INVALID_HANDLE);
+    OK(launch((CUfunction)handle, 1000));
+    OK(cuLibraryUnload(library));
+}
+
+TEST(registers_limit_occupancy_and_the_block)
+{
+    CUfunction heavy;
+    int blocks;
+    OK(cuModuleGetFunction(&heavy, module, "heavy_regs128"));
+    OK(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, heavy, 256, 0));
+    assert_int_equal(blocks, 2);
+    assert_int_equal(cuLaunchKernel(heavy, 1, 1, 1, 1024, 1, 1, 0, stream, NULL, NULL),
+                     CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+}
+
+TEST(allocations_show_in_nvml_and_fill_the_card)
+{
+    nvmlDevice_t device;
+    nvmlMemory_t memory;
+    CUdeviceptr pointer;
+    OK(cuMemAlloc(&pointer, 60ULL << 30));
+    assert_int_equal(cuMemAlloc(&pointer, 60ULL << 30), CUDA_ERROR_OUT_OF_MEMORY);
+    OK(nvmlInit() || nvmlDeviceGetHandleByIndex(0, &device) || nvmlDeviceGetMemoryInfo(device, &memory));
+    assert_int_equal(memory.used, (60ULL << 30) + SIM_CONTEXT_BYTES);
+}
+
+TEST(a_forked_child_cannot_use_the_driver)
+{
+    int status;
+    if (!fork())
+        _exit(cuCtxSynchronize());
+    wait(&status);
+    assert_int_equal(WEXITSTATUS(status), CUDA_ERROR_NOT_INITIALIZED);
+}
+
+int main(void)
+{
+    char state[] = "/tmp/gpushim-sim-XXXXXX";
+    close(mkstemp(state));
+    setenv("SIM_STATE", state, 1);
+#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        CASE(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host),
+        CASE(a_pair_on_an_idle_stream_includes_the_hosts_delay),
+        CASE(an_empty_pair_on_a_busy_stream_is_not_ready_and_then_reads_a_constant),
+        CASE(blocking_inside_a_gate_times_it_out),
+        CASE(a_kernels_first_launch_times_a_gate_out),
+        CASE(a_held_kernel_lasts_until_it_is_released),
+        CASE(a_deep_queue_moves_the_clock),
+        CASE(a_fault_sticks_until_a_reset),
+        CASE(another_threads_query_breaks_only_a_global_capture_and_only_in_global_mode),
+        CASE(functions_are_found_by_version_and_stream_flag),
+        CASE(functions_and_kernels_refuse_each_others_calls),
+        CASE(registers_limit_occupancy_and_the_block),
+        CASE(allocations_show_in_nvml_and_fill_the_card),
+        CASE(a_forked_child_cannot_use_the_driver),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    unlink(state);
+    return failures;
+}
