@@ -131,8 +131,8 @@ bool values_capability(const char *text, void *field)
 {
     enum { MOST_MAJOR = 29 }; /* so that "30" and above can only mean sm_30 and above */
     int major, minor = 0;
-    bool joined = take(&text, "sm_");
-    if (!take_whole(&text, MOST_MAJOR * 10 + 9, &major))
+    bool joined = take(&text, "sm_") || take(&text, "sm") || take(&text, "compute_");
+    if (!take_whole(&text, MOST_MAJOR * 10 + 9, &major) || (joined && major < 10))
         return false;
     if (joined || major > MOST_MAJOR) {
         minor = major % 10;
@@ -140,7 +140,7 @@ bool values_capability(const char *text, void *field)
     } else if (take(&text, ".") && !take_whole(&text, 99, &minor)) {
         return false;
     }
-    if (*text)
+    if (*text && !is_word(text, "a") && !is_word(text, "f")) /* as in sm_90a */
         return false;
     *(int *)field = major * 100 + minor;
     return true;
@@ -148,13 +148,22 @@ bool values_capability(const char *text, void *field)
 
 bool values_duration(const char *text, void *field)
 {
+    /* A longer name comes before any that it starts with. */
     static const struct unit units[] = {
-        {"ms", 1e6},       {"seconds", 1e9}, {"second", 1e9}, {"sec", 1e9}, {"s", 1e9},
-        {"minutes", 60e9}, {"minute", 60e9}, {"min", 60e9},   {"m", 60e9},  {"hours", 3600e9},
-        {"hour", 3600e9},  {"h", 3600e9},    {"d", 86400e9},  {"", 1e9},    {NULL}};
-    uint64_t ns = UINT64_MAX;
-    if (!(take(&text, "forever") || take_quantity(&text, units, &ns)) || *text)
-        return false;
+        {"ms", 1e6},   {"seconds", 1e9},  {"second", 1e9},  {"secs", 1e9},   {"sec", 1e9},
+        {"s", 1e9},    {"minutes", 60e9}, {"minute", 60e9}, {"mins", 60e9},  {"min", 60e9},
+        {"m", 60e9},   {"hours", 3600e9}, {"hour", 3600e9}, {"hrs", 3600e9}, {"hr", 3600e9},
+        {"h", 3600e9}, {"days", 86400e9}, {"day", 86400e9}, {"d", 86400e9},  {NULL}};
+    static const struct unit bare_seconds[] = {{"", 1e9}, {NULL}};
+    const char *after_number = text;
+    uint64_t ns = 0, part;
+    if (is_word(text, "forever")) {
+        ns = UINT64_MAX;
+    } else if (!take_quantity(&after_number, bare_seconds, &ns) || *after_number) {
+        for (ns = 0; *text; ns += part) /* as in 1h30m */
+            if (!take_quantity(&text, units, &part) || ns + part >= UINT64_C(1) << 62)
+                return false;
+    }
     *(uint64_t *)field = ns;
     return true;
 }
@@ -186,7 +195,7 @@ bool values_devices(const char *text, void *field)
 {
     struct device_list list = {0};
     for (; *text && !(is_word(text, "all") && !list.indices && !list.uuid_count); take(&text, ","))
-        if (!take_device(&text, &list))
+        if (!take_device(&text, &list) || (*text && *text != ',' && !strchr(" \t", text[-1])))
             return false;
     *(struct device_list *)field = list;
     return true;
