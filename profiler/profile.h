@@ -20,6 +20,7 @@ struct process_row {
                          GPUSHIM_FROM_START=0, only while it measured */
     uint64_t host_ns; /* in CUDA calls, summed over threads */
     uint64_t gpu_ns;  /* of all its GPU work, summed over streams */
+    uint64_t collective_ns; /* the part of that in NCCL kernels, where a rank waits for the others */
     bool gpu_estimated;
     int64_t driver_version, runtime_version; /* as CUDA gives them (13000); 0: unknown */
     const char *timing;                      /* the mode in effect: "auto", "all" or "host" */
@@ -35,6 +36,7 @@ struct gpu_row {
     uint64_t memory_bytes;
     bool shared; /* another process used the card, so event times may include its work */
     uint64_t peak_bytes, allocations, leaked_bytes, leaked_allocations; /* leaked: not freed by the end */
+    uint64_t peak_allocations; /* the most that were alive at once; 0: unknown */
 };
 
 /* A point of the memory curve: the most that the process held since the point before. At most 128 a GPU. */

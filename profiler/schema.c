@@ -15,21 +15,14 @@
     }
 
 #define ROW process_row
-static const struct field processes_fields[] = {REQUIRED(host, KEY),
-                                                REQUIRED(pid, KEY),
-                                                FIELD(start_us, KEY),
-                                                FIELD(rank, FIRST),
-                                                FIELD(command, FIRST),
-                                                REQUIRED(complete, BOTH),
-                                                FIELD(running, SUM),
-                                                FIELD(wall_ns, SUM),
-                                                FIELD(host_ns, SUM),
-                                                FIELD(gpu_ns, SUM),
-                                                FIELD(gpu_estimated, SUM),
-                                                FIELD(driver_version, FIRST),
-                                                FIELD(runtime_version, FIRST),
-                                                FIELD(timing, FIRST),
-                                                {0}};
+static const struct field processes_fields[] = {REQUIRED(host, KEY),          REQUIRED(pid, KEY),
+                                                FIELD(start_us, KEY),         FIELD(rank, FIRST),
+                                                FIELD(command, FIRST),        REQUIRED(complete, BOTH),
+                                                FIELD(running, SUM),          FIELD(wall_ns, SUM),
+                                                FIELD(host_ns, SUM),          FIELD(gpu_ns, SUM),
+                                                FIELD(collective_ns, SUM),    FIELD(gpu_estimated, SUM),
+                                                FIELD(driver_version, FIRST), FIELD(runtime_version, FIRST),
+                                                FIELD(timing, FIRST),         {0}};
 #undef ROW
 
 #define ROW gpu_row
@@ -45,6 +38,7 @@ static const struct field gpus_fields[] = {FIELD(host, KEY),
                                            FIELD(allocations, SUM),
                                            FIELD(leaked_bytes, SUM),
                                            FIELD(leaked_allocations, SUM),
+                                           FIELD(peak_allocations, SUM),
                                            {0}};
 #undef ROW
 

@@ -5,6 +5,9 @@
 const struct format formats[] = {
     {"text", ".txt", text_write},
     {"json", ".json", json_write},
+    {"csv", ".csv", csv_write},
+    {"html", ".html", html_write},
+    {"prometheus", ".prom", prometheus_write},
     {0},
 };
 

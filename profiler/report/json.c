@@ -74,8 +74,7 @@ static void put_flag(FILE *out, bool flag)
     fputs_unlocked(flag ? "true" : "false", out);
 }
 
-/* Pairs of a bucket and its weight, for the buckets that have any. */
-static void put_histogram(FILE *out, const struct stats *stats)
+void json_histogram(FILE *out, const struct stats *stats)
 {
     bool first = true;
     putc_unlocked('[', out);
@@ -121,7 +120,7 @@ static void put_stats(FILE *out, const struct stats *stats)
     if (fabs(moments->mean - stats_mean(stats)) >= 0.001)
         PUT(out, "sample_mean_ns", json_number, moments->mean);
     if (stats->bucket_count && !stats->rough)
-        PUT(out, "histogram", put_histogram, stats);
+        PUT(out, "histogram", json_histogram, stats);
     putc_unlocked('}', out);
 }
 

@@ -24,6 +24,11 @@ static const char *PRINTF(1, 2) because(const char *format, ...)
     return text_clean(cause);
 }
 
+static size_t length_of(json_object *list)
+{
+    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+}
+
 /* Each reader leaves its result alone if the value is absent, and returns false if it makes no sense. */
 static bool read_real(json_object *value, double *result)
 {
@@ -131,7 +136,7 @@ static bool read_field(json_object *value, const struct field *field, void *resu
     case FIELD_TRIPLE:
         break;
     }
-    bool good = json_object_is_type(value, json_type_array) && json_object_array_length(value) == 3;
+    bool good = length_of(value) == 3;
     for (size_t i = 0; good && i < 3; i++)
         good = read_count(json_object_array_get_idx(value, i), (uint64_t *)result + i);
     return good;
@@ -166,6 +171,30 @@ static const char *load_row(struct profile *profile, const struct schema *schema
     return profile->out_of_memory ? "out of memory" : failure;
 }
 
+/* A lone process whose row lacks its totals has those of the tables. Ranks are compared by them. */
+static void supply_totals(json_object *root)
+{
+    static const struct {
+        const char *total, *table, *stats;
+    } sums[] = {{"gpu_ns", "kernels", "gpu"}, {"host_ns", "calls", "host"}};
+    json_object *processes = json_object_object_get(root, "processes");
+    if (length_of(processes) != 1 ||
+        !json_object_is_type(json_object_array_get_idx(processes, 0), json_type_object))
+        return;
+    json_object *process = json_object_array_get_idx(processes, 0);
+    for (size_t i = 0; i < COUNT_OF(sums); i++) {
+        if (json_object_object_get(process, sums[i].total))
+            continue;
+        json_object *rows = json_object_object_get(root, sums[i].table);
+        double total = 0;
+        for (size_t j = 0; j < length_of(rows); j++)
+            total += json_object_get_double(json_object_object_get(
+                json_object_object_get(json_object_array_get_idx(rows, j), sums[i].stats), "total_ns"));
+        if (total > 0 && total < 1e18)
+            json_object_object_add(process, sums[i].total, json_object_new_int64(llround(total)));
+    }
+}
+
 static const char *load_tables(struct profile *profile, json_object *root)
 {
     const char *format = json_object_get_string(json_object_object_get(root, "format")), *failure = NULL;
@@ -177,6 +206,7 @@ static const char *load_tables(struct profile *profile, json_object *root)
     if (version > JSON_VERSION)
         return because("a profile of version %llu, newer than this gpushim reads (%d): upgrade gpushim",
                        (unsigned long long)version, JSON_VERSION);
+    supply_totals(root);
     for (int id = 0; id < SCHEMA_COUNT && !failure; id++) {
         json_object *rows = json_object_object_get(root, schemas[id].name);
         if (!rows && id != SCHEMA_processes && id != SCHEMA_calls && id != SCHEMA_kernels)

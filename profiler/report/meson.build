@@ -3,14 +3,20 @@ report_sources = files(
   '../command.c',
   '../profile.c',
   '../schema.c',
+  'advice.c',
+  'columns.c',
   'demangle.c',
   'file.c',
   'json.c',
   'output.c',
+  'ranks.c',
+  'remarks.c',
   'report.c',
+  'sections.c',
   'shorten.c',
   'table.c',
   'text.c',
+  'totals.c',
 )
 report_dependencies = [
   cc.find_library('iberty', static: true, has_headers: 'libiberty/demangle.h'),
@@ -19,7 +25,17 @@ report_dependencies = [
 
 # What only the command needs: reading JSON, and the other formats. Use it together with `profiler`.
 json_c = dependency('json-c')
+page = custom_target(
+  input: ['embed.py', 'page.html', 'page.css', 'page.js'],
+  output: 'page.h',
+  command: [python, '@INPUT@'],
+  capture: true,
+)
 report_formats = declare_dependency(
-  sources: files('formats.c', 'load.c'),
+  link_with: static_library(
+    'formats',
+    files('csv.c', 'formats.c', 'html.c', 'load.c', 'prometheus.c') + [page],
+    dependencies: [common, json_c],
+  ),
   dependencies: json_c,
 )

@@ -2,12 +2,18 @@
  * memory ran out. */
 #pragma once
 
+#include <stddef.h>
+
 /* The symbol as c++filt gives it. One that is not mangled, or is longer than 16 KiB, stays as it is. */
 char *name_demangle(const char *symbol);
 
 /* The symbol demangled, and cut down to what tells it apart within `width` columns. With a width of 0 it
  * loses only its return type and parameters. */
 char *name_short(const char *symbol, int width);
+
+/* A table's `fit`: replaces each of `count` allocated symbols, `stride` apart, by its short name. Leading
+ * spaces stay. Different kernels that would read the same get the word in which they differ, in brackets. */
+void name_fit(char **cells, size_t count, size_t stride, int width);
 
 /* Runs action(context) on a stack that is large enough for demangling, and returns its result. Outside such
  * an action, each name costs a thread of its own (about 50 us). */

@@ -1,27 +1,154 @@
+/* A job's processes inherit one GPUSHIM_OUTPUT. The plain path goes to rank 0, or to the process that the
+ * others descend from; the rest put their rank or pid in the name. Whoever then finds a file that was written
+ * during its own life steps aside too. An older file is an earlier run's, and is replaced. */
 #include "profiler/report/output.h"
 
+#include "common/clock.h"
 #include "common/message.h"
 #include "common/options.h"
+#include "profiler/command.h"
 #include "profiler/report/file.h"
+#include "profiler/report/name.h"
 #include "profiler/report/report.h"
+#include "profiler/store.h"
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+/* Forks inherit it, so that they all respect the files of those before them. */
+static uint64_t started_ns;
+
+__attribute__((constructor)) static void remember_start(void)
+{
+    started_ns = clock_unix_ns();
+}
+
+struct lineage {
+    pid_t ancestors[32];
+    size_t count;
+    bool uses_cuda;
+};
+
+static pid_t parent_of(pid_t pid)
+{
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return 0;
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    const char *end = strrchr(text, ')'); /* pid (name) state parent */
+    return end && strlen(end) > 4 ? (pid_t)strtol(end + 4, NULL, 10) : 0;
+}
+
+static void match_ancestor(const struct store_entry *entry, void *context)
+{
+    struct lineage *lineage = context;
+    for (size_t i = 0; i < lineage->count; i++)
+        lineage->uses_cuda |= entry->running && entry->pid == lineage->ancestors[i];
+}
+
+/* Workers may come one after another, when no file's age tells them from a rerun. */
+static bool is_worker(void)
+{
+    static const char spawned[] = "--multiprocessing-fork", served[] = "multiprocessing.forkserver";
+    char words[1024];
+    size_t size = command_read(words, sizeof words);
+    if (memmem(words, size, spawned, strlen(spawned)) || memmem(words, size, served, strlen(served)))
+        return true;
+    struct lineage lineage = {0};
+    for (pid_t pid = getppid(); pid > 0 && lineage.count < COUNT_OF(lineage.ancestors); pid = parent_of(pid))
+        lineage.ancestors[lineage.count++] = pid;
+    store_each(match_ancestor, &lineage);
+    return lineage.uses_cuda;
+}
+
+static bool has_placeholder(const char *pattern, char letter)
+{
+    for (const char *at = pattern; (at = strchr(at, '%')) && at[1]; at += 2)
+        if (at[1] == letter)
+            return true;
+    return false;
+}
+
+/* Turns "a.json" into "a.WORDNUMBER.json". */
+static bool add_tag(char *path, const char *word, int number)
+{
+    char tag[32], *name = strrchr(path, '/') + 1, *at = strrchr(name, '.');
+    size_t size = (size_t)snprintf(tag, sizeof tag, ".%s%d", word, number);
+    if (strlen(path) + size >= PATH_MAX)
+        return false;
+    at = at && at != name ? at : name + strlen(name);
+    memmove(at + size, at, strlen(at) + 1);
+    memcpy(at, tag, size);
+    return true;
+}
+
+bool output_path(const char *pattern, char *path)
+{
+    if (!options_expand_path(pattern, path))
+        return false;
+    if (file_is_stream(path))
+        return true;
+    bool own = has_placeholder(pattern, 'p');
+    if (!own && options_rank() > 0 && !has_placeholder(pattern, 'r') &&
+        !add_tag(path, "rank", options_rank()))
+        return false;
+    bool taken = (!own && is_worker()) || file_written_since(path, started_ns);
+    for (; taken; taken = file_written_since(path, started_ns)) /* pids repeat across hosts and containers */
+        if (!add_tag(path, "", getpid()))
+            return false;
+    return true;
+}
+
+struct delivery {
+    struct profile *profile;
+    const char *destination;
+};
+
+static int save(const struct delivery *delivery)
+{
+    char asked[PATH_MAX], path[PATH_MAX], spare[PATH_MAX];
+    if (!options_expand_path(delivery->destination, asked) || !output_path(delivery->destination, path) ||
+        !add_tag(strcpy(spare, path), "", getpid()))
+        return ENAMETOOLONG;
+    const char *extension = strrchr(asked, '.');
+    struct report_job job = {extension && !strcasecmp(extension, ".json") ? json_write : text_write,
+                             delivery->profile, &(struct report_settings){0}};
+    struct file_rivals rivals = {started_ns, spare};
+    int error = file_write_among(path, &rivals, report_fill, &job);
+    if (!error && (rivals.yielded || strcmp(asked, path) != 0) && options_get()->verbosity != VERBOSITY_QUIET)
+        message("this process's report is in %s, to leave the plain name to another",
+                rivals.yielded ? spare : path);
+    return error;
+}
+
+static int deliver(void *context)
+{
+    const struct delivery *delivery = context;
+    if (delivery->profile->out_of_memory) {
+        message("no report: memory ran out while it was put together");
+        return false;
+    }
+    if (*delivery->destination) {
+        int error = save(delivery);
+        if (!error)
+            return true;
+        message("cannot write the report to %s: %s. Here it is instead.", delivery->destination,
+                strerror(error));
+    }
+    struct report_settings settings = report_settings_for_screen(message_stderr());
+    return !file_send(message_stderr(), report_fill,
+                      &(struct report_job){text_write, delivery->profile, &settings});
+}
 
 bool output_deliver(struct profile *profile, const char *destination)
 {
-    if (!strcmp(destination, "none"))
-        return true;
-    if (*destination) {
-        char path[PATH_MAX];
-        const char *extension = strrchr(destination, '.');
-        report_writer *writer = extension && !strcasecmp(extension, ".json") ? json_write : text_write;
-        int error = options_expand_path(destination, path)
-                        ? report_save(path, writer, profile, &(struct report_settings){0})
-                        : ENAMETOOLONG;
-        if (!error)
-            return true;
-        message("cannot write the report to %s: %s", destination, strerror(error));
-    }
-    struct report_settings settings = report_settings_for_screen(message_stderr());
-    return !file_send(message_stderr(), report_fill, &(struct report_job){text_write, profile, &settings});
+    int saved = errno;
+    bool done =
+        !strcmp(destination, "none") || name_with_room(deliver, &(struct delivery){profile, destination});
+    errno = saved;
+    return done;
 }

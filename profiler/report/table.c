@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GAP = 2, NAME_ROOM = 44, LEAST_ROOM = 12 };
+enum { GAP = 2, INDENT = 2, LEAST_NAMES = 26, NAME_ROOM = 44, LEAST_ROOM = 12 };
 
 static void add(struct table *table, char *cell)
 {
@@ -86,7 +86,8 @@ static int lay_out(const struct table *table, size_t columns, int *widths)
         int width = table_width(table->cells[i]);
         widths[i % columns] = MAX(widths[i % columns], width);
     }
-    int room = table->width, wanted = MIN(widths[columns - 1], MAX(NAME_ROOM, table->width * 2 / 5));
+    int room = table->width - (table->title ? INDENT : 0),
+        wanted = MIN(widths[columns - 1], MAX(NAME_ROOM, table->width * 2 / 5));
     for (size_t i = 0; i + 1 < columns; i++) {
         widths[i] = widths[i] ? MAX(widths[i], table_width(table->columns[i].title)) : 0;
         if (table->width && table->columns[i].left)
@@ -106,40 +107,78 @@ static int lay_out(const struct table *table, size_t columns, int *widths)
     return table->width ? MAX(room, LEAST_ROOM) : 0;
 }
 
-static void print_row(const struct table *table, FILE *out, char **cells, size_t columns, const int *widths)
+struct layout {
+    size_t columns;
+    int widths[TABLE_MAX_COLUMNS];
+    int names;   /* the width of the names if they come first, else 0 */
+    int pending; /* spaces are written only before text, so that no line ends with them */
+};
+
+static void print_cell(FILE *out, struct layout *layout, char *cell, int width, bool left)
 {
-    int pending = 0; /* spaces are written only before text, so that no line ends with them */
-    for (size_t i = 0; i < columns; i++) {
-        bool last = i + 1 == columns, left = last || table->columns[i].left;
-        if (!last && !widths[i])
-            continue;
-        int slack = last ? 0 : widths[i] - table_width(table_cut(cells[i], widths[i]));
-        pending += left ? 0 : slack;
-        for (; *cells[i] && pending; pending--)
-            putc_unlocked(' ', out);
-        fputs_unlocked(cells[i], out);
-        pending += GAP + (left ? slack : 0);
+    int slack = width - table_width(cell);
+    if (width && slack < 0)
+        slack = width - table_width(table_cut(cell, width));
+    layout->pending += left ? 0 : slack;
+    for (; *cell && layout->pending > 0; layout->pending--)
+        putc_unlocked(' ', out);
+    fputs_unlocked(cell, out);
+    layout->pending += GAP + (left ? slack : 0);
+}
+
+/* Everything but names that come first. */
+static void print_cells(const struct table *table, FILE *out, struct layout *layout, char **cells)
+{
+    for (size_t i = 0; i + 1 < layout->columns; i++)
+        if (layout->widths[i])
+            print_cell(out, layout, cells[i], layout->widths[i], table->columns[i].left);
+    if (!layout->names)
+        print_cell(out, layout, cells[layout->columns - 1], layout->widths[layout->columns - 1], true);
+    layout->pending = 0;
+}
+
+static void print_titles(const struct table *table, FILE *out, struct layout *layout)
+{
+    char title[64];
+    if (table->title) {
+        snprintf(title, sizeof title, "%s", table->title);
+        fputs(table->color ? "\033[1m" : "", out);
+        print_cell(out, layout, title, layout->names ? layout->names + INDENT : 0, true);
+        fprintf(out, "%s%s", table->color ? "\033[0m" : "", layout->names ? "" : "\n");
+        layout->pending = layout->names ? layout->pending : INDENT;
     }
+    struct text titles[TABLE_MAX_COLUMNS];
+    char *cells[TABLE_MAX_COLUMNS];
+    for (size_t i = 0; i < layout->columns; i++)
+        snprintf(cells[i] = titles[i].text, sizeof titles[i].text, "%s", table->columns[i].title);
+    fputs(table->color ? "\033[2m" : "", out);
+    print_cells(table, out, layout, cells);
+    fputs(table->color ? "\033[0m\n" : "\n", out);
 }
 
 static void print_rows(struct table *table, FILE *out, size_t columns)
 {
-    int widths[TABLE_MAX_COLUMNS] = {0}, room = lay_out(table, columns, widths);
-    struct text titles[TABLE_MAX_COLUMNS];
-    char *heading[TABLE_MAX_COLUMNS];
-    for (size_t i = 0; i < columns; i++)
-        snprintf(heading[i] = titles[i].text, sizeof titles[i].text, "%s", table->columns[i].title);
-    if (room)
-        table_cut(heading[columns - 1], room);
-    fputs(table->color ? "\033[2m" : "", out);
-    print_row(table, out, heading, columns, widths);
-    fputs(table->color ? "\033[0m\n" : "\n", out);
+    struct layout layout = {columns};
+    char **names = table->cells + columns - 1;
+    size_t rows = table->count / columns;
     if (table->fit)
-        table->fit(table->cells + columns - 1, table->count / columns, columns, room);
-    for (size_t i = 0; i + columns <= table->count; i += columns) {
-        if (room)
-            table_cut(table->cells[i + columns - 1], room);
-        print_row(table, out, table->cells + i, columns, widths);
+        table->fit(names, rows, columns, 0);
+    int room = lay_out(table, columns, layout.widths);
+    layout.widths[columns - 1] = room;
+    if (table->fit && room)
+        table->fit(names, rows, columns, room);
+    if (table->title && room) {
+        layout.names = MAX(LEAST_NAMES, table_width(table->title) - INDENT);
+        for (size_t i = 0; i < rows; i++)
+            layout.names = MAX(layout.names, table_width(names[i * columns]));
+        layout.names = MIN(layout.names, room);
+    }
+    print_titles(table, out, &layout);
+    for (size_t i = 0; i < rows; i++) {
+        layout.pending = table->title ? INDENT : 0;
+        if (layout.names)
+            print_cell(out, &layout, names[i * columns], layout.names, true);
+        print_cells(table, out, &layout, table->cells + i * columns);
         putc_unlocked('\n', out);
     }
 }

@@ -24,6 +24,9 @@ struct table {
     /* Optional: rewrites the last column's cells to fit `room` (0: any), freeing those that it replaces.
      * They lie `stride` apart. Without it they are cut in the middle. */
     void (*fit)(char **cells, size_t count, size_t stride, int room);
+    /* Optional. In a table with a width, the names then come first, under this title. In one without, where
+     * names may be very long, it is a line of its own. */
+    const char *title;
     char **cells;
     size_t count;
     bool out_of_memory;

@@ -1,23 +1,268 @@
-#include "profiler/report/report.h"
-#include "profiler/report/table.h"
+/* The text report: opening remarks, the sections, closing remarks. For a screen, it shares the lines out
+ * among the sections, and says what it folded. */
+#include "profiler/report/name.h"
+#include "profiler/report/remarks.h"
+#include "profiler/report/sections.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { MARGIN = 9, FILE_WIDTH = 110, SECTION_LINES = 2, FOOTER_LINES = 3 };
+
+struct page {
+    FILE *out; /* NULL while lines are only counted */
+    const struct report_settings *settings;
+    struct remarks remarks;
+    struct listing listings[SECTION_COUNT];
+    size_t shown[SECTION_COUNT];
+    int lines;
+    bool folded, estimates, upper_bounds, lower_bounds;
+};
+
+static const char *const BOLD = "1", *const DIM = "2", *const RED = "1;31", *const YELLOW = "1;33";
+
+static void put_styled(const struct page *page, const char *style, const char *text, size_t size)
+{
+    if (style && page->settings->color)
+        fprintf(page->out, "\033[%sm%.*s\033[0m", style, (int)size, text);
+    else
+        fwrite(text, 1, size, page->out);
+}
+
+/* How many bytes of the text go on a line of `room` columns. Bytes stand in for columns, which errs to short.
+ */
+static size_t line_length(const char *text, size_t room)
+{
+    if (strnlen(text, room + 1) <= room)
+        return strlen(text);
+    const char *space = memrchr(text, ' ', room + 1);
+    if (space && space > text)
+        return (size_t)(space - text);
+    while (room > 1 && (text[room] & 0xc0) == 0x80)
+        room--;
+    return room;
+}
+
+/* A paragraph that hangs from a title in the margin. */
+static void put_paragraph(struct page *page, const char *title, const char *title_style, const char *text,
+                          const char *style, int hang)
+{
+    int width = page->settings->width ? page->settings->width : FILE_WIDTH, margin = title ? MARGIN : 0;
+    for (int line = 0; *text; line++, page->lines++) {
+        int indent = margin + (line ? hang : 0);
+        size_t length =
+            page->settings->width || hang ? line_length(text, (size_t)MAX(width - indent, 10)) : strlen(text);
+        if (page->out) {
+            size_t used = title && !line ? strlen(title) : 0;
+            if (used)
+                put_styled(page, title_style, title, used);
+            fprintf(page->out, "%*s", indent - (int)used, "");
+            put_styled(page, style, text, length);
+            fputc('\n', page->out);
+        }
+        text += length + strspn(text + length, " ");
+    }
+}
+
+static void put_gap(struct page *page)
+{
+    if (page->out)
+        fputc('\n', page->out);
+    page->lines++;
+}
+
+static void put_topic(struct page *page, enum topic topic)
+{
+    static const size_t on_screen[TOPIC_COUNT] = {
+        [TOPIC_MEMORY] = 2, [TOPIC_HANDLES] = 3, [TOPIC_ERRORS] = 4, [TOPIC_NOTES] = 8};
+    const char *style = topic == TOPIC_ERRORS                             ? RED
+                        : topic == TOPIC_WARNING || topic == TOPIC_ADVICE ? YELLOW
+                                                                          : BOLD;
+    size_t count = 0, most = page->settings->height && on_screen[topic] ? on_screen[topic] : SIZE_MAX;
+    for (size_t i = 0; i < page->remarks.count; i++) {
+        char *text = page->remarks.rows[i].text;
+        if (page->remarks.rows[i].topic != topic || count++ >= most)
+            continue;
+        if (topic == TOPIC_COMMAND && page->settings->height && page->settings->width)
+            table_cut(text, MAX(page->settings->width - MARGIN, 10));
+        if (topic == TOPIC_ADVICE && count == 1)
+            put_gap(page);
+        put_paragraph(page, count > 1 ? "" : topic_titles[topic], style, text,
+                      topic == TOPIC_COMMAND ? BOLD : NULL, topic == TOPIC_ADVICE ? 2 : 0);
+    }
+    if (count > most) {
+        char rest[48];
+        snprintf(rest, sizeof rest, "(%s more)", table_count(count - most).text);
+        put_paragraph(page, "", NULL, rest, DIM, 0);
+        page->folded = true;
+    }
+}
+
+static void put_opening(struct page *page)
+{
+    for (enum topic topic = 0; topic < TOPIC_RANKS; topic++)
+        put_topic(page, topic);
+}
+
+static void put_closing(struct page *page)
+{
+    for (size_t i = 0; i < page->remarks.count; i++) {
+        if (page->remarks.rows[i].topic >= TOPIC_RANKS && page->remarks.rows[i].topic < TOPIC_ADVICE) {
+            put_gap(page);
+            break;
+        }
+    }
+    for (enum topic topic = TOPIC_RANKS; topic < TOPIC_COUNT; topic++)
+        put_topic(page, topic);
+}
+
+/* On a screen, a library call shows only its two largest kernels, so that other calls get their turn. */
+static void thin_out(struct page *page, struct listing *listing)
+{
+    size_t kept = 0, nested = 0;
+    for (size_t i = 0; i < listing->count; i++) {
+        nested = listing->entries[i].owner ? nested + 1 : 0;
+        if (nested <= 2)
+            listing->entries[kept++] = listing->entries[i];
+    }
+    page->folded |= kept < listing->count;
+    listing->count = kept;
+}
+
+static int lines_for(const struct listing *listing, size_t shown)
+{
+    return shown ? SECTION_LINES + (int)shown + (shown < listing->count) : 0;
+}
+
+/* Shows that many entries of a section if they are forced, or fit in the lines that are left. */
+static void grow(struct page *page, size_t section, size_t shown, bool forced)
+{
+    const struct listing *listing = &page->listings[section];
+    shown = shown + 1 >= listing->count ? listing->count : shown; /* one entry is no longer than "1 more" */
+    int added = lines_for(listing, shown) - lines_for(listing, page->shown[section]);
+    if (shown > page->shown[section] && (forced || page->lines + added <= page->settings->height)) {
+        page->shown[section] = shown;
+        page->lines += added;
+    }
+}
+
+/* First what must be there, then each main section's entries that hold 3% of its time, then the optional
+ * sections, and then whatever else fits. */
+static void share_lines(struct page *page)
+{
+    page->lines = FOOTER_LINES;
+    put_opening(page);
+    put_closing(page);
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        thin_out(page, &page->listings[i]);
+        if (sections[i].least)
+            grow(page, i, (size_t)sections[i].least, true);
+    }
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        const struct listing *listing = &page->listings[i];
+        struct entry all;
+        listing_fold(listing, 0, &all);
+        for (size_t n = page->shown[i]; n && n < MIN(listing->count, (size_t)sections[i].most); n++)
+            if (listing->entries[n].time.total > 0.03 * all.time.total)
+                grow(page, i, n + 1, false);
+    }
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        if (!sections[i].least)
+            grow(page, i, 2, false);
+    for (int shown = 1; shown < page->settings->height; shown++)
+        for (size_t i = 0; i < SECTION_COUNT; i++)
+            if (page->shown[i] && shown <= sections[i].most)
+                grow(page, i, (size_t)shown, false);
+}
+
+static void add_cells(struct page *page, struct table *table, const struct listing *listing,
+                      const struct entry *entry)
+{
+    for (const struct column *const *column = listing->section->columns; *column; column++) {
+        struct cell cell = entry->row || (*column)->sums ? (*column)->cell(listing, entry) : (struct cell){0};
+        const char *text = cell.shown.text;
+        page->estimates |= *text == '~';
+        page->upper_bounds |= *text == '<' && strchr(text, ' '); /* not "<0.1%" */
+        page->lower_bounds |= *text == '>';
+        table_text(table, text);
+    }
+}
+
+static bool put_section(struct page *page, const struct listing *listing, size_t shown)
+{
+    const struct section *section = listing->section;
+    struct table_column columns[TABLE_MAX_COLUMNS + 1] = {0};
+    size_t count = 0;
+    for (; section->columns[count]; count++)
+        columns[count] = section->columns[count]->look;
+    columns[count].title = section->name_title;
+    struct table table = {columns, page->settings->width, page->settings->color,
+                          section->symbols ? name_fit : NULL, section->title};
+    for (size_t i = 0; i < shown; i++) {
+        char *label = listing_label(&listing->entries[i]);
+        add_cells(page, &table, listing, &listing->entries[i]);
+        table_text(&table, label ? label : "");
+        table.out_of_memory |= !label;
+        free(label);
+    }
+    struct entry rest;
+    size_t folded = listing_fold(listing, shown, &rest);
+    if (folded) {
+        add_cells(page, &table, listing, &rest);
+        table_cell(&table, "(%s more)", table_count(folded).text);
+    }
+    put_gap(page);
+    page->folded |= shown < listing->count;
+    return table_print(&table, page->out);
+}
+
+static void put_footer(struct page *page)
+{
+    char text[600] = "", *end = text;
+    if (page->estimates)
+        end = stpcpy(end, "~ estimated from samples, which the other columns describe. ");
+    if (page->upper_bounds)
+        end = stpcpy(end, "< at most: includes waiting for the host. ");
+    if (page->lower_bounds)
+        end = stpcpy(end, "> at least. ");
+    const char *separator = "Not shown: ";
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        if (page->listings[i].count && !page->shown[i]) {
+            end = stpcpy(stpcpy(end, separator), sections[i].id);
+            separator = ", ";
+        }
+    }
+    end = stpcpy(end, *separator == ',' ? ". " : "");
+    if (page->settings->height && (page->folded || *separator == ','))
+        end = stpcpy(end, "A file (GPUSHIM_OUTPUT=FILE) holds every row and column. ");
+    if (end > text) {
+        end[-1] = '\0';
+        put_gap(page);
+        put_paragraph(page, NULL, NULL, text, DIM, 0);
+    }
+}
 
 bool text_write(FILE *out, struct profile *profile, const struct report_settings *settings)
 {
-    static const struct table_column columns[] = {{"Host time"}, {"GPU time"}, {"Count"}, {"Name"}, {0}};
-    struct table table = {columns, settings->width};
-    for (size_t i = 0; i < profile->calls.count; i++) {
-        const struct call_row *row = profile->calls.rows[i];
-        table_text(&table, text_duration(row->host.total).text);
-        table_text(&table, row->gpu.moments.samples ? text_duration(row->gpu.total).text : "");
-        table_text(&table, table_count(row->count).text);
-        table_text(&table, row->name);
+    struct totals totals = totals_of(profile);
+    struct page page = {.settings = settings};
+    bool done = remarks_make(&page.remarks, profile, &totals, !settings->filtered);
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        done &= listing_make(&page.listings[i], &sections[i], profile, &totals, settings->sort);
+        if (settings->limit || !settings->height)
+            page.shown[i] = MIN(page.listings[i].count, settings->limit ? settings->limit : SIZE_MAX);
     }
-    for (size_t i = 0; i < profile->kernels.count; i++) {
-        const struct kernel_row *row = profile->kernels.rows[i];
-        table_text(&table, "");
-        table_text(&table, row->gpu.moments.samples ? text_duration(row->gpu.total).text : "");
-        table_text(&table, table_count(row->count).text);
-        table_text(&table, row->symbol);
+    if (done && settings->height && !settings->limit)
+        share_lines(&page);
+    page.out = out;
+    if (done) {
+        put_opening(&page);
+        for (size_t i = 0; i < SECTION_COUNT; i++)
+            done &= !page.shown[i] || put_section(&page, &page.listings[i], page.shown[i]);
+        put_closing(&page);
+        put_footer(&page);
     }
-    return table_print(&table, out);
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        listing_free(&page.listings[i]);
+    remarks_free(&page.remarks);
+    return done;
 }

@@ -1,0 +1,1 @@
+deliver = executable('deliver', 'deliver.c', dependencies: [report_formats, profiler])

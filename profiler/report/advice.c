@@ -1,0 +1,276 @@
+/* A rule is one row and one function, which returns the time at stake, or 0. A false alarm costs more trust
+ * than a missed finding, so each rule asks for repetition, and a cost on the host counts only while the GPU
+ * idles. */
+#include "profiler/report/advice.h"
+
+#include "common/clock.h"
+#include "profiler/report/name.h"
+#include "profiler/report/table.h"
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double LEAST_SHARE = 0.05, LEAST_STAKE = 20.0 * NS_PER_MS;
+
+struct facts {
+    const struct profile *profile;
+    const struct totals *totals;
+    bool timed;  /* nearly all GPU work has a time */
+    double idle; /* wall time without GPU work; all of it if that is unknown */
+    uint64_t peak_bytes, peak_allocations;
+};
+
+#define SAY(finding, ...) snprintf((finding)->evidence, sizeof(finding)->evidence, __VA_ARGS__)
+
+struct spent {
+    uint64_t count;
+    double ns;
+    double repeated_ns; /* without each call's slowest, which may have started CUDA or loaded a library */
+};
+
+/* The host time of the calls in a list, which has a space before and after each name. */
+static struct spent spent_in(const struct facts *facts, const char *names)
+{
+    struct spent spent = {0};
+    for (size_t i = 0; i < facts->profile->calls.count; i++) {
+        const struct call_row *row = facts->profile->calls.rows[i];
+        char name[64];
+        if (snprintf(name, sizeof name, " %s ", row->name) >= (int)sizeof name || !strstr(names, name))
+            continue;
+        double firsts = row->host.moments.max * (double)facts->profile->processes.count;
+        spent.count += row->count;
+        spent.ns += row->host.total;
+        spent.repeated_ns += fmax(row->host.total - firsts, (double)row->count * row->host.moments.min);
+    }
+    return spent;
+}
+
+/* How often something must happen to be a loop, given that each process may do it `each` times at its start.
+ */
+static uint64_t often(const struct facts *facts, uint64_t each)
+{
+    return each * facts->profile->processes.count;
+}
+
+static double idle_gpu(const struct facts *facts, struct finding *finding)
+{
+    const struct totals *totals = facts->totals;
+    double outside = totals->wall - totals->host.total, busy = totals->gpu.total + stats_margin(&totals->gpu);
+    double each = outside / (double)facts->profile->processes.count;
+    /* The first seconds of a run go on imports and loading, so a short one must be far emptier. */
+    double allowed = each >= 20.0 * NS_PER_S ? 0.4 : each >= 2.0 * NS_PER_S ? 0.1 : 0;
+    if (!facts->timed || totals->shared || totals->gpu.count < often(facts, 20) ||
+        outside < totals->wall / 2 || busy >= allowed * outside)
+        return 0;
+    SAY(finding, "it worked for %s of the run, and the program spent %s outside CUDA.",
+        totals_percent(totals->gpu.total / totals->wall).text, totals_percent(outside / totals->wall).text);
+    return outside - busy;
+}
+
+static double pageable_copies(const struct facts *facts, struct finding *finding)
+{
+    enum { LEAST_SIZE = 256 << 10 }; /* below it, a copy's time is latency, which pinning does not cure */
+    struct stats time = {0};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < facts->profile->work.count; i++) {
+        const struct work_row *row = facts->profile->work.rows[i];
+        if (!strcmp(row->kind, "copy") && strstr(row->name, "pageable") && row->count &&
+            row->bytes / row->count >= LEAST_SIZE) {
+            totals_add(&time, &row->time);
+            bytes += row->bytes;
+        }
+    }
+    /* Filling the GPU's memory once and reading it back is loading, and pinning would cost as much as it
+     * saves. */
+    bool repeated = bytes / 2 > facts->peak_bytes || time.count >= often(facts, 2000);
+    if (time.count < often(facts, 10) || !repeated)
+        return 0;
+    SAY(finding, "%s copies moved %s through pageable memory.", table_count(time.count).text,
+        text_bytes((double)bytes).text);
+    return time.total;
+}
+
+static double allocation_loop(const struct facts *facts, struct finding *finding)
+{
+    struct spent made = spent_in(
+        facts, " cudaMalloc cudaMallocPitch cudaMalloc3D cudaMallocManaged cudaMallocHost cudaHostAlloc "
+               "cuMemAlloc cuMemAllocPitch cuMemAllocManaged cuMemAllocHost cuMemHostAlloc ");
+    struct spent freed = spent_in(facts, " cudaFree cudaFreeHost cuMemFree cuMemFreeHost ");
+    /* What was all alive at once was not made in a loop, however many there were. */
+    if (MIN(made.count, freed.count) < MAX(often(facts, 50), 3 * facts->peak_allocations))
+        return 0;
+    SAY(finding, "memory was allocated %s times and freed %s times.", table_count(made.count).text,
+        table_count(freed.count).text);
+    return fmin(made.repeated_ns + freed.repeated_ns, facts->idle);
+}
+
+static double handle_loop(const struct facts *facts, struct finding *finding)
+{
+    struct spent made = spent_in(facts, " cublasCreate cublasLtCreate cusolverDnCreate cusolverSpCreate "
+                                        "cusparseCreate cudnnCreate curandCreateGenerator ");
+    struct spent freed = spent_in(facts, " cublasDestroy cublasLtDestroy cusolverDnDestroy cusolverSpDestroy "
+                                         "cusparseDestroy cudnnDestroy curandDestroyGenerator ");
+    if (made.count < often(facts, 40))
+        return 0;
+    SAY(finding, "%s library handles were created.", table_count(made.count).text);
+    return fmin(made.repeated_ns + freed.repeated_ns, facts->idle);
+}
+
+static double synchronizations(const struct facts *facts, struct finding *finding)
+{
+    enum {
+        SHORT_WORK = 100 * NS_PER_US
+    }; /* after more, the few microseconds that a wait wastes do not count */
+    struct spent waits =
+        spent_in(facts, " cudaDeviceSynchronize cudaStreamSynchronize cudaEventSynchronize cudaMemcpy "
+                        "cuCtxSynchronize cuStreamSynchronize cuEventSynchronize cuMemcpyDtoH ");
+    double between = facts->totals->gpu.total / (double)MAX(waits.count, 1);
+    if (!facts->timed || waits.count < often(facts, 1000) || between > SHORT_WORK)
+        return 0;
+    SAY(finding, "the host waited for the GPU %s times, once for each %s of work.",
+        table_count(waits.count).text, text_duration(between).text);
+    return fmin(waits.repeated_ns, facts->idle);
+}
+
+static double tiny_kernels(const struct facts *facts, struct finding *finding)
+{
+    enum { TINY = 5 * NS_PER_US };
+    struct spent launches = spent_in(
+        facts, " cudaLaunchKernel cudaLaunchKernelExC __cudaLaunchKernel cuLaunchKernel cuLaunchKernelEx ");
+    uint64_t tiny = 0;
+    for (size_t i = 0; i < facts->profile->kernels.count; i++) {
+        const struct kernel_row *row = facts->profile->kernels.rows[i];
+        tiny += row->gpu.moments.samples && stats_mean(&row->gpu) < TINY ? row->count : 0;
+    }
+    /* If tiny kernels are mixed with long ones, their launches hide behind those. */
+    if (!facts->timed || tiny < often(facts, 5000) ||
+        facts->totals->gpu.total > 2.0 * TINY * (double)facts->totals->launches)
+        return 0;
+    SAY(finding, "%s launches ran for under 5 us, about what launching one costs.", table_count(tiny).text);
+    return fmin(launches.repeated_ns * (double)tiny / (double)facts->totals->launches, facts->idle);
+}
+
+/* Libraries tune their kernels, often to a low occupancy on purpose, and the user cannot change them. */
+static bool is_users_kernel(const struct work_row *row)
+{
+    static const char *const tuned[] = {"cutlass", "gemm", "nvjet",  "xmma",   "cudnn",   "cublas", "nccl",
+                                        "flash",   "fmha", "triton", "_ZN2at", "_ZN3cub", "fusion"};
+    for (size_t i = 0; i < COUNT_OF(tuned); i++)
+        if (strstr(row->name, tuned[i]))
+            return false;
+    return !totals_is_library(row->library);
+}
+
+/* The longest launch shape that has the flaw, among the user's own kernels that take a tenth of GPU time. */
+static const struct work_row *top_kernel(const struct facts *facts,
+                                         bool (*flawed)(const struct facts *, const struct work_row *))
+{
+    const struct work_row *top = NULL;
+    for (size_t i = 0; i < facts->profile->work.count; i++) {
+        const struct work_row *row = facts->profile->work.rows[i];
+        if (row->time.total > (top ? top->time.total : facts->totals->gpu.total / 10) && row->grid[0] &&
+            stats_mean(&row->time) >= 20 * NS_PER_US && flawed(facts, row) && is_users_kernel(row))
+            top = row;
+    }
+    return top;
+}
+
+static double blocks_of(const struct work_row *row)
+{
+    return (double)row->grid[0] * (double)row->grid[1] * (double)row->grid[2];
+}
+
+static bool has_low_occupancy(const struct facts *facts UNUSED, const struct work_row *row)
+{
+    return row->occupancy > 0 && row->occupancy < 0.25 && row->waves >= 1;
+}
+
+/* Small grids on many streams fill the GPU together; their times then add up to more than the wall time. */
+static bool has_small_grid(const struct facts *facts, const struct work_row *row)
+{
+    for (size_t i = 0; facts->idle > 0 && i < facts->profile->gpus.count; i++)
+        if (facts->profile->gpus.rows[i]->gpu == row->gpu)
+            return blocks_of(row) <= (double)facts->profile->gpus.rows[i]->multiprocessors / 4;
+    return false;
+}
+
+static double low_occupancy(const struct facts *facts, struct finding *finding)
+{
+    const struct work_row *row = top_kernel(facts, has_low_occupancy);
+    char *name = row ? name_short(row->name, 48) : NULL;
+    if (!name)
+        return 0;
+    SAY(finding, "%s can reach %.0f%%, limited by %s.", name, 100 * row->occupancy,
+        *row->limiter ? row->limiter : "its shape");
+    size_t used = strlen(finding->evidence);
+    if (row->best_block)
+        snprintf(finding->evidence + used, sizeof finding->evidence - used,
+                 " The driver suggests blocks of %" PRId64 " threads.", row->best_block);
+    free(name);
+    return row->time.total * (1 - row->occupancy);
+}
+
+static double small_grid(const struct facts *facts, struct finding *finding)
+{
+    const struct work_row *row = top_kernel(facts, has_small_grid);
+    char *name = row ? name_short(row->name, 48) : NULL;
+    if (!name)
+        return 0;
+    SAY(finding, "%s runs as %.0f block%s, so most multiprocessors have none.", name, blocks_of(row),
+        blocks_of(row) == 1 ? "" : "s");
+    free(name);
+    return row->time.total;
+}
+
+static const struct rule {
+    const char *title;
+    double (*stake)(const struct facts *facts, struct finding *finding);
+    const char *remedy;
+} rules[] = {
+    {"Idle GPU", idle_gpu,
+     "Speed up the host's work (often data loading), or overlap it with the GPU's. GPUSHIM_FROM_START=0 "
+     "leaves start-up out."},
+    {"Pageable copies", pageable_copies,
+     "Keep those buffers in pinned memory (cudaMallocHost, pin_memory=True)."},
+    {"Allocations in a loop", allocation_loop,
+     "Allocate once and reuse the buffers, or use cudaMallocAsync."},
+    {"Handles in a loop", handle_loop, "Create each once and keep it, or set GPUSHIM_HANDLE_POOL=1."},
+    {"Frequent synchronization", synchronizations,
+     "Queue more work between waits, and read results back less often."},
+    {"Tiny kernels", tiny_kernels, "Capture the loop in a CUDA graph, or fuse the kernels."},
+    {"Low occupancy", low_occupancy, "Try larger blocks, or less of what limits it."},
+    {"Small grid", small_grid, "Split the work into more blocks."},
+};
+
+static int by_stake(const void *first, const void *second)
+{
+    double left = ((const struct finding *)first)->stake_ns,
+           right = ((const struct finding *)second)->stake_ns;
+    return (left < right) - (left > right);
+}
+
+size_t advice_find(const struct profile *profile, const struct totals *totals,
+                   struct finding findings[ADVICE_MOST])
+{
+    if (totals->wall <= 0)
+        return 0;
+    struct facts facts = {profile, totals,
+                          totals->gpu.moments.samples && totals->gpu.untimed <= totals->gpu.count / 20,
+                          fmax(totals->wall - totals->gpu.total, 0)};
+    for (size_t i = 0; i < profile->gpus.count; i++) {
+        facts.peak_bytes += profile->gpus.rows[i]->peak_bytes;
+        facts.peak_allocations += profile->gpus.rows[i]->peak_allocations;
+    }
+    struct finding all[COUNT_OF(rules)];
+    size_t count = 0;
+    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+        all[count] = (struct finding){rule->title, rule->remedy};
+        all[count].stake_ns = fmin(rule->stake(&facts, &all[count]), totals->wall);
+        count += all[count].stake_ns >= fmax(LEAST_SHARE * totals->wall, LEAST_STAKE);
+    }
+    qsort(all, count, sizeof *all, by_stake);
+    count = MIN(count, ADVICE_MOST);
+    memcpy(findings, all, count * sizeof *all);
+    return count;
+}

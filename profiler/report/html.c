@@ -1,0 +1,106 @@
+/* One HTML file that needs no network: the page, its style and script, and the report's sections as JSON.
+ * Every figure is worded here, as in the text report; the script only lays out, sorts and draws. */
+#include "profiler/report/formats.h"
+
+#include "page.h"
+#include "profiler/report/json.h"
+#include "profiler/report/name.h"
+#include "profiler/report/remarks.h"
+#include "profiler/report/sections.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAME_WIDTH = 72 };
+
+static void put_remarks(FILE *out, const struct remarks *remarks)
+{
+    fputs("\"remarks\":[", out);
+    for (size_t i = 0; i < remarks->count; i++) {
+        fprintf(out, "%s[\"%s\",", i ? "," : "", topic_titles[remarks->rows[i].topic]);
+        json_text(out, remarks->rows[i].text);
+        fputc(']', out);
+    }
+    fputs("],\n", out);
+}
+
+static bool put_entry(FILE *out, const struct listing *listing, const struct entry *entry, const char *label)
+{
+    char *full = name_demangle(entry->name);
+    fputs("{\"name\":", out);
+    json_text(out, label + strspn(label, " "));
+    if (full && !entry->detail && strcmp(full, label) != 0) {
+        fputs(",\"full\":", out);
+        json_text(out, full);
+    }
+    fputs(entry->owner ? ",\"nested\":true,\"total\":" : ",\"total\":", out);
+    json_number(out, entry->time.total);
+    fputs(",\"time\":", out);
+    json_text(out, totals_time(&entry->time).text);
+    for (size_t i = 0; listing->section->columns[i]; i++) {
+        struct cell cell = listing->section->columns[i]->cell(listing, entry);
+        fputs(i ? "," : ",\"cells\":[", out);
+        json_text(out, cell.shown.text);
+        fputc(',', out);
+        json_number(out, cell.value);
+    }
+    fputs("],\"histogram\":", out);
+    json_histogram(out, entry->time.rough ? &(struct stats){0} : &entry->time);
+    fputc('}', out);
+    free(full);
+    return full;
+}
+
+static bool put_section(FILE *out, const struct listing *listing)
+{
+    const struct section *section = listing->section;
+    fprintf(out, "{\"id\":\"%s\",\"title\":\"%s\",\"columns\":[\"%s\"", section->id, section->title,
+            section->name_title);
+    for (size_t i = 0; section->columns[i]; i++)
+        fprintf(out, ",\"%s\"", section->columns[i]->look.title);
+    fputs("],\"rows\":[", out);
+    char **labels = calloc(listing->count + 1, sizeof *labels);
+    size_t made = 0;
+    while (labels && made < listing->count && (labels[made] = listing_label(&listing->entries[made])))
+        text_clean(labels[made++]);
+    bool done = made == listing->count;
+    if (done && section->symbols)
+        name_fit(labels, made, 1, NAME_WIDTH);
+    for (size_t i = 0; i < made; i++) {
+        fputs(i ? ",\n" : "\n", out);
+        done &= put_entry(out, listing, &listing->entries[i], labels[i]);
+        free(labels[i]);
+    }
+    free(labels);
+    fputs("]}", out);
+    return done;
+}
+
+/* The charts of memory and ranks read these tables as the JSON profile has them. */
+static bool put_raw_tables(FILE *out, const struct profile *profile)
+{
+    struct profile some = {.processes = profile->processes, .memory = profile->memory};
+    fputs("\"profile\":", out);
+    return json_write(out, &some, NULL);
+}
+
+bool html_write(FILE *out, struct profile *profile, const struct report_settings *settings)
+{
+    struct totals totals = totals_of(profile);
+    struct remarks remarks;
+    bool done = remarks_make(&remarks, profile, &totals, !settings->filtered);
+    fprintf(out, "%s<style>\n%s</style>\n<script type=\"application/json\" id=\"data\">{", page_html,
+            page_css);
+    put_remarks(out, &remarks);
+    remarks_free(&remarks);
+    for (size_t i = 0; done && i < SECTION_COUNT; i++) {
+        struct listing listing;
+        fputs(i ? ",\n" : "\"sections\":[", out);
+        done = listing_make(&listing, &sections[i], profile, &totals, settings->sort) &&
+               put_section(out, &listing);
+        listing_free(&listing);
+    }
+    fputs("],\n", out);
+    done = done && put_raw_tables(out, profile);
+    fprintf(out, "}</script>\n<script>\n%s</script>\n</html>\n", page_js);
+    return done;
+}

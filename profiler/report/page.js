@@ -1,0 +1,230 @@
+// Lays out the report. Text from the profile reaches the page only as text nodes and attribute values.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const main = document.querySelector("main");
+const COLORS = ["#2f6fd0", "#e8873a", "#2fa084", "#c4508f", "#8064c9", "#c9a227"];
+const REST = "var(--rest)";
+const FIRST_ROWS = 15;
+const MORE_ROWS = 500;
+
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element[name] = value;
+    else if (value !== undefined) element.setAttribute(name, value);
+  }
+  for (const child of children.flat(2)) if (child) element.append(child);
+  return element;
+}
+const html = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+function scaled(value, units) {
+  const [name, size] = units.findLast(([, least]) => value >= least) ?? units[0];
+  return `${Number((value / size).toPrecision(3))} ${name}`;
+}
+const duration = (ns) =>
+  scaled(ns, [["ns", 1], ["us", 1e3], ["ms", 1e6], ["s", 1e9], ["min", 6e10], ["h", 3.6e12]]);
+const bytes = (count) => scaled(count, ["B", "KiB", "MiB", "GiB", "TiB"].map((name, i) => [name, 1024 ** i]));
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
+const said = (topic) => data.remarks.filter(([title]) => title === topic).map(([, text]) => text);
+const rowsOf = (id) => data.sections.find((section) => section.id === id).rows;
+
+function card(id, title, ...children) {
+  document.getElementById("links").append(html("a", { href: `#${id}` }, title.replace(/ \(.*/, "")));
+  return main.appendChild(html("section", { id }, html("h2", {}, title), ...children));
+}
+
+function facts(...topics) {
+  const lines = topics.flatMap((topic) =>
+    said(topic).map((text, i) => [html("dt", {}, i ? "" : topic), html("dd", { class: topic.toLowerCase() }, text)]));
+  return lines.length ? html("dl", {}, lines) : null;
+}
+
+const stack = (parts, whole) =>
+  html("div", { class: "stack" }, parts.map(({ total, color, name }) =>
+    html("div", { title: name, style: `flex: 0 1 ${(100 * total) / whole}%; background: ${color}` })));
+
+// parts: { name, color, figures }
+const key = (parts) =>
+  html("div", { class: "key" }, parts.map(({ name, color, figures = ["", ""] }) => [
+    html("i", { style: `background: ${color}` }),
+    html("code", { title: name }, name),
+    ...figures.map((figure) => html("span", {}, figure)),
+  ]));
+
+function breakdown(title, rows) {
+  const sorted = rows.filter((row) => row.total > 0).sort((a, b) => b.total - a.total);
+  if (!sorted.length) return null;
+  const whole = sum(sorted.map((row) => row.total));
+  const parts = sorted.slice(0, COLORS.length).map((row, i) => ({ ...row, color: COLORS[i] }));
+  const rest = sorted.slice(COLORS.length);
+  if (rest.length) {
+    const total = sum(rest.map((row) => row.total));
+    const mark = rest.some((row) => /^\D/.test(row.time)) ? "~" : "";
+    parts.push({ name: `${rest.length.toLocaleString("en")} more`, total, time: mark + duration(total), color: REST });
+  }
+  for (const part of parts) part.figures = [part.time, `${((100 * part.total) / whole).toFixed(1)}%`];
+  return html("div", {}, html("h3", {}, title), stack(parts, whole), key(parts));
+}
+
+// The least duration of a histogram's bucket: there are 16 to each power of two.
+const bucketStart = (bucket) => (bucket < 16 ? bucket : (16 + (bucket % 16)) * 2 ** ((bucket >> 4) - 1));
+
+function histogram(pairs, width, height, most) {
+  const pad = Math.max(0, (most - (pairs.at(-2) - pairs[0] + 1)) >> 1);
+  const first = Math.max(0, pairs[0] - pad);
+  const step = Math.ceil((pairs.at(-2) + pad + 1 - first) / most);
+  const weights = new Array(most).fill(0);
+  for (let i = 0; i < pairs.length; i += 2) weights[Math.floor((pairs[i] - first) / step)] += pairs[i + 1];
+  const top = largest(weights);
+  const bar = width / most;
+  const outline = weights.map((weight, i) =>
+    weight ? `M${i * bar} ${height}v-${Math.max(1.5, (height * weight) / top)}h${bar * 0.8}V${height}z` : "");
+  const shapes = [svg("line", { x2: width, y1: height, y2: height }), svg("path", { d: outline.join("") })];
+  return { shapes, at: (fraction) => bucketStart(first + Math.round(fraction * most) * step) };
+}
+
+const axis = (width, y, label) =>
+  [0, 0.25, 0.5, 0.75, 1].map((at) =>
+    svg("text", { x: at * width, y, "text-anchor": at ? (at < 1 ? "middle" : "end") : "start" }, label(at)));
+
+function toggleDetail(line, row) {
+  if (line.nextSibling?.className === "detail") return line.nextSibling.remove();
+  const plot = row.histogram.length ? histogram(row.histogram, 640, 110, 64) : null;
+  const chart = plot && svg("svg", { class: "chart", viewBox: "0 0 640 130" },
+    plot.shapes, axis(640, 126, (at) => duration(plot.at(at))));
+  line.after(html("tr", { class: "detail" }, html("td", { colspan: line.cells.length }, row.full ?? row.name, chart)));
+}
+
+// A row's cells are pairs of a text and the value to sort by. Column 0 is its name.
+const cellText = (row, column) => (column ? row.cells[2 * column - 2] : row.name);
+const cellValue = (row, column) => (cellText(row, column) ? row.cells[2 * column - 1] : -1);
+
+function tableLine(row, columns, drawn) {
+  const spark = row.histogram.length > 0 && svg("svg", { width: 80, height: 17 }, histogram(row.histogram, 80, 16, 20).shapes);
+  const line = html("tr", {
+    class: row.nested && "nested",
+    tabindex: 0,
+    onclick: () => void toggleDetail(line, row),
+    onkeydown: (event) => void (event.key === "Enter" && toggleDetail(line, row)),
+  }, columns.map((column) => html("td", {}, cellText(row, column))), drawn && html("td", {}, spark));
+  return line;
+}
+
+// Nested rows stay under their owner, through sorting and searching.
+function arrange(rows, words, { column, sign }) {
+  const matches = (row) => {
+    row.text ??= `${row.name} ${row.full ?? ""}`.toLowerCase();
+    return words.every((word) => row.text.includes(word));
+  };
+  const order = (a, b) => sign * (column ? cellValue(a, column) - cellValue(b, column) : a.name.localeCompare(b.name));
+  const families = [];
+  for (const row of rows) {
+    if (row.nested) families.at(-1).children.push(row);
+    else families.push({ row, children: [] });
+  }
+  if (sign) families.sort((a, b) => order(a.row, b.row));
+  return families.flatMap(({ row, children }) => {
+    const kept = matches(row) ? children : children.filter(matches);
+    return matches(row) || kept.length ? [row, ...(sign ? kept.sort(order) : kept)] : [];
+  });
+}
+
+// Returns the function that redraws the table for a search. Only rows that are asked for become elements.
+function table({ id, title, columns: titles, rows }) {
+  const columns = [...titles.keys()].filter((column) => !column || rows.some((row) => cellText(row, column)));
+  const drawn = rows.some((row) => row.histogram.length);
+  const state = { words: [], limit: FIRST_ROWS, column: 0, sign: 0 };
+  const body = html("tbody");
+  const tally = html("small");
+  const more = html("button", { class: "more", onclick: () => draw({ limit: state.limit + MORE_ROWS }) });
+  const heads = columns.map((column) => html("th", {}, html("button", {
+    onclick: () => draw({ column, sign: state.column === column && state.sign ? -state.sign : column ? -1 : 1 }),
+  }, titles[column].replace("+-", "\u00b1"))));
+  const head = html("thead", {}, html("tr", {}, heads, drawn && html("th", {}, "Histogram")));
+  const section = card(id, title, html("div", { class: "scroll" }, html("table", {}, head, body)), more);
+  section.firstChild.append(tally);
+
+  function draw(change) {
+    const found = arrange(rows, Object.assign(state, change).words, state);
+    const left = found.length - state.limit;
+    body.replaceChildren(...found.slice(0, state.limit).map((row) => tableLine(row, columns, drawn)));
+    heads.forEach((cell, i) => {
+      if (state.sign && columns[i] === state.column) cell.setAttribute("aria-sort", state.sign > 0 ? "ascending" : "descending");
+      else cell.removeAttribute("aria-sort");
+    });
+    const of = state.words.length ? `${found.length.toLocaleString("en")} of ` : "";
+    tally.textContent = `${of}${rows.length.toLocaleString("en")} ${rows.length === 1 ? "row" : "rows"}`;
+    more.textContent = left > MORE_ROWS ? `Show ${MORE_ROWS} more` : `Show the other ${left}`;
+    more.hidden = left <= 0;
+  }
+  draw({});
+  return draw;
+}
+
+const processName = ({ rank, pid, host }) => `${rank >= 0 ? `rank ${rank}` : `pid ${pid}`} on ${host}`;
+
+function ranks() {
+  const processes = data.profile.processes.slice().sort((a, b) => a.rank - b.rank || a.pid - b.pid);
+  const whole = largest(processes.map((row) => Math.max(row.wall_ns, row.gpu_ns)));
+  if (processes.length < 2 || !whole) return;
+  const kinds = [
+    { name: "GPU work", color: COLORS[0], of: (row) => Math.max(row.gpu_ns - row.collective_ns, 0) },
+    { name: "Collectives, with their waiting", color: COLORS[1], of: (row) => row.collective_ns },
+    { name: "The rest of the wall time", color: REST, of: (row) => Math.max(row.wall_ns - row.gpu_ns, 0) },
+  ].filter((kind) => processes.some(kind.of));
+  const lines = processes.map((row) => [
+    html("code", {}, processName(row)),
+    stack(kinds.map((kind) => ({ ...kind, total: kind.of(row) })), whole),
+    html("span", {}, row.gpu_ns ? `${row.gpu_estimated ? "~" : ""}${duration(row.gpu_ns)} on the GPU` : ""),
+  ]);
+  card("ranks", "Ranks", said("Ranks").map((text) => html("p", {}, text)), html("div", { class: "ranks" }, lines), html("p", {}, key(kinds)));
+}
+
+// A point is the most that was held since the point before it.
+function memoryChart() {
+  const byOwner = new Map();
+  for (const point of data.profile.memory) {
+    const name = `GPU ${point.gpu}${data.profile.processes.length > 1 ? `, ${processName(point)}` : ""}`;
+    if (!byOwner.has(name)) byOwner.set(name, []);
+    byOwner.get(name).push(point);
+  }
+  const curves = [...byOwner].map(([name, points]) => ({ name, points, peak: largest(points.map((point) => point.bytes)) }))
+    .sort((a, b) => b.peak - a.peak).slice(0, COLORS.length);
+  if (!curves[0]?.peak) return null;
+  const end = largest(data.profile.memory.map((point) => point.at_ns)) || 1;
+  const y = (held) => 150 - (134 * held) / curves[0].peak;
+  const paths = curves.map((curve, i) => {
+    Object.assign(curve, { color: COLORS[i], figures: ["peak", bytes(curve.peak)] });
+    const steps = curve.points.sort((a, b) => a.at_ns - b.at_ns).map((point) => `V${y(point.bytes)}H${(640 * point.at_ns) / end}`);
+    return svg("path", { d: `M0 150${steps.join("")}V150`, stroke: curve.color, "stroke-width": 1.5, fill: curve.color, "fill-opacity": 0.12 / curves.length });
+  });
+  const levels = [0.5, 1].map((part) => part * curves[0].peak).map((level) =>
+    [svg("line", { x2: 640, y1: y(level), y2: y(level) }), svg("text", { y: y(level) - 4 }, bytes(level))]);
+  const title = `Memory over time${byOwner.size > curves.length ? `: the ${curves.length} largest of ${byOwner.size}` : ""}`;
+  return html("div", {}, html("h3", {}, title),
+    svg("svg", { class: "chart", viewBox: "0 0 640 170" }, paths, levels, axis(640, 166, (at) => (at ? duration(at * end) : "0"))), key(curves));
+}
+
+document.title = `gpushim: ${said("gpushim")[0]}`;
+main.append(html("header", {}, html("h1", {}, said("gpushim")[0]), facts("GPU", "Time", "Warning")));
+const charts = [
+  breakdown("On the GPU", [...rowsOf("kernels"), ...rowsOf("copies")]),
+  breakdown("On the host, in CUDA calls", rowsOf("calls")),
+];
+if (charts.some(Boolean)) card("time", "Where the time went", html("div", { class: "pair" }, charts));
+if (said("Advice").length) {
+  card("advice", "Advice", said("Advice").map((text) =>
+    html("p", {}, html("b", {}, text.slice(0, text.indexOf(":") + 1)), text.slice(text.indexOf(":") + 1))));
+}
+ranks();
+const tables = data.sections.filter((section) => section.rows.length).map(table);
+const resources = [memoryChart(), facts("Memory", "Handles")];
+if (resources.some(Boolean)) card("memory", "Memory", html("div", { class: "pair" }, resources));
+if (facts("Errors", "Notes")) card("notes", said("Errors").length ? "Errors and notes" : "Notes", facts("Errors", "Notes"));
+document.getElementById("search").oninput = ({ target }) => {
+  for (const draw of tables) draw({ words: target.value.toLowerCase().split(/\s+/).filter(Boolean) });
+};

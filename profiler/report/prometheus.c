@@ -1,0 +1,168 @@
+/* Prometheus's text format. Labels are bounded: the largest rows of a table have their own, cut to a fixed
+ * length, and the rest share "[other]". No pid, host or command is a label. All are gauges, because a sum
+ * over jobs falls when one ends, which a counter must not. */
+#include "profiler/report/formats.h"
+
+#include "common/clock.h"
+#include "common/options.h"
+#include "profiler/report/name.h"
+#include "profiler/report/sections.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum { USUAL_ROWS = 20, MOST_ROWS = 1000, LABEL_WIDTH = 100 };
+#define NONE (-1.0)
+
+static double count_of(const struct entry *entry)
+{
+    return (double)entry->count;
+}
+
+static double bytes_of(const struct entry *entry)
+{
+    return (double)entry->bytes;
+}
+
+static double seconds_of(const struct entry *entry)
+{
+    return entry->time.moments.samples ? entry->time.total / NS_PER_S : NONE;
+}
+
+static double samples_of(const struct entry *entry)
+{
+    return (double)entry->time.moments.samples;
+}
+
+static const struct family {
+    int section;
+    const char *label;
+    struct metric {
+        const char *name, *help;
+        double (*value)(const struct entry *entry);
+    } metrics[4];
+} families[] = {
+    {SECTION_KERNELS,
+     "kernel",
+     {{"kernel_launches", "Launches of a kernel or a graph.", count_of},
+      {"kernel_timed_launches", "The launches that were timed.", samples_of},
+      {"kernel_gpu_seconds", "GPU time of all launches: an estimate unless all were timed.", seconds_of}}},
+    {SECTION_COPIES,
+     "kind",
+     {{"copies", "Copies and memsets.", count_of},
+      {"copy_bytes", "Bytes copied or set.", bytes_of},
+      {"copy_gpu_seconds", "GPU time of copies and memsets: an estimate unless all were timed.",
+       seconds_of}}},
+    {SECTION_CALLS,
+     "call",
+     {{"calls", "Calls of a CUDA function.", count_of},
+      {"call_host_seconds", "Host time in a CUDA function: an estimate for the cheapest getters.",
+       seconds_of}}},
+};
+
+static void put_heading(FILE *out, const char *name, const char *help)
+{
+    fprintf(out, "# HELP gpushim_%s %s\n# TYPE gpushim_%s gauge\n", name, help, name);
+}
+
+static void put_single(FILE *out, const char *name, const char *help, double value)
+{
+    put_heading(out, name, help);
+    fprintf(out, "gpushim_%s %.15g\n", name, value);
+}
+
+static void put_sample(FILE *out, const char *name, const char *label, const char *text, double value)
+{
+    fprintf(out, "gpushim_%s{%s=\"", name, label);
+    for (; *text; text++)
+        fprintf(out, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
+    fprintf(out, "\"} %.15g\n", value);
+}
+
+/* Labels the first entries, and sums under one label any that read the same: a repeated series is an error.
+ */
+static bool label_entries(struct profile *series, const struct listing *listing, size_t count)
+{
+    char **labels = calloc(count + 1, sizeof *labels);
+    size_t made = 0;
+    while (labels && made < count && (labels[made] = strdup(listing->entries[made].name)))
+        made++;
+    if (labels)
+        name_fit(labels, made, 1, LABEL_WIDTH);
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct entry *entry = &listing->entries[i];
+        profile_add_work(series, &(struct work_row){.name = i < made ? labels[i] : PROFILE_OTHER,
+                                                    .count = entry->count,
+                                                    .bytes = entry->bytes,
+                                                    .time = entry->time});
+    }
+    for (size_t i = 0; i < made; i++)
+        free(labels[i]);
+    free(labels);
+    return made == count && !series->out_of_memory;
+}
+
+static bool put_family(FILE *out, const struct family *family, const struct listing *listing, size_t limit)
+{
+    struct profile series = {0};
+    bool done = label_entries(&series, listing, MIN(listing->count, limit));
+    for (const struct metric *metric = family->metrics; metric->name; metric++) {
+        for (size_t i = 0, written = 0; i < series.work.count; i++) {
+            const struct work_row *row = series.work.rows[i];
+            double value =
+                metric->value(&(struct entry){.count = row->count, .bytes = row->bytes, .time = row->time});
+            if (value < 0)
+                continue;
+            if (!written++)
+                put_heading(out, metric->name, metric->help);
+            put_sample(out, metric->name, family->label, row->name, value);
+        }
+    }
+    profile_free(&series);
+    return done;
+}
+
+static void put_memory(FILE *out, const struct profile *profile)
+{
+    for (int gpu = 0, written = 0; gpu < MAX_GPUS; gpu++) {
+        double peak = NONE;
+        for (size_t i = 0; i < profile->gpus.count; i++)
+            if (profile->gpus.rows[i]->gpu == gpu)
+                peak = MAX(peak, (double)profile->gpus.rows[i]->peak_bytes);
+        if (peak < 0)
+            continue;
+        if (!written++)
+            put_heading(out, "memory_peak_bytes", "The most that one process held on a GPU.");
+        put_sample(out, "memory_peak_bytes", "gpu", table_count((uint64_t)gpu).text, peak);
+    }
+}
+
+bool prometheus_write(FILE *out, struct profile *profile, const struct report_settings *settings)
+{
+    struct totals totals = totals_of(profile);
+    double errors = 0;
+    for (size_t i = 0; i < profile->calls.count; i++)
+        errors += (double)profile->calls.rows[i]->errors;
+    put_single(out, "processes", "Processes in the profile.", (double)profile->processes.count);
+    put_single(out, "incomplete_processes", "Those that ended without their exit handlers.",
+               (double)totals.incomplete);
+    put_single(out, "gpu_shared", "1 if GPU times may include other processes' work.", totals.shared);
+    put_single(out, "call_errors", "CUDA calls that failed.", errors);
+    if (totals.wall > 0)
+        put_single(out, "wall_seconds", "Wall time, summed over processes.", totals.wall / NS_PER_S);
+    if (totals.gpu.moments.samples) {
+        put_single(out, "gpu_seconds", "GPU time of all work: an estimate unless all was timed.",
+                   totals.gpu.total / NS_PER_S);
+        put_single(out, "gpu_margin_seconds", "Half the width of its 95% interval.",
+                   stats_margin(&totals.gpu) / NS_PER_S);
+    }
+    put_memory(out, profile);
+    bool done = true;
+    for (const struct family *family = families; done && family < families + COUNT_OF(families); family++) {
+        struct listing listing;
+        done =
+            listing_make(&listing, &sections[family->section], profile, &totals, settings->sort) &&
+            put_family(out, family, &listing, settings->limit ? MIN(settings->limit, MOST_ROWS) : USUAL_ROWS);
+        listing_free(&listing);
+    }
+    return done;
+}

@@ -1,0 +1,274 @@
+#include "profiler/report/sections.h"
+
+#include "profiler/report/columns.h"
+#include "profiler/report/name.h"
+#include <stdlib.h>
+#include <string.h>
+
+void listing_add(struct listing *listing, struct entry entry)
+{
+    if (!(listing->count & (listing->count - 1))) { /* full at each power of two */
+        struct entry *entries = reallocarray(listing->entries, MAX(2 * listing->count, 1), sizeof entry);
+        if (!entries) {
+            listing->out_of_memory = true;
+            return;
+        }
+        listing->entries = entries;
+    }
+    listing->entries[listing->count++] = entry;
+}
+
+static double sort_value(const struct entry *entry, int sort)
+{
+    switch (sort) {
+    case SORT_COUNT:
+        return (double)entry->count;
+    case SORT_MEAN:
+        return stats_mean(&entry->time);
+    case SORT_MAX:
+        return entry->time.moments.max;
+    default:
+        return entry->time.total;
+    }
+}
+
+static int descending(double left, double right)
+{
+    return (left < right) - (left > right);
+}
+
+static int compare_names(const struct entry *left, const struct entry *right, bool as_shown)
+{
+    char *first = as_shown ? name_short(left->name, 0) : NULL,
+         *second = as_shown ? name_short(right->name, 0) : NULL;
+    int order = first && second ? strcasecmp(first, second) : 0;
+    free(first);
+    free(second);
+    order = order ? order : strcmp(left->name, right->name);
+    return order || !left->detail || !right->detail ? order : strcmp(left->detail, right->detail);
+}
+
+static int compare(const void *first, const void *second, void *context)
+{
+    const struct entry *left = first, *right = second;
+    int sort = *(int *)context;
+    if (sort == SORT_NAME)
+        return compare_names(left, right, true);
+    int order = descending(sort_value(left, sort), sort_value(right, sort));
+    order = order ? order : descending((double)left->bytes, (double)right->bytes);
+    order = order ? order : descending((double)left->count, (double)right->count);
+    return order ? order : compare_names(left, right, false);
+}
+
+void listing_sort(struct listing *listing, size_t first)
+{
+    if (listing->count > first)
+        qsort_r(listing->entries + first, listing->count - first, sizeof(struct entry), compare,
+                &listing->sort);
+}
+
+static struct entry work_entry(const struct work_row *work)
+{
+    return (struct entry){work->name, .row = work, .count = work->count, .bytes = work->bytes,
+                          .time = work->time};
+}
+
+/* Sums work into the listing's groups under `key`, which holds only the key fields that are to stay apart. */
+static void group(struct listing *listing, const struct work_row *work, struct work_row key)
+{
+    key.count = work->count;
+    key.bytes = work->bytes;
+    key.time = work->time;
+    profile_add_work(&listing->groups, &key);
+}
+
+static void list_groups(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->groups.work.count; i++)
+        listing_add(listing, work_entry(listing->groups.work.rows[i]));
+    listing_sort(listing, 0);
+}
+
+/* A graph is timed whole, so it stands among the kernels. */
+static void gather_kernels(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->kernels.count; i++) {
+        const struct kernel_row *row = profile->kernels.rows[i];
+        if (row->count)
+            listing_add(listing,
+                        (struct entry){row->symbol, .row = row, .count = row->count, .time = row->gpu});
+    }
+    for (size_t i = 0; i < profile->work.count; i++) {
+        const struct work_row *work = profile->work.rows[i];
+        if (work->count && !strcmp(work->kind, "graph"))
+            group(listing, work, (struct work_row){.name = work->name});
+    }
+    list_groups(listing);
+}
+
+static void gather_copies(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->work.count; i++) {
+        const struct work_row *work = profile->work.rows[i];
+        if (work->count && !totals_is_kernel(work) && strcmp(work->kind, "graph") != 0)
+            group(listing, work, (struct work_row){.name = work->name});
+    }
+    list_groups(listing);
+}
+
+static void gather_calls(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->calls.count; i++) {
+        const struct call_row *row = profile->calls.rows[i];
+        listing_add(listing, (struct entry){row->name, .row = row, .count = row->count, .time = row->host});
+    }
+    listing_sort(listing, 0);
+}
+
+/* Each library call that used the GPU, followed by what ran inside it. */
+static void gather_libraries(struct listing *listing, const struct profile *profile)
+{
+    struct listing calls = {.sort = listing->sort};
+    for (size_t i = 0; i < profile->calls.count; i++) {
+        const struct call_row *row = profile->calls.rows[i];
+        if (totals_is_library(row->library) && row->gpu.count)
+            listing_add(&calls,
+                        (struct entry){row->name, .row = row, .count = row->gpu.count, .time = row->gpu});
+    }
+    listing_sort(&calls, 0);
+    for (size_t i = 0; i < profile->work.count; i++) {
+        const struct work_row *work = profile->work.rows[i];
+        if (work->count && totals_is_library(work->library))
+            group(listing, work, (struct work_row){.name = work->name, .call = work->call});
+    }
+    for (size_t i = 0; i < calls.count; i++) {
+        listing_add(listing, calls.entries[i]);
+        size_t first = listing->count;
+        for (size_t j = 0; j < listing->groups.work.count; j++) {
+            const struct work_row *work = listing->groups.work.rows[j];
+            if (strcmp(work->call, calls.entries[i].name) != 0)
+                continue;
+            struct entry entry = work_entry(work);
+            entry.owner = calls.entries[i].row;
+            listing_add(listing, entry);
+        }
+        listing_sort(listing, first);
+    }
+    listing->out_of_memory |= calls.out_of_memory;
+    listing_free(&calls);
+}
+
+static void gather_problems(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->problems.count; i++) {
+        const struct problem_row *row = profile->problems.rows[i];
+        listing_add(listing, (struct entry){row->call, row->problem, row, .count = row->count,
+                                            .bytes = row->bytes, .time = row->gpu});
+    }
+    listing_sort(listing, 0);
+}
+
+static void gather_shapes(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->work.count; i++) {
+        struct work_row shape = *profile->work.rows[i];
+        shape.kind = shape.call = shape.library = shape.phase = shape.problem = NULL;
+        shape.gpu = 0;
+        shape.time.bucket_count = 0;
+        if (shape.count && shape.grid[0])
+            profile_add_work(&listing->groups, &shape);
+    }
+    list_groups(listing);
+}
+
+static void gather_phases(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; profile->phases.count && i < profile->work.count; i++)
+        group(listing, profile->work.rows[i], (struct work_row){.phase = profile->work.rows[i]->phase});
+    for (size_t i = 0; i < profile->phases.count; i++) {
+        const struct phase_row *row = profile->phases.rows[i];
+        const struct work_row *work =
+            profile_add_work(&listing->groups, &(struct work_row){.phase = row->name});
+        if (work)
+            listing_add(listing,
+                        (struct entry){row->name, .row = row, .count = row->wall.count, .time = work->time});
+    }
+    listing_sort(listing, 0);
+}
+
+static void gather_processes(struct listing *listing, const struct profile *profile)
+{
+    for (size_t i = 0; profile->processes.count > 1 && i < profile->processes.count; i++) {
+        const struct process_row *row = profile->processes.rows[i];
+        listing_add(listing, (struct entry){row->host, row->command, row,
+                                            .time.total = (double)row->gpu_ns - (double)row->collective_ns});
+    }
+    listing_sort(listing, 0);
+}
+
+static void gather_sites(struct listing *listing, const struct profile *profile)
+{
+    for (int leaks = 0; leaks < 2; leaks++) {
+        size_t first = listing->count;
+        for (size_t i = 0; i < profile->sites.count; i++) {
+            const struct site_row *row = profile->sites.rows[i];
+            if (leaks == !strcmp(row->kind, "leak"))
+                listing_add(listing, (struct entry){row->call, row->stack, row, .count = row->count,
+                                                    .bytes = row->bytes, .time.total = (double)row->ns});
+        }
+        listing_sort(listing, first);
+    }
+}
+
+const struct section sections[SECTION_COUNT] = {
+    {"kernels", "Kernels", "Kernel", kernel_columns, gather_kernels, true, 5, 15},
+    {"copies", "Copies", "Kind", copy_columns, gather_copies, false, 2, 5},
+    {"calls", "Calls (host time)", "Call", call_columns, gather_calls, false, 4, 10},
+    {"processes", "Processes", "Host and command", process_columns, gather_processes, false, 4, 8},
+    {"phases", "Phases", "NVTX range", phase_columns, gather_phases, false, 3, 6},
+    {"sites", "Call sites", "Call and callers", site_columns, gather_sites, false, 3, 6},
+    {"libraries", "Library calls (GPU time)", "Call, then its kernels", kernel_columns, gather_libraries,
+     true, 0, 8},
+    {"problems", "GEMMs and collectives", "Call and size", problem_columns, gather_problems, false, 0, 4},
+    {"shapes", "Launch shapes", "Kernel", shape_columns, gather_shapes, true, 0, 3},
+};
+
+bool listing_make(struct listing *listing, const struct section *section, const struct profile *profile,
+                  const struct totals *totals, int sort)
+{
+    *listing = (struct listing){section, totals, sort};
+    section->gather(listing, profile);
+    return !listing->out_of_memory && !listing->groups.out_of_memory;
+}
+
+void listing_free(struct listing *listing)
+{
+    free(listing->entries);
+    profile_free(&listing->groups);
+}
+
+size_t listing_fold(const struct listing *listing, size_t first, struct entry *sum)
+{
+    size_t folded = 0;
+    *sum = (struct entry){0};
+    for (const struct entry *entry = listing->entries + first; entry < listing->entries + listing->count;
+         entry++) {
+        if (entry->owner)
+            continue;
+        folded++;
+        sum->count += entry->count;
+        sum->bytes += entry->bytes;
+        totals_add(&sum->time, &entry->time);
+    }
+    return folded;
+}
+
+char *listing_label(const struct entry *entry)
+{
+    bool detailed = entry->detail && *entry->detail;
+    char *label = malloc(strlen(entry->name) + (detailed ? strlen(entry->detail) : 0) + sizeof "    ");
+    if (label)
+        strcpy(stpcpy(stpcpy(stpcpy(label, entry->owner ? "  " : ""), entry->name), detailed ? "  " : ""),
+               detailed ? entry->detail : "");
+    return label;
+}

@@ -1,0 +1,33 @@
+/* Figures of a whole profile, and how a figure is marked. Pure. */
+#pragma once
+
+#include "common/text.h"
+#include "profiler/profile.h"
+
+struct totals {
+    struct stats gpu;     /* all GPU work; no histogram */
+    struct stats host;    /* all calls; no histogram */
+    double wall, longest; /* summed over processes, and of the longest; 0: unknown */
+    uint64_t launches, captured, calls;
+    size_t incomplete, running; /* processes; a running one is not counted as incomplete */
+    bool shared;
+};
+
+struct totals totals_of(const struct profile *profile);
+
+/* stats_merge() without the histogram, so it cannot fail. */
+void totals_add(struct stats *into, const struct stats *from);
+
+/* "" for a measured total, "~" for an estimate, "<" for an upper bound, ">" where much was not timed. */
+const char *totals_mark(const struct stats *stats);
+
+/* A total with its mark: "~1.25 ms". Empty without samples. */
+struct text totals_time(const struct stats *stats);
+
+/* "12.5%", or "<0.1%". */
+struct text totals_percent(double fraction);
+
+bool totals_is_kernel(const struct work_row *work);
+
+/* Whether a library, and not the driver or the runtime, goes by this name. */
+bool totals_is_library(const char *library);

@@ -1,0 +1,84 @@
+"""Makes up JSON profiles for the tests and the benchmark."""
+
+import json
+import math
+import random
+import statistics
+from collections import Counter
+
+
+def bucket(ns):
+    shift = max(int(ns).bit_length() - 5, 0)
+    return shift * 16 + (int(ns) >> shift)
+
+
+def percentile(samples, fraction):
+    return sorted(samples)[math.ceil(fraction * len(samples)) - 1]
+
+
+def minimal_stats(samples, count=None):
+    """Only the keys that every profile must have. With a `count`, the samples stand for that many."""
+    values = samples or [0]
+    return {
+        "samples": len(samples),
+        "total_ns": sum(values) * (count or len(values)) // len(values),
+        "mean_ns": statistics.fmean(values),
+        "stddev_ns": statistics.pstdev(values),
+        "min_ns": min(values),
+        "max_ns": max(values),
+        "p50_ns": percentile(values, 0.5),
+        "p99_ns": percentile(values, 0.99),
+    }
+
+
+def stats(samples, count=None):
+    count = count or len(samples)
+    result = minimal_stats(samples, count) | {"count": count}
+    if samples:
+        pairs = sorted(Counter(map(bucket, samples)).items())
+        result["histogram"] = [each for at, n in pairs for each in (at, round(n * count / len(samples), 3))]
+        result["weight"] = count
+    if 0 < len(samples) < count:
+        error = round(result["stddev_ns"] * count / len(samples) ** 0.5, 3)
+        result |= {"standard_error_ns": error, "margin_ns": round(1.96 * error, 3)}
+    return result
+
+
+def call(name, samples, library="runtime", make=stats, **more):
+    row = {"name": name, "library": library, "count": len(samples), "errors": 0}
+    return row | {"host": make(samples), "gpu": make([])} | more
+
+
+def kernel(symbol, samples, count=None, make=stats):
+    return {"name": symbol, "symbol": symbol, "count": count or len(samples), "gpu": make(samples, count)}
+
+
+def process(pid=1, rank=None, **more):
+    return {"pid": pid, "host": "node", "rank": rank, "command": "./app", "complete": True} | more
+
+
+def profile(**tables):
+    empty = {"processes": [process()], "calls": [], "kernels": []}
+    return {"format": "gpushim-profile", "version": 1} | empty | tables
+
+
+def large(rows, seed=0):
+    """A profile with this many rows: a tenth are calls, and the rest C++ kernels and their launch shapes."""
+    chance = random.Random(seed)
+
+    def samples():
+        typical = 10 ** chance.uniform(3, 6)
+        return [int(typical * chance.lognormvariate(0, 0.15)) for _ in range(20)]
+
+    calls = [call(f"cudaCall{i}", samples()) for i in range(rows // 10)]
+    symbol = "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_12Functor{:05}IfEESt5arrayIPcLm3EEEEviT0_T1_"
+    kernels = [kernel(symbol.format(i), samples(), 1000) for i in range((rows - len(calls)) // 2)]
+    shape = {"kind": "kernel", "call": "cudaLaunchKernel", "library": "runtime", "block": [128, 1, 1]}
+    shape |= {"grid": [512, 1, 1], "registers": 32, "occupancy": 1, "best_block": 1024, "waves": 0.24}
+    work = [shape | {"name": row["symbol"], "count": row["count"], "time": row["gpu"]} for row in kernels]
+    return profile(processes=[process(wall_ns=10**12)], calls=calls, kernels=kernels, work=work)
+
+
+def save(path, content):
+    path.write_text(json.dumps(content))
+    return path
