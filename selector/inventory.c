@@ -212,9 +212,29 @@ void inventory_read_links(struct machine *machine, uint64_t set)
                 read_link((struct inventory *)machine, one, other);
 }
 
+void inventory_stop(struct machine *machine)
+{
+    struct inventory *inventory = (struct inventory *)machine;
+    if (inventory && inventory->started) {
+        CALL(nvmlShutdown);
+        inventory->started = false;
+    }
+}
+
+bool inventory_reread(struct machine *machine, int index)
+{
+    nvmlDevice_t handle;
+    if (CALL(nvmlInit_v2))
+        return false;
+    bool found = !CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle);
+    if (found)
+        read_processes(&machine->gpus[index], handle, ((struct inventory *)machine)->listing);
+    CALL(nvmlShutdown);
+    return found;
+}
+
 void inventory_close(struct machine *machine)
 {
-    if (machine && ((struct inventory *)machine)->started)
-        CALL(nvmlShutdown);
+    inventory_stop(machine);
     free(machine);
 }

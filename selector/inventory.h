@@ -14,5 +14,12 @@ void inventory_refresh(struct machine *machine, uint64_t set, bool with_load);
 /* Reads which GPUs of a set are joined by NVLink or a PCIe switch. */
 void inventory_read_links(struct machine *machine, uint64_t set);
 
-/* Frees the machine and undoes our nvmlInit. NVML counts those, so the program's own stays in force. */
+/* Undoes our nvmlInit, and keeps what was read. NVML counts its users, so the program's own stays in force.
+ */
+void inventory_stop(struct machine *machine);
+
+/* Reads one GPU's memory and processes again, even after inventory_stop(). */
+bool inventory_reread(struct machine *machine, int index);
+
+/* Stops, and frees the machine. Like inventory_stop(), it accepts NULL. */
 void inventory_close(struct machine *machine);

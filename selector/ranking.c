@@ -16,11 +16,6 @@ static double load_of(const struct gpu *gpu)
     return gpu->load >= idle ? gpu->load / 100.0 : 0;
 }
 
-static bool is_used(const struct gpu *gpu)
-{
-    return gpu->demand.strangers || (gpu->unlisted > GPU_BARE_CONTEXT && !gpu->display);
-}
-
 static bool is_taken(const struct gpu *gpu)
 {
     return gpu->one_process && !gpu->demand.served && (gpu->demand.contexts || ranking_is_busy(gpu));
@@ -28,7 +23,7 @@ static bool is_taken(const struct gpu *gpu)
 
 bool ranking_is_busy(const struct gpu *gpu)
 {
-    return gpu->demand.claims || is_used(gpu) || load_of(gpu) > 0;
+    return gpu->demand.claims || gpu->demand.strangers || load_of(gpu) > 0;
 }
 
 uint64_t ranking_available(const struct gpu *gpu)
@@ -49,7 +44,9 @@ enum objection ranking_objection(const struct gpu *gpu, const struct options *op
     if (is_taken(gpu))
         return OBJECTION_TAKEN;
     if (options->exclusive && ranking_is_busy(gpu))
-        return gpu->demand.claims ? OBJECTION_CLAIMED : is_used(gpu) ? OBJECTION_USED : OBJECTION_LOADED;
+        return gpu->demand.claims      ? OBJECTION_CLAIMED
+               : gpu->demand.strangers ? OBJECTION_USED
+                                       : OBJECTION_LOADED;
     return gpu->demand.queued ? OBJECTION_QUEUED : OBJECTION_NONE;
 }
 
@@ -84,8 +81,8 @@ static double score_auto(const struct contest *contest, const struct gpu *gpu)
     const struct gpu_demand *demand = &gpu->demand;
     /* Load that a claim explains is not counted again. */
     double unclaimed = demand->attached ? 0 : load_of(gpu);
-    if (is_used(gpu))
-        unclaimed = MAX(demand->strangers, 1) * fmax(load_of(gpu), dormant_share);
+    if (demand->strangers)
+        unclaimed = demand->strangers * fmax(load_of(gpu), dormant_share);
     double filled = 1 - free_ratio(gpu);
     return speed_of(contest, gpu) / (1 + demand->claims + unclaimed) * (1 - 0.99 * filled * filled);
 }

@@ -1,59 +1,191 @@
-/* Orders the GPUs by policy. Claims, jobs and requirements are not applied yet. */
+/* The selector's state in a program, and the lock round it. Any thread; keeps errno; allocates. */
 #include "selector/selector.h"
 
-#include "common/clock.h"
 #include "common/message.h"
+#include "selector/board.h"
 #include "selector/inventory.h"
-#include "selector/ranking.h"
-#include "selector/run.h"
+#include "selector/placeholder.h"
+#include "selector/usage.h"
+#include "selector/verdict.h"
 #include "selector/visible.h"
-#include <stdlib.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 
-static char text[VISIBLE_TEXT_SIZE];
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static THREAD_LOCAL bool inside; /* NVML calls on this thread are ours */
+
+/* A fork inherits these. */
+static struct origin origin;
+static bool has_placeholder;
+static atomic_int first_device;
+static _Atomic uint64_t nvml_read;
+
+static struct {
+    struct placement placement;
+    struct usage usage;
+    bool has_context;
+} state;
+
+struct entry {
+    int error, cancelling;
+};
+
+static struct entry enter(void)
+{
+    struct entry entry = {errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry.cancelling);
+    pthread_mutex_lock(&mutex);
+    inside = true;
+    return entry;
+}
+
+static void leave(const struct entry *entry)
+{
+    inside = false;
+    pthread_mutex_unlock(&mutex);
+    pthread_setcancelstate(entry->cancelling, NULL);
+    errno = entry->error;
+}
+
+#define LOCKED __attribute__((cleanup(leave))) UNUSED const struct entry entry = enter()
+
+void selector_start(int argc UNUSED, char **argv)
+{
+    LOCKED;
+    if (origin.pid) /* another library's constructor has called CUDA already */
+        return;
+    origin_note(&origin, argv);
+    has_placeholder = placeholder_start(origin.launch.ranks);
+    origin_note_visible(&origin);
+}
+
+void selector_after_fork(void)
+{
+    int saved = errno;
+    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (state.placement.machine) /* to write here in every fork of a shell would cost it a page */
+        memset(&state, 0, sizeof state);
+    board_after_fork();
+    errno = saved;
+}
+
+void selector_note_first_device(int ordinal)
+{
+    first_device = ordinal;
+}
+
+void selector_note_nvml_read(unsigned index)
+{
+    if (!inside && index < MAX_GPUS)
+        nvml_read |= GPU_BIT(index);
+}
+
+static const char *text_for_driver(const struct placement *placement)
+{
+    static char text[VISIBLE_TEXT_SIZE];
+    const struct decision *decision = &placement->decision;
+    if (decision->verdict == VERDICT_REFUSED)
+        return "";
+    if (decision->verdict == VERDICT_BLIND && placement->request.options->count < 0)
+        return NULL;
+    if (decision->verdict == VERDICT_BLIND)
+        return visible_write_first(placement->request.visible, decision->wanted, text) ? text : "";
+    if (gpu_list_equal(&decision->order, &decision->driver) && !placeholder_is_set())
+        return NULL;
+    visible_write_uuids(placement->machine, &decision->order, text);
+    return text;
+}
 
 const char *selector_choose(void)
 {
-    struct machine *machine = inventory_open();
-    struct contest contest = {machine, options_get(), .wanted = 1, .seed = clock_ns()};
-    contest.field = visible_parse(machine, getenv(VISIBLE_VARIABLE), false).list;
-    contest.eligible = gpu_list_mask(&contest.field, MAX_GPUS);
-    inventory_refresh(machine, contest.eligible, contest.field.count > 1);
-    struct gpu_list winners = ranking_pick(&contest), order = ranking_arrange(&contest.field, &winners);
-    if (winners.count && contest.options->verbosity != VERBOSITY_QUIET)
-        message("GPU %d (%s)", order.at[0], machine->gpus[order.at[0]].name);
-    visible_write_uuids(machine, &order, text);
-    inventory_close(machine);
-    return gpu_list_equal(&order, &contest.field) ? NULL : text;
+    LOCKED;
+    const struct options *options = options_get();
+    struct placement *placement = &state.placement;
+    if (options->policy == POLICY_OFF && options->timing == TIMING_OFF && !decision_restricts(options))
+        return NULL;
+    if (!origin.pid)
+        origin_note(&origin, NULL);
+    inventory_close(placement->machine); /* of a cuInit that failed */
+    /* The program may have set a launch's variables since, but Python has counted the placeholder. */
+    *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
+                                                .first_device = first_device, .nvml_read = nvml_read}};
+    if (!placement_begin(placement, &origin))
+        return decision_restricts(options) ? "" : NULL;
+    placement_choose(placement);
+    const struct decision *decision = &placement->decision;
+    if (placeholder_is_python() && !placeholder_is_set() && decision->verdict == VERDICT_ORDER &&
+        decision->order.count < decision->driver.count && options->verbosity != VERBOSITY_QUIET)
+        message(
+            "the requirement or CUDA_VISIBLE_DEVICES was set after Python started, so PyTorch may count the "
+            "hidden GPUs and fail. Set it before, or use gpushim run");
+    return text_for_driver(placement);
+}
+
+void selector_after_init(bool succeeded)
+{
+    LOCKED;
+    /* Not sooner: without persistence mode the driver would shut the GPUs down and start them again. */
+    inventory_stop(state.placement.machine);
+    if (!succeeded)
+        board_close();
+}
+
+/* Whether this process was placed. If so, its notices are on the board again, whatever the program has
+ * closed. */
+static bool resume(void)
+{
+    if (state.placement.machine)
+        board_open(state.placement.request.options->dir);
+    return state.placement.machine;
+}
+
+void selector_note_context(void)
+{
+    LOCKED;
+    if (resume() && !state.has_context)
+        job_post_context();
+    state.has_context = state.placement.machine;
+}
+
+void selector_note_use(int ordinal, const char *uuid)
+{
+    LOCKED;
+    if (resume())
+        usage_note(&state.usage, &state.placement, ordinal, uuid);
+}
+
+static int index_of(const char *uuid)
+{
+    return state.placement.machine && *uuid ? gpu_find(state.placement.machine, uuid, strlen(uuid)) : -1;
 }
 
 int selector_index_of(const char *uuid)
 {
-    struct machine *machine = inventory_open();
-    int index = gpu_find(machine, uuid, strlen(uuid));
-    inventory_close(machine);
-    return index;
+    LOCKED;
+    return index_of(uuid);
 }
 
-void selector_start(int argc UNUSED, char **argv UNUSED) {}
-void selector_after_fork(void) {}
-void selector_note_first_device(int ordinal UNUSED) {}
-void selector_after_init(bool succeeded UNUSED) {}
-void selector_note_context(void) {}
-void selector_note_use(int ordinal UNUSED, const char *uuid UNUSED) {}
-void selector_note_nvml_read(unsigned index UNUSED) {}
-
-bool selector_is_shared(const char *uuid UNUSED)
+static const struct gpu *read_again(const char *uuid)
 {
-    return false;
+    int index = index_of(uuid);
+    return index >= 0 && inventory_reread(state.placement.machine, index)
+               ? &state.placement.machine->gpus[index]
+               : NULL;
 }
 
-void selector_describe_holders(const char *uuid UNUSED, char *holders, unsigned size UNUSED)
+bool selector_is_shared(const char *uuid)
 {
-    *holders = '\0';
+    LOCKED;
+    const struct gpu *gpu = read_again(uuid);
+    return gpu && resume() && usage_is_shared(&state.placement, gpu);
 }
 
-bool selector_prepare_run(void)
+void selector_describe_holders(const char *uuid, char *text, unsigned size)
 {
-    return true;
+    LOCKED;
+    const struct gpu *gpu = read_again(uuid);
+    snprintf(text, size, "%s", gpu ? verdict_holders(gpu).text : "");
 }

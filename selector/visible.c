@@ -5,6 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool visible_in_bus_order(void)
+{
+    const char *order = getenv("CUDA_DEVICE_ORDER");
+    return order && !strcmp(order, "PCI_BUS_ID");
+}
+
 static bool comes_before(const struct gpu *one, const struct gpu *other, bool bus_order)
 {
     if (!bus_order && !gpu_same_model(one, other)) {
@@ -54,6 +60,7 @@ struct visible visible_parse(const struct machine *machine, const char *text, bo
     struct visible visible = {.ascending = true, .mig = strstr(text, "MIG-") != NULL};
     visible.by_index = strncmp(text, "GPU-", 4) != 0;
     struct gpu_list *list = &visible.list;
+    int previous = -1;
     /* The first entry sets the kind, and the list ends before the first one that names no GPU. */
     for (const char *entry = text; entry; entry = strchr(entry, ','), entry += entry != NULL) {
         int index = visible.by_index ? read_number(entry, &all) : read_uuid(entry, machine);
@@ -61,8 +68,9 @@ struct visible visible_parse(const struct machine *machine, const char *text, bo
             break;
         if (gpu_list_place(list, index) >= 0)
             return (struct visible){.repeats = true};
-        if (list->count && gpu_list_place(&all, index) < gpu_list_place(&all, list->at[list->count - 1]))
-            visible.ascending = false;
+        int number = visible.by_index ? gpu_list_place(&all, index) : index;
+        visible.ascending &= number > previous;
+        previous = number;
         list->at[list->count++] = (uint8_t)index;
     }
     return visible;

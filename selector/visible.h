@@ -1,4 +1,4 @@
-/* CUDA_VISIBLE_DEVICES, read and written as the driver understands it. Pure. */
+/* CUDA_VISIBLE_DEVICES, read and written as the driver understands it. Any thread; never allocates. */
 #pragma once
 
 #include "selector/gpu.h"
@@ -9,10 +9,13 @@ enum { VISIBLE_TEXT_SIZE = MAX_GPUS * UUID_TEXT_SIZE };
 struct visible {
     struct gpu_list list; /* what the driver shows */
     bool by_index;        /* the entries are numbers */
-    bool ascending;       /* and they rise; or there are none */
+    bool ascending;       /* the entries rise, UUIDs by their indices; or there are none */
     bool repeats;         /* one GPU is named twice, so cuInit fails and the list is empty */
     bool mig;             /* an entry names a MIG instance */
 };
+
+/* Whether CUDA_DEVICE_ORDER asks for PCI order. */
+bool visible_in_bus_order(void);
 
 /* `text` is NULL if the variable is unset. Numbers count in PCI order, or else fastest first. */
 struct visible visible_parse(const struct machine *machine, const char *text, bool bus_order);

@@ -1,0 +1,231 @@
+#include "selector/board.h"
+
+#include "common/clock.h"
+#include "common/macros.h"
+#include "common/options.h"
+#include "common/random.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MOST_POSTED = 4 * MAX_GPUS + 16, TURN_US = 500 * 1000, MOST_TURNS = 10 };
+
+static struct {
+    int descriptor;
+    struct stat folder;
+    char path[PATH_MAX + 16], problem[256];
+    int count;
+    off_t posted[MOST_POSTED];
+} board = {.descriptor = -1};
+
+/* Every other byte, because the kernel merges neighbouring locks. */
+static off_t offset_of(enum board_kind kind, uint64_t entry)
+{
+    return (off_t)(((uint64_t)kind << BOARD_ENTRY_BITS | (entry & BOARD_LAST)) << 1);
+}
+
+static struct flock lock(int command, short type, off_t first, off_t last)
+{
+    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = first, .l_len = last - first + 1};
+    if (board.descriptor >= 0 && !fcntl(board.descriptor, command, &range))
+        return range;
+    if (board.descriptor >= 0)
+        snprintf(board.problem, sizeof board.problem, "cannot lock %.160s: %m", board.path);
+    return (struct flock){.l_type = F_UNLCK};
+}
+
+static bool is_our_folder(const struct stat *found)
+{
+    return found->st_dev == board.folder.st_dev && found->st_ino == board.folder.st_ino;
+}
+
+/* False once the program has closed the descriptor, whether or not its number is in use again. */
+static bool holds_folder(void)
+{
+    struct stat found;
+    return board.descriptor >= 0 && !fstat(board.descriptor, &found) && is_our_folder(&found);
+}
+
+static void let_go(void)
+{
+    if (holds_folder())
+        close(board.descriptor);
+    board.descriptor = -1;
+}
+
+static bool open_folder(void)
+{
+    int descriptor = open(board.path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    board.descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return board.descriptor >= 0 && !fstat(board.descriptor, &board.folder);
+}
+
+/* These folders are root's, so they outlast a logout and the ageing of temporary files. */
+static bool open_standard(void)
+{
+    strcpy(board.path, "/run/lock");
+    if (open_folder())
+        return true;
+    strcpy(board.path, "/var/tmp");
+    return open_folder();
+}
+
+static bool open_named(const char *dir)
+{
+    char *path = board.path;
+    if (!options_expand_path(dir, path)) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+    if (!mkdir(path, 0700) && open_folder()) {
+        fchmod(board.descriptor, 01777); /* whatever the umask: every user keeps records here */
+        let_go();
+    }
+    /* Closing any descriptor of a folder drops its locks, so claims have one that nothing else opens. */
+    char *end = path + strlen(path);
+    strcpy(end, "/claims");
+    bool made = !mkdir(path, 0755);
+    if (!open_folder()) {
+        strcpy(end, "/."); /* every job meets the same obstacle, and takes the same way round */
+        return open_folder();
+    }
+    if (made)
+        fchmod(board.descriptor, 0755);
+    flock(board.descriptor, LOCK_SH | LOCK_NB); /* systemd-tmpfiles does not age a folder that is held so */
+    return true;
+}
+
+void board_open(const char *dir)
+{
+    struct stat found;
+    if (!holds_folder() || stat(board.path, &found) || !is_our_folder(&found)) {
+        let_go();
+        *board.problem = '\0';
+        if (!(*dir ? open_named(dir) : open_standard()))
+            snprintf(board.problem, sizeof board.problem, "cannot open %.160s: %m", board.path);
+    }
+    for (int i = 0; i < board.count; i++)
+        lock(F_SETLK, F_RDLCK, board.posted[i], board.posted[i]);
+}
+
+const char *board_problem(void)
+{
+    return *board.problem ? board.problem : NULL;
+}
+
+void board_post(enum board_kind kind, uint64_t entry)
+{
+    off_t offset = offset_of(kind, entry);
+    int at = 0;
+    while (at < board.count && board.posted[at] != offset)
+        at++;
+    if (at == board.count && at < MOST_POSTED)
+        board.posted[board.count++] = offset;
+    lock(F_SETLK, F_RDLCK, offset, offset);
+}
+
+void board_withdraw(enum board_kind kind, uint64_t first, uint64_t last)
+{
+    off_t from = offset_of(kind, first), to = offset_of(kind, last);
+    int kept = 0;
+    for (int i = 0; i < board.count; i++)
+        if (board.posted[i] < from || board.posted[i] > to)
+            board.posted[kept++] = board.posted[i];
+    if (kept < board.count)
+        lock(F_SETLK, F_UNLCK, from, to);
+    board.count = kept;
+}
+
+static bool find_any(enum board_kind kind, uint64_t first, uint64_t last, struct notice *notice)
+{
+    struct flock found = lock(F_GETLK, F_WRLCK, offset_of(kind, first), offset_of(kind, last));
+    if (found.l_type == F_UNLCK)
+        return false;
+    if (found.l_len != 1) {
+        snprintf(board.problem, sizeof board.problem, "pid %d holds a foreign lock on %.160s", found.l_pid,
+                 board.path);
+        return false;
+    }
+    *notice = (struct notice){(uint64_t)found.l_start >> 1 & BOARD_LAST, MAX(found.l_pid, 0)};
+    return true;
+}
+
+int board_read(enum board_kind kind, uint64_t first, uint64_t last, struct notice *notices, int most)
+{
+    /* The kernel shows any one lock of a range, so search the gap before each notice until it is empty. */
+    int count = 0;
+    for (int next = 0; count < most && next <= count;) {
+        uint64_t end = next < count ? notices[next].entry : last + 1;
+        struct notice found;
+        if (first < end && find_any(kind, first, end - 1, &found)) {
+            memmove(&notices[next + 1], &notices[next], (size_t)(count++ - next) * sizeof *notices);
+            notices[next] = found;
+        } else {
+            first = end + 1;
+            next++;
+        }
+    }
+    return count;
+}
+
+void board_close(void)
+{
+    let_go();
+    board.count = 0;
+}
+
+void board_after_fork(void)
+{
+    board_close();
+}
+
+static uint64_t now_us(void)
+{
+    return clock_ns() / NS_PER_US + TURN_US;
+}
+
+static bool another_has_turn(void)
+{
+    struct notice other;
+    uint64_t now = now_us();
+    return find_any(BOARD_TURN, now - TURN_US, now + (uint64_t)MOST_TURNS * TURN_US, &other);
+}
+
+uint64_t board_take_turn(void)
+{
+    enum { LEAST_PAUSE_NS = 100 * NS_PER_US, MOST_PAUSE_NS = 8 * NS_PER_MS };
+    uint64_t start = now_us(), state = clock_ns() ^ (uint64_t)getpid() << 32;
+    for (uint64_t pause = LEAST_PAUSE_NS; now_us() - start < (uint64_t)MOST_TURNS * TURN_US;) {
+        /* Post first and look second: of two that overlap, at least one sees the other and steps back. */
+        if (!another_has_turn()) {
+            uint64_t turn = now_us();
+            board_post(BOARD_TURN, turn);
+            if (!another_has_turn())
+                return turn;
+            board_withdraw(BOARD_TURN, turn, turn);
+        }
+        nanosleep(&(struct timespec){.tv_nsec = (long)(random_next(&state) % pause)}, NULL);
+        pause = MIN(pause * 2, MOST_PAUSE_NS);
+    }
+    return now_us();
+}
+
+bool board_end_turn(uint64_t turn)
+{
+    bool in_time = now_us() - turn < TURN_US;
+    board_withdraw(BOARD_TURN, turn, turn);
+    return in_time;
+}

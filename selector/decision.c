@@ -1,0 +1,206 @@
+#include "selector/decision.h"
+
+#include "common/macros.h"
+#include "selector/visible.h"
+#include <string.h>
+
+static bool lists_devices(const struct options *options)
+{
+    return options->devices.indices || options->devices.uuid_count;
+}
+
+static bool needs_figures(const struct options *options)
+{
+    return options->min_free || options->min_cc || options->exclusive;
+}
+
+bool decision_hides(const struct options *options)
+{
+    return options->count >= 0 || needs_figures(options);
+}
+
+bool decision_restricts(const struct options *options)
+{
+    return decision_hides(options) || lists_devices(options) || options->bad_requirement;
+}
+
+static uint64_t listed_devices(const struct machine *machine, const struct options *options)
+{
+    uint64_t set = lists_devices(options) ? options->devices.indices : UINT64_MAX;
+    for (int i = 0; i < options->devices.uuid_count; i++) {
+        int index = gpu_find(machine, options->devices.uuids[i], strlen(options->devices.uuids[i]));
+        set |= index >= 0 ? GPU_BIT(index) : 0;
+    }
+    return set;
+}
+
+static uint64_t in_state(const struct machine *machine, enum gpu_state state)
+{
+    uint64_t set = 0;
+    for (int i = 0; i < machine->count; i++)
+        set |= machine->gpus[i].state == state ? GPU_BIT(i) : 0;
+    return set;
+}
+
+/* The reason why the program's GPUs cannot be tied to cards for certain, or RULE_POLICY if they can. */
+static enum rule find_doubt(const struct machine *machine, const struct request *request,
+                            const struct visible *visible, uint64_t field)
+{
+    if (*machine->problem)
+        return RULE_NO_NVML;
+    uint64_t mig = in_state(machine, GPU_MIG), lost = in_state(machine, GPU_LOST);
+    bool avoids_mig = decision_hides(request->options) && field & ~mig;
+    if (visible->mig || (mig && visible->by_index) || (mig & field && !avoids_mig))
+        return RULE_MIG;
+    if (!visible->list.count)
+        return visible->repeats ? RULE_REPEATS : RULE_NONE_VISIBLE;
+    /* A list of every GPU bounds the choice for certain, however they are numbered. */
+    bool whole = visible->list.count == visible_parse(machine, NULL, true).list.count;
+    if (!visible->by_index || (whole && !lost && decision_restricts(request->options)))
+        return RULE_POLICY;
+    if (!request->bus_order && gpu_models_differ(machine))
+        return RULE_MIXED;
+    /* CUDA may or may not number a lost GPU, which shifts all those after it. */
+    return lost && (lost & -lost) < gpu_list_mask(&visible->list, MAX_GPUS) ? RULE_LOST : RULE_POLICY;
+}
+
+static enum rule find_rule(const struct request *request, const struct visible *visible, int candidates)
+{
+    if (decision_hides(request->options))
+        return RULE_REQUIREMENT;
+    if (request->from_run)
+        return RULE_RUN;
+    if (candidates == 1)
+        return RULE_ONLY;
+    if (!visible->ascending)
+        return RULE_LIST_ORDER;
+    if (request->own_list)
+        return RULE_OWN_LIST;
+    if (request->named)
+        return RULE_COMMAND;
+    if (request->first_device > 0)
+        return RULE_SET_DEVICE;
+    if (request->doubtful_rank)
+        return RULE_RANK;
+    return request->options->policy == POLICY_OFF ? RULE_OFF : RULE_POLICY;
+}
+
+/* A program that has asked NVML about its GPU took the variable's numbers for NVML's. One that has asked
+ * about other GPUs too may have meant any of them, so then every number keeps the model that it has without
+ * us. */
+static struct gpu_list find_models(const struct machine *machine, const struct request *request,
+                                   const struct decision *decision)
+{
+    if (!request->nvml_read || !gpu_models_differ(machine))
+        return (struct gpu_list){0};
+    struct gpu_list believed = visible_parse(machine, request->believed, true).list;
+    bool only_its_own = !(request->nvml_read & ~gpu_list_mask(&believed, decision->wanted));
+    return only_its_own && believed.count >= decision->wanted ? believed : decision->field;
+}
+
+static enum verdict judge_blindly(const struct options *options, enum rule doubt)
+{
+    bool empty = doubt == RULE_REPEATS || doubt == RULE_NONE_VISIBLE;
+    bool uncheckable = needs_figures(options) || lists_devices(options) || (empty && options->count > 0);
+    return uncheckable ? VERDICT_REFUSED : VERDICT_BLIND;
+}
+
+struct decision decision_frame(const struct machine *machine, const struct request *request)
+{
+    const struct options *options = request->options;
+    if (options->bad_requirement || !options->count)
+        return (struct decision){options->bad_requirement ? RULE_BAD_REQUIREMENT : RULE_COUNT_ZERO,
+                                 VERDICT_REFUSED};
+    struct visible visible = visible_parse(machine, request->visible, request->bus_order);
+    struct decision decision = {.driver = visible.list};
+    decision.field = gpu_list_filter(&visible.list, listed_devices(machine, options));
+    decision.wanted = options->count > 0 ? options->count : MAX(MIN(request->ranks, decision.field.count), 1);
+    uint64_t field = gpu_list_mask(&decision.field, MAX_GPUS);
+    decision.rule = find_doubt(machine, request, &visible, field);
+    if (decision.rule != RULE_POLICY) {
+        decision.verdict = judge_blindly(options, decision.rule);
+        return decision;
+    }
+    decision.rule = field ? find_rule(request, &visible, decision.field.count) : RULE_REQUIREMENT;
+    decision.models = find_models(machine, request, &decision);
+    for (int i = 0; i < machine->count; i++) {
+        enum objection objection = ranking_objection(&machine->gpus[i], options);
+        if (!decision_hides(options) || !objection || objection >= OBJECTION_PASSING)
+            decision.hopefuls |= field & GPU_BIT(i);
+    }
+    struct contest contest = decision_contest(machine, request, &decision);
+    contest.eligible = decision.hopefuls;
+    if (decision.rule == RULE_REQUIREMENT && !ranking_pick(&contest).count)
+        decision.verdict = VERDICT_REFUSED;
+    return decision;
+}
+
+struct contest decision_contest(const struct machine *machine, const struct request *request,
+                                const struct decision *decision)
+{
+    bool hides = decision_hides(request->options);
+    struct contest contest = {machine,          request->options, decision->field, decision->hopefuls,
+                              decision->wanted, decision->models, request->seed,   .stay_if_tied = !hides};
+    for (int i = 0; hides && i < machine->count; i++)
+        if (ranking_objection(&machine->gpus[i], request->options))
+            contest.eligible &= ~GPU_BIT(i);
+    return contest;
+}
+
+/* The GPUs behind the device numbers that the user named. */
+static uint64_t named_gpus(const struct request *request, const struct gpu_list *order)
+{
+    uint64_t set = 0;
+    for (int place = 0; place < order->count; place++)
+        if (request->named & GPU_BIT(place) || (place && place == request->first_device))
+            set |= GPU_BIT(order->at[place]);
+    return set;
+}
+
+static void settle(const struct request *request, const struct precedent *precedent,
+                   struct decision *decision)
+{
+    decision->verdict = VERDICT_ORDER;
+    decision->precedent = *precedent;
+    decision->order = ranking_arrange(&decision->field, &precedent->winners);
+    if (decision_hides(request->options))
+        decision->order.count = decision->wanted;
+    uint64_t named = named_gpus(request, &decision->order);
+    bool kept = precedent->basis == BASIS_KEPT;
+    /* A worker's job may sit on any card that its parent named, and a rank's fellows need the others. */
+    if (!kept || request->ranks > 1 || (!named && decision->rule != RULE_JOB))
+        decision->claims = gpu_list_mask(&decision->order, MAX(precedent->winners.count, decision->wanted));
+    decision->claims = kept && request->named && named ? named : decision->claims | named;
+}
+
+void decision_pick(const struct machine *machine, const struct request *request, struct decision *decision)
+{
+    struct precedent precedent = {BASIS_KEPT, decision->field};
+    precedent.winners.count = decision->wanted;
+    if (decision->rule == RULE_REQUIREMENT || decision->rule == RULE_POLICY) {
+        struct contest contest = decision_contest(machine, request, decision);
+        struct gpu_list winners = ranking_pick(&contest);
+        if (winners.count)
+            precedent = (struct precedent){BASIS_POLICY, winners};
+        else if (decision->rule == RULE_REQUIREMENT)
+            return;
+    }
+    if (decision->rule == RULE_REQUIREMENT)
+        precedent.basis = request->options->exclusive ? BASIS_EXCLUSIVE : BASIS_REQUIREMENT;
+    settle(request, &precedent, decision);
+}
+
+bool decision_follow(const struct request *request, const struct precedent *precedent,
+                     struct decision *decision)
+{
+    /* Free memory is not checked again: the job's own processes have taken some since. */
+    if (decision_hides(request->options) &&
+        (precedent->basis < (request->options->exclusive ? BASIS_EXCLUSIVE : BASIS_REQUIREMENT) ||
+         precedent->winners.count != decision->wanted ||
+         gpu_list_mask(&precedent->winners, MAX_GPUS) & ~decision->hopefuls))
+        return false;
+    if (decision->rule != RULE_RUN && decision->rule != RULE_ONLY)
+        decision->rule = RULE_JOB;
+    settle(request, precedent, decision);
+    return true;
+}

@@ -1,0 +1,89 @@
+/* The rules of precedence: from a machine and a request to an order of GPUs. Pure. */
+#pragma once
+
+#include "selector/ranking.h"
+
+struct request {
+    const struct options *options;
+    const char *visible;  /* the user's CUDA_VISIBLE_DEVICES, or NULL */
+    const char *believed; /* the variable as the program sees it, which may be a placeholder */
+    bool bus_order;       /* CUDA_DEVICE_ORDER=PCI_BUS_ID */
+    bool own_list;        /* the program set the variable itself */
+    bool from_run;        /* `gpushim run` chose the list */
+    bool doubtful_rank;
+    int ranks;          /* of its launch on this host; at least 1 */
+    uint64_t named;     /* device numbers on the command line */
+    int first_device;   /* of a cudaSetDevice that was the first CUDA call */
+    uint64_t nvml_read; /* GPUs whose capability or size the program has read through NVML */
+    uint64_t seed;
+};
+
+/* What decided. */
+enum rule {
+    RULE_BAD_REQUIREMENT,
+    RULE_COUNT_ZERO,
+    RULE_REQUIREMENT,
+    RULE_JOB,
+    RULE_RUN,
+    RULE_ONLY,
+    RULE_LIST_ORDER,
+    RULE_OWN_LIST,
+    RULE_COMMAND,
+    RULE_SET_DEVICE,
+    RULE_RANK,
+    RULE_OFF,
+    RULE_POLICY,
+    /* From here on, the GPUs cannot be told apart. */
+    RULE_NO_NVML,
+    RULE_MIG,
+    RULE_REPEATS,
+    RULE_NONE_VISIBLE,
+    RULE_MIXED,
+    RULE_LOST,
+};
+
+enum verdict {
+    VERDICT_OPEN,    /* for decision_pick() or decision_follow() to settle; the GPUs may be busy for now */
+    VERDICT_ORDER,   /* the program gets `order` */
+    VERDICT_BLIND,   /* it gets the driver's order; under GPUSHIM_COUNT, only that many of it */
+    VERDICT_REFUSED, /* it gets no GPU */
+};
+
+/* What the processes of a job pass to each other. */
+struct precedent {
+    enum { BASIS_KEPT, BASIS_POLICY, BASIS_REQUIREMENT, BASIS_EXCLUSIVE } basis;
+    struct gpu_list winners;
+};
+
+struct decision {
+    enum rule rule;
+    enum verdict verdict;
+    struct gpu_list driver; /* what the program would see without us */
+    struct gpu_list field;  /* those of them that GPUSHIM_DEVICES lists */
+    struct gpu_list models; /* the model that each place must have; usually empty */
+    uint64_t hopefuls;      /* those of the field that may ever meet the requirements */
+    int wanted;
+    struct precedent precedent;
+    struct gpu_list order;
+    uint64_t claims; /* the GPUs that this process is expected to use */
+};
+
+/* Whether the options leave a job exactly its N GPUs. */
+bool decision_hides(const struct options *options);
+
+/* Whether they may hide any GPU at all. */
+bool decision_restricts(const struct options *options);
+
+/* Decides all that does not depend on how busy the GPUs are. */
+struct decision decision_frame(const struct machine *machine, const struct request *request);
+
+/* The contest that an open decision holds on the machine as it is now. */
+struct contest decision_contest(const struct machine *machine, const struct request *request,
+                                const struct decision *decision);
+
+/* Settles an open decision, unless too few GPUs qualify now. */
+void decision_pick(const struct machine *machine, const struct request *request, struct decision *decision);
+
+/* Settles an open decision by its job's order, and returns true, unless that breaks a requirement. */
+bool decision_follow(const struct request *request, const struct precedent *precedent,
+                     struct decision *decision);

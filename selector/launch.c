@@ -1,0 +1,115 @@
+#include "selector/launch.h"
+
+#include "common/macros.h"
+#include "selector/key.h"
+#include <stdlib.h>
+#include <string.h>
+
+/* A variable's value if it is a whole number, or -1. */
+static long number_in(const char *name)
+{
+    const char *value = getenv(name);
+    char *end;
+    long number = value ? strtol(value, &end, 10) : -1;
+    return number >= 0 && end > value && !end[strspn(end, " \t\r\n")] ? number : -1;
+}
+
+static long first_number_in(const char *name, const char *otherwise)
+{
+    long number = number_in(name);
+    return number >= 0 ? number : number_in(otherwise);
+}
+
+static bool has_rank(void)
+{
+    static const struct {
+        const char *rank, *size;
+    } variables[] = {
+        {"LOCAL_RANK", "WORLD_SIZE"},
+        {"RANK", "WORLD_SIZE"},
+        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+        {"PMI_RANK", "PMI_SIZE"},
+        {"MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_SIZE"},
+        {"HOROVOD_LOCAL_RANK", "HOROVOD_SIZE"},
+        {"FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE"},
+        {"PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"},
+    };
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        if (number_in(variables[i].rank) >= 0 && number_in(variables[i].size) != 1)
+            return true;
+    return false;
+}
+
+/* This node's share of a list such as "4(x2),3", or -1. */
+static long slurm_tasks_here(void)
+{
+    const char *list = getenv("SLURM_STEP_TASKS_PER_NODE");
+    long node = MAX(number_in("SLURM_NODEID"), 0);
+    for (; list; list = strchr(list, ','), list += list != NULL) {
+        char *end;
+        long tasks = strtol(list, &end, 10), nodes = strncmp(end, "(x", 2) ? 1 : strtol(end + 2, NULL, 10);
+        if (node < nodes)
+            return tasks;
+        node -= MAX(nodes, 0);
+    }
+    return -1;
+}
+
+/* Each reader overrules those before it, and keeps their count of ranks if it has none of its own. */
+static void found(struct launch *launch, enum launcher launcher, uint64_t key, long ranks)
+{
+    launch->launcher = launcher;
+    launch->key = key_add(key, launcher);
+    if (ranks > 0)
+        launch->ranks = (int)MIN(ranks, INT16_MAX);
+}
+
+static void read_slurm(struct launch *launch)
+{
+    /* A batch script has no step, and salloc's shell has one of the reserved numbers. */
+    const long first_reserved_step = 0xfffffff0;
+    long step = first_number_in("SLURM_STEP_ID", "SLURM_STEPID");
+    if (step < 0 || step >= first_reserved_step)
+        return;
+    long tasks = first_number_in("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), here = slurm_tasks_here();
+    uint64_t job = (uint64_t)first_number_in("SLURM_JOB_ID", "SLURM_JOBID");
+    if (tasks > 1)
+        found(launch, LAUNCHER_SLURM, key_add(key_add(0, job), (uint64_t)step), here > 0 ? here : tasks);
+}
+
+static void read_mpi(struct launch *launch)
+{
+    long hydra_ranks = number_in("MPI_LOCALNRANKS");
+    if (hydra_ranks > 0)
+        launch->ranks = (int)MIN(hydra_ranks, INT16_MAX);
+    /* srun may give a namespace even to an interactive shell. Open MPI 4's is a hash of only 16 bits. */
+    const char *space = getenv("PMIX_NAMESPACE"), *token = getenv("OMPI_MCA_orte_precondition_transports");
+    if (space && *space && strncmp(space, "slurm.", strlen("slurm.")) != 0)
+        found(launch, LAUNCHER_PMIX, key_add_text(key_add_text(0, space), token),
+              number_in("OMPI_COMM_WORLD_LOCAL_SIZE"));
+}
+
+static void read_torch(struct launch *launch)
+{
+    const char *address = getenv("MASTER_ADDR"), *port = getenv("MASTER_PORT");
+    if (!address || !port)
+        return;
+    /* People export the address for a whole shell, so it takes a rank or a size too to make a launch. */
+    long size = number_in("WORLD_SIZE"), here = number_in("LOCAL_WORLD_SIZE");
+    bool ranked = launch->is_rank && launch->launcher == LAUNCHER_NONE;
+    if (!getenv("TORCHELASTIC_RUN_ID") && size <= 1 && here <= 1 && (size == 1 || !ranked))
+        return;
+    found(launch, LAUNCHER_TORCH, key_add_text(key_add_text(0, address), port),
+          here > 0 || launch->ranks > 1 ? here : size);
+    launch->loopback =
+        !strcmp(address, "localhost") || !strncmp(address, "127.", 4) || !strcmp(address, "::1");
+}
+
+struct launch launch_read(bool rank_argument)
+{
+    struct launch launch = {LAUNCHER_NONE, .ranks = 1, .is_rank = rank_argument || has_rank()};
+    read_slurm(&launch);
+    read_mpi(&launch);
+    read_torch(&launch);
+    return launch;
+}

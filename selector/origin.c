@@ -1,0 +1,75 @@
+#include "selector/origin.h"
+
+#include "selector/key.h"
+#include "selector/placeholder.h"
+#include "selector/process.h"
+#include "selector/visible.h"
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Bounds the cost to commands with huge lists of files. */
+enum { MOST_ARGUMENTS = 1024, MOST_GENERATIONS = 16 };
+
+static void feed(void *arguments, const char *word)
+{
+    arguments_feed(arguments, word);
+}
+
+void origin_note(struct origin *origin, char **argv)
+{
+    *origin = (struct origin){.pid = getpid()};
+    for (int i = 0; argv && argv[i] && i < MOST_ARGUMENTS; i++)
+        arguments_feed(&origin->arguments, argv[i]);
+    if (!argv)
+        process_each_word(origin->pid, "cmdline", feed, &origin->arguments);
+    if (origin->arguments.worker)
+        origin->parent = getppid();
+    origin->launch = launch_read(origin->arguments.rank);
+    origin_note_visible(origin);
+}
+
+void origin_note_visible(struct origin *origin)
+{
+    origin->visible = getenv(VISIBLE_VARIABLE);
+    origin->visible_key = key_add_text(0, origin->visible);
+}
+
+struct launch origin_launch(const struct origin *origin)
+{
+    if (origin->launch.ranks > 1)
+        return origin->launch;
+    struct launch now = launch_read(origin->arguments.rank);
+    return now.launcher <= origin->launch.launcher ? now : origin->launch;
+}
+
+static void find_list(void *key, const char *variable)
+{
+    if (!strncmp(variable, VISIBLE_VARIABLE "=", sizeof VISIBLE_VARIABLE))
+        *(uint64_t *)key = key_add_text(0, variable + sizeof VISIBLE_VARIABLE);
+}
+
+/* /proc shows the environment that a process was started with. */
+static bool list_differs_from(int pid)
+{
+    uint64_t theirs = key_add_text(0, NULL);
+    process_each_word(pid, "environ", find_list, &theirs);
+    return theirs != key_add_text(0, getenv(VISIBLE_VARIABLE));
+}
+
+struct lineage origin_lineage(const struct origin *origin)
+{
+    struct lineage lineage = {origin->pid, origin->arguments};
+    int parent = origin->parent;
+    for (int i = 0; lineage.arguments.worker && parent > 0 && i < MOST_GENERATIONS; i++) {
+        struct process process;
+        lineage = (struct lineage){.root = parent};
+        process_each_word(parent, "cmdline", feed, &lineage.arguments);
+        parent = process_read(parent, &process) ? process.parent : 0;
+    }
+    const char *visible = getenv(VISIBLE_VARIABLE);
+    if (visible && !placeholder_is_set())
+        lineage.own_list = visible != origin->visible || key_add_text(0, visible) != origin->visible_key ||
+                           (lineage.root != origin->pid && list_differs_from(lineage.root));
+    return lineage;
+}

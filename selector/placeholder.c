@@ -1,0 +1,125 @@
+#include "selector/placeholder.h"
+
+#include "common/macros.h"
+#include "selector/inventory.h"
+#include "selector/job.h"
+#include "selector/visible.h"
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PLACEHOLDER_VARIABLE OPTIONS_INTERNAL_PREFIX "PLACEHOLDER"
+#define USER_LIST_VARIABLE OPTIONS_INTERNAL_PREFIX "USER_LIST"
+
+extern int Py_IsInitialized(void) EXPORT __attribute__((weak));
+
+bool placeholder_is_python(void)
+{
+    return Py_IsInitialized;
+}
+
+bool placeholder_is_set(void)
+{
+    const char *placeholder = getenv(PLACEHOLDER_VARIABLE);
+    const char *visible = placeholder ? getenv(VISIBLE_VARIABLE) : NULL;
+    return visible && !strcmp(placeholder, visible);
+}
+
+const char *placeholder_user_list(void)
+{
+    return getenv(placeholder_is_set() ? USER_LIST_VARIABLE : VISIBLE_VARIABLE);
+}
+
+static void copy_variable(const char *to, const char *from)
+{
+    const char *value = getenv(from);
+    if (value)
+        setenv(to, value, true);
+    else
+        unsetenv(to);
+}
+
+void placeholder_remove(void)
+{
+    if (placeholder_is_set())
+        copy_variable(VISIBLE_VARIABLE, USER_LIST_VARIABLE);
+    unsetenv(PLACEHOLDER_VARIABLE);
+    unsetenv(USER_LIST_VARIABLE);
+}
+
+/* The list as it will be if the first GPUs that qualify are chosen. Returns false if it is the user's own. */
+static bool write_from_machine(const struct request *request, char *text)
+{
+    struct machine *machine = inventory_open();
+    if (!machine)
+        return false;
+    struct decision decision = decision_frame(machine, request);
+    struct gpu_list list = gpu_list_filter(&decision.field, decision.hopefuls);
+    if (decision_hides(request->options))
+        list.count = decision.wanted;
+    if (decision.verdict == VERDICT_OPEN)
+        visible_write_indices(machine, &list, text);
+    else if (decision.verdict != VERDICT_BLIND ||
+             !visible_write_first(request->visible, decision.wanted, text))
+        *text = '\0';
+    inventory_close(machine);
+    return true;
+}
+
+struct scratch {
+    struct options options;
+    char text[VISIBLE_TEXT_SIZE + 1];
+};
+
+static bool set_placeholder(struct scratch *scratch, int launch_ranks)
+{
+    const struct options *options = &scratch->options;
+    struct request request = {options, getenv(VISIBLE_VARIABLE), .bus_order = visible_in_bus_order(),
+                              .ranks = job_is_per_process(options) ? 1 : launch_ranks};
+    char *text = scratch->text + 1;
+    /* Most Python processes never touch CUDA, so NVML is asked only if the length or the model depends on it.
+     */
+    bool plain = !request.visible && !options->devices.indices && !options->devices.uuid_count &&
+                 !options->min_cc && (options->count > 0 || request.ranks == 1);
+    if (options->bad_requirement || !options->count)
+        *text = '\0';
+    else if (plain)
+        visible_write_first(NULL, MAX(options->count, 1), text);
+    else if (!write_from_machine(&request, text))
+        return false;
+    /* A leading zero changes no number, and tells the placeholder from a "0" that the program sets itself. */
+    if (decision_hides(options) && *text >= '0' && *text <= '9')
+        *--text = '0';
+    copy_variable(USER_LIST_VARIABLE, VISIBLE_VARIABLE);
+    setenv(PLACEHOLDER_VARIABLE, text, true);
+    setenv(VISIBLE_VARIABLE, text, true);
+    return true;
+}
+
+static bool mentions_requirement(void)
+{
+    for (char **variable = environ; variable && *variable; variable++) {
+        if (strncmp(*variable, "GPUSHIM_", strlen("GPUSHIM_")) != 0)
+            continue;
+        for (const struct option_row *row = option_rows; row->name; row++)
+            if (row->requirement && !strncmp(*variable + strlen("GPUSHIM_"), row->name, strlen(row->name)))
+                return true;
+    }
+    return false;
+}
+
+bool placeholder_start(int launch_ranks)
+{
+    bool inherited = getenv(PLACEHOLDER_VARIABLE);
+    struct scratch *scratch = NULL;
+    if ((inherited || placeholder_is_python()) && mentions_requirement() &&
+        (scratch = malloc(sizeof *scratch)))
+        options_read(&scratch->options, environ, false);
+    bool restricted = scratch && decision_restricts(&scratch->options);
+    /* Another program keeps the one that it inherits: it may have a copy of the environment already. */
+    if (inherited && (!restricted || placeholder_is_python()))
+        placeholder_remove();
+    bool set = restricted && placeholder_is_python() && set_placeholder(scratch, launch_ranks);
+    free(scratch);
+    return set;
+}

@@ -1,0 +1,257 @@
+#include "selector/verdict.h"
+
+#include "common/message.h"
+#include "common/text.h"
+#include "selector/board.h"
+#include "selector/claims.h"
+#include "selector/process.h"
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define KEPT "the driver's order stands, because "
+
+static const char *const reasons[] = {
+    [RULE_BAD_REQUIREMENT] = "a requirement is not valid",
+    [RULE_COUNT_ZERO] = "GPUSHIM_COUNT is 0",
+    [RULE_JOB] = "the order of its job",
+    [RULE_RUN] = "chosen by gpushim run",
+    [RULE_ONLY] = "the only candidate",
+    [RULE_LIST_ORDER] = KEPT "CUDA_VISIBLE_DEVICES gives an order of its own",
+    [RULE_OWN_LIST] = KEPT "the program set CUDA_VISIBLE_DEVICES itself",
+    [RULE_COMMAND] = KEPT "the command line names a device",
+    [RULE_SET_DEVICE] = KEPT "the program began with cudaSetDevice",
+    [RULE_RANK] = KEPT "this is a rank of an unknown launch; give its ranks one GPUSHIM_JOB",
+    [RULE_OFF] = KEPT "the policy is off",
+    [RULE_MIG] = "a MIG placement is left alone",
+    [RULE_REPEATS] = "CUDA_VISIBLE_DEVICES names a GPU twice, which the driver refuses",
+    [RULE_NONE_VISIBLE] = "no working GPU is visible; see CUDA_VISIBLE_DEVICES and nvidia-smi",
+    [RULE_MIXED] = "on mixed models the numbers in CUDA_VISIBLE_DEVICES cannot be tied to cards; "
+                   "set CUDA_DEVICE_ORDER=PCI_BUS_ID",
+    [RULE_LOST] = "a GPU is lost, so the numbers in CUDA_VISIBLE_DEVICES cannot be tied to cards; use UUIDs",
+};
+
+static const char *const policies[] = {
+    [POLICY_AUTO] = "auto",     [POLICY_MEMORY] = "memory", [POLICY_COMPUTE] = "compute",
+    [POLICY_RANDOM] = "random", [POLICY_OFF] = "off",
+};
+
+static const char *const states[] = {
+    [GPU_PROHIBITED] = "compute is prohibited",
+    [GPU_MIG] = "split by MIG",
+    [GPU_LOST] = "lost",
+    [GPU_DENIED] = "no permission to use it",
+};
+
+static PRINTF(2, 3) void add(struct words *words, const char *format, ...)
+{
+    size_t used = strlen(words->text);
+    va_list values;
+    va_start(values, format);
+    vsnprintf(words->text + used, sizeof words->text - used, format, values);
+    va_end(values);
+}
+
+static void add_figures(struct words *words, const struct gpu *gpu)
+{
+    add(words, "%s", gpu->name);
+    if (gpu->total)
+        add(words, ", %s free", text_bytes((double)gpu->free).text);
+    if (gpu->load >= 0)
+        add(words, ", %d%% load", gpu->load);
+    if (gpu->demand.claims)
+        add(words, ", %d other job%s", gpu->demand.claims, gpu->demand.claims > 1 ? "s" : "");
+}
+
+static void add_needs(struct words *words, const struct placement *placement)
+{
+    const struct options *options = placement->request.options;
+    int wanted = placement->decision.wanted;
+    add(words, "%d %sGPU%s", wanted, options->exclusive ? "unused " : "", wanted > 1 ? "s" : "");
+    if (options->devices.indices || options->devices.uuid_count)
+        add(words, " of GPUSHIM_DEVICES");
+    if (options->min_free)
+        add(words, " with %s free", text_bytes((double)options->min_free).text);
+    if (options->min_cc)
+        add(words, " %s compute capability %d.%d", options->min_free ? "and" : "with", options->min_cc / 100,
+            options->min_cc % 100);
+}
+
+static void add_reason(struct words *words, const struct placement *placement)
+{
+    const struct decision *decision = &placement->decision;
+    if (decision->rule == RULE_REQUIREMENT) {
+        add(words, "the requirement is ");
+        add_needs(words, placement);
+    } else if (decision->rule == RULE_POLICY) {
+        add(words, "best of %d by the %s policy", decision->field.count,
+            policies[placement->request.options->policy]);
+    } else {
+        add(words, "%s",
+            decision->rule == RULE_NO_NVML ? placement->machine->problem : reasons[decision->rule]);
+    }
+    if (decision->rule == RULE_ONLY && placement->machine->count > 1)
+        add(words, " in %s",
+            decision->driver.count > 1   ? "GPUSHIM_DEVICES"
+            : placement->request.visible ? "CUDA_VISIBLE_DEVICES"
+                                         : "working order");
+    if (decision->models.count && (decision->rule == RULE_REQUIREMENT || decision->rule == RULE_POLICY))
+        add(words, ", of the model that the program has read through NVML");
+}
+
+static void add_order(struct words *words, const struct placement *placement)
+{
+    const struct decision *decision = &placement->decision;
+    struct gpu_list shown = gpu_list_filter(&decision->order, decision->claims);
+    if (!shown.count)
+        shown = gpu_list_filter(&decision->order, GPU_BIT(decision->order.at[0]));
+    add(words, "GPU%s ", shown.count > 1 ? "s" : "");
+    for (int place = 0; place < shown.count; place++)
+        add(words, "%s%d", place ? "," : "", shown.at[place]);
+    if (shown.count == 1) {
+        add(words, " (");
+        add_figures(words, &placement->machine->gpus[shown.at[0]]);
+        add(words, ")");
+    }
+    add(words, ": ");
+    add_reason(words, placement);
+    int hidden = decision->driver.count - decision->order.count;
+    if (hidden)
+        add(words, "; %d hidden", hidden);
+    if (hidden && placement->request.named >> decision->order.count)
+        add(words,
+            ", so the device that the command line names does not exist: numbers count within the rest");
+}
+
+struct words verdict_summary(const struct placement *placement)
+{
+    struct words words = {""};
+    const struct decision *decision = &placement->decision;
+    if (decision->verdict == VERDICT_ORDER) {
+        add_order(&words, placement);
+    } else {
+        if (decision->verdict != VERDICT_BLIND)
+            add(&words, "no GPU: %s",
+                decision->rule >= RULE_NO_NVML ? "the requirement cannot be checked: " : "");
+        else if (placement->request.options->count > 0)
+            add(&words, "the first %d in the driver's order, because ", decision->wanted);
+        else
+            add(&words, KEPT);
+        add_reason(&words, placement);
+    }
+    if (placement->waited_ns)
+        add(&words, "; %s %s", placement->interrupted ? "interrupted after" : "waited",
+            text_duration((double)placement->waited_ns).text);
+    return words;
+}
+
+struct words verdict_holders(const struct gpu *gpu)
+{
+    struct words words = {""};
+    for (const struct gpu_process *each = gpu->processes; each < gpu->processes + gpu->process_count;
+         each++) {
+        if (each->pid == getpid())
+            continue;
+        add(&words, "%s%s", *words.text ? "; " : "", process_describe(each->pid).text);
+        if (each->bytes)
+            add(&words, ", %s", text_bytes((double)each->bytes).text);
+    }
+    return words;
+}
+
+static void add_passing_objection(struct words *words, const struct placement *placement,
+                                  const struct gpu *gpu, enum objection objection)
+{
+    const struct claim *claims;
+    if (objection == OBJECTION_TOO_FULL)
+        add(words, "only %s free", text_bytes((double)ranking_available(gpu)).text);
+    if (objection == OBJECTION_TOO_FULL && gpu->demand.promised)
+        add(words, ", once other jobs have taken what they require");
+    if (objection == OBJECTION_TAKEN)
+        add(words, "taken, and in exclusive-process mode");
+    if (objection == OBJECTION_CLAIMED)
+        add(words, "claimed by %s",
+            claims_list(gpu->uuid, placement->job.id, &claims) ? process_describe(claims->pid).text
+                                                               : "a job");
+    if (objection == OBJECTION_USED)
+        add(words, "in use by %s", gpu->process_count ? verdict_holders(gpu).text : "a process out of sight");
+    if (objection == OBJECTION_LOADED)
+        add(words, "in use, at %d%% load", gpu->load);
+    if (objection == OBJECTION_QUEUED)
+        add(words, "a job that came earlier waits for it");
+}
+
+struct words verdict_objection(const struct placement *placement, int index)
+{
+    struct words words = {""};
+    const struct gpu *gpu = &placement->machine->gpus[index];
+    const struct decision *decision = &placement->decision;
+    enum objection objection = ranking_objection(gpu, placement->request.options);
+    if (objection == OBJECTION_STATE)
+        add(&words, "%s", states[gpu->state]);
+    else if (decision->rule >= RULE_NO_NVML || decision->rule < RULE_REQUIREMENT)
+        return words;
+    else if (gpu_list_place(&decision->field, index) < 0)
+        add(&words, "not in %s",
+            gpu_list_place(&decision->driver, index) < 0 ? "CUDA_VISIBLE_DEVICES" : "GPUSHIM_DEVICES");
+    else if (objection == OBJECTION_CAPABILITY)
+        add(&words, "compute capability %d.%d", gpu->capability / 100, gpu->capability % 100);
+    else if (objection == OBJECTION_NO_FIGURES)
+        add(&words, "NVML gives no memory figures");
+    else if (objection == OBJECTION_TOO_SMALL)
+        add(&words, "only %s in all", text_bytes((double)gpu->total).text);
+    else
+        add_passing_objection(&words, placement, gpu, objection);
+    return words;
+}
+
+static void say_each(const struct placement *placement)
+{
+    const struct decision *decision = &placement->decision;
+    struct contest contest = decision_contest(placement->machine, &placement->request, decision);
+    for (int i = 0; i < placement->machine->count; i++) {
+        const struct gpu *gpu = &placement->machine->gpus[i];
+        struct words figures = {""}, objection = verdict_objection(placement, i);
+        add_figures(&figures, gpu);
+        if (!*objection.text && decision->hopefuls & GPU_BIT(i)) {
+            long long score = llround(ranking_score(&contest, i) * 1000);
+            add(&objection, "%sscore %lld.%03lld", decision->verdict == VERDICT_ORDER ? "" : "qualifies, ",
+                score / 1000, score % 1000);
+        }
+        message("  GPU %d (%s)%s%s", i, *gpu->name ? figures.text : "unreadable", *objection.text ? ": " : "",
+                objection.text);
+    }
+}
+
+void verdict_say(const struct placement *placement)
+{
+    const struct decision *decision = &placement->decision;
+    int verbosity = placement->request.options->verbosity;
+    bool unmet = decision->verdict == VERDICT_REFUSED && decision->rule != RULE_COUNT_ZERO;
+    /* The line on a bad value has said it all, and `gpushim run` has spoken for its command. */
+    if (decision->rule == RULE_BAD_REQUIREMENT || (verbosity == VERBOSITY_QUIET && !unmet) ||
+        (verbosity == VERBOSITY_NORMAL && decision->rule == RULE_RUN))
+        return;
+    message("%s", verdict_summary(placement).text);
+    if (verbosity == VERBOSITY_VERBOSE || (unmet && decision->rule == RULE_REQUIREMENT))
+        say_each(placement);
+    if (board_problem() && decision->verdict == VERDICT_ORDER)
+        message("claims are not shared with other jobs: %s. Set GPUSHIM_DIR to another folder",
+                board_problem());
+}
+
+void verdict_say_waiting(const struct placement *placement)
+{
+    const struct options *options = placement->request.options;
+    struct words words = {"waiting "};
+    if (options->verbosity == VERBOSITY_QUIET)
+        return;
+    if (options->wait_ns != UINT64_MAX)
+        add(&words, "up to %s ", text_duration((double)options->wait_ns).text);
+    add(&words, "for ");
+    add_needs(&words, placement);
+    message("%s", words.text);
+    say_each(placement);
+}
