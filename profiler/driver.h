@@ -1,0 +1,69 @@
+/* The driver functions that we call ourselves. They go straight to the driver, past every wrapper. */
+#pragma once
+
+#include <cuda.h>
+#include <stdbool.h>
+
+/* Newer headers rename this to a version that older drivers lack. Both take the same arguments. */
+typedef __typeof__(cuEventElapsedTime) driver_elapsed_time;
+#undef cuEventElapsedTime
+driver_elapsed_time cuEventElapsedTime;
+
+#define DRIVER_FUNCTIONS(X)                        \
+    X(cuCtxGetCurrent)                             \
+    X(cuCtxGetDevice)                              \
+    X(cuCtxPopCurrent)                             \
+    X(cuCtxPushCurrent)                            \
+    X(cuCtxSetLimit)                               \
+    X(cuDeviceGetAttribute)                        \
+    X(cuDeviceGetName)                             \
+    X(cuDeviceGetUuid)                             \
+    X(cuDevicePrimaryCtxGetState)                  \
+    X(cuDevicePrimaryCtxRelease)                   \
+    X(cuDevicePrimaryCtxRetain)                    \
+    X(cuDeviceTotalMem)                            \
+    X(cuDriverGetVersion)                          \
+    X(cuEventCreate)                               \
+    X(cuEventElapsedTime)                          \
+    X(cuEventRecord)                               \
+    X(cuFuncGetAttribute)                          \
+    X(cuFuncGetName)                               \
+    X(cuFuncLoad)                                  \
+    X(cuKernelGetFunction)                         \
+    X(cuKernelGetName)                             \
+    X(cuLaunchKernel)                              \
+    X(cuLibraryGetKernel)                          \
+    X(cuLibraryLoadData)                           \
+    X(cuMemGetInfo)                                \
+    X(cuMemHostAlloc)                              \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+    X(cuOccupancyMaxPotentialBlockSize)            \
+    X(cuPointerGetAttributes)                      \
+    X(cuStreamCreate)                              \
+    X(cuStreamDestroy)                             \
+    X(cuStreamGetCtx)                              \
+    X(cuStreamGetGreenCtx)                         \
+    X(cuStreamIsCapturing)                         \
+    X(cuThreadExchangeStreamCaptureMode)
+
+extern struct driver {
+#define X(name) __typeof__(name) *(name);
+    DRIVER_FUNCTIONS(X)
+#undef X
+} driver;
+
+/* Fills `driver`, once a cuInit has succeeded. A function that this driver lacks returns NOT_SUPPORTED. */
+void driver_load(void);
+
+/* Whether `driver` may be used: it is loaded, and this is not the child of a fork, where CUDA does not work.
+ */
+extern bool driver_ready;
+
+/* Makes `context` current, and puts this thread in relaxed capture mode so that what we ask of the driver
+ * cannot break a graph capture on any thread. Pass the result to driver_leave(). */
+struct driver_visit {
+    CUstreamCaptureMode mode;
+    bool pushed;
+};
+struct driver_visit driver_enter(CUcontext context);
+void driver_leave(struct driver_visit visit);

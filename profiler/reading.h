@@ -1,0 +1,35 @@
+/* What the parts of the record reader share. Nothing in a record is trusted: its process may be writing it,
+ * and its file may be damaged. */
+#pragma once
+
+#include "profiler/profile.h"
+#include "profiler/record_format.h"
+
+struct reading {
+    struct profile *profile; /* of this record alone */
+    const char *base;
+    size_t size;
+    struct record_header header;
+    bool damaged;
+    struct process_row process;
+    struct map works, calls; /* reader_work.c's */
+};
+
+/* Copies the entry at `ref`. Returns false, and zeros the copy, if it is not there: a record that does not
+ * hold what it refers to is marked damaged, unless its file has grown since it was mapped. */
+bool reading_copy(struct reading *reading, record_ref ref, enum record_type type, void *copy, size_t size);
+
+/* The text at `ref`, or "". */
+const char *reading_text(struct reading *reading, record_ref ref);
+
+/* A whole copy of the series at this offset in the record. Adds its histogram to `stats`, unless that is
+ * NULL. */
+struct estimator reading_series(struct reading *reading, size_t offset, struct stats *stats);
+
+/* Each takes the entry of its kind at `ref`. */
+void reading_take_work(struct reading *reading, record_ref ref);
+void reading_take_tally(struct reading *reading, record_ref ref);
+void reading_take_whole(struct reading *reading, record_ref ref);
+
+/* Turns what those three took into rows, and frees it. */
+void reading_finish_work(struct reading *reading);

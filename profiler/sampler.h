@@ -1,0 +1,52 @@
+/* Decides the chance that a piece of GPU work is timed. Pure.
+ *
+ * A sample costs the host and the GPU about 6 us each. A piece of work gets the best of three chances:
+ *  - by length, in proportion to its usual duration, which costs a fixed share of the GPU's busy time and
+ *    times long work always;
+ *  - by youth, while its row has had few launches, so that every row soon has a figure;
+ *  - by leisure, which times everything in a program that launches little.
+ * The last two draw on a debt that the wall clock pays off. A chance depends only on the past, so weighting a
+ * sample by its inverse leaves no bias. */
+#pragma once
+
+#include "profiler/estimator.h"
+
+enum {
+    SAMPLER_CERTAIN_NS = 3000000, /* work this long is always timed: a share of 0.2% */
+    SAMPLER_REPAY_NS = 4000000,   /* wall time that pays for one sample: a share of 0.15% */
+    SAMPLER_LEISURE_DEBT = 96,    /* samples of debt at which each kind of chance starts to fall */
+    SAMPLER_YOUTH_DEBT = 1536,
+    SAMPLER_HALVING = 16, /* further samples that halve it */
+    SAMPLER_YOUNG = 3,    /* launches */
+};
+
+/* The chance by length of a row with these samples. One that varies needs more of them. */
+float sampler_length_chance(const struct estimator *samples);
+
+/* Whether a row is long and varied enough that splitting it by what ran before it would help. One kernel with
+ * one shape often serves several layers of a model, and its place in the step tells them apart. */
+bool sampler_wants_strata(const struct estimator *samples);
+
+static inline double sampler_fade(int64_t excess)
+{
+    int64_t halvings = excess <= 0 ? 0 : excess / SAMPLER_HALVING + 1;
+    return (double)(0x1000 >> (halvings < 12 ? halvings : 12)) / 0x1000;
+}
+
+/* `paid_until_ns` is when the debt will be paid off; `launches` counts the row's earlier ones. */
+static inline double sampler_chance(double by_length, uint64_t launches, double now_ns, double paid_until_ns)
+{
+    int64_t debt = (int64_t)((paid_until_ns - now_ns) * (1.0 / SAMPLER_REPAY_NS));
+    double by_leisure = sampler_fade(debt - SAMPLER_LEISURE_DEBT);
+    double by_youth =
+        sampler_fade(debt - SAMPLER_YOUTH_DEBT) * SAMPLER_YOUNG / (double)(int64_t)(launches + 1);
+    double chance = by_leisure > by_youth ? by_leisure : by_youth;
+    chance = by_length > chance ? by_length : chance;
+    return chance < 1 ? chance : 1;
+}
+
+/* The new paid_until_ns after a sample that its length did not justify. */
+static inline double sampler_borrow(double now_ns, double paid_until_ns)
+{
+    return (paid_until_ns > now_ns ? paid_until_ns : now_ns) + SAMPLER_REPAY_NS;
+}

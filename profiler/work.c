@@ -1,0 +1,240 @@
+#include "profiler/work.h"
+
+#include "profiler/sampler.h"
+#include "profiler/shape.h"
+#include "profiler/timer.h"
+#include "profiler/work_rows.h"
+#include <math.h>
+#include <stdlib.h>
+
+/* The samples of one call, which become a sample of that call if none is missing. Under the timer's lock. */
+struct whole {
+    struct record_whole *row; /* set when the call returns */
+    double ns, weight;
+    unsigned waiting; /* samples that are not delivered, and the call itself until it returns */
+    unsigned samples;
+    bool broken;
+};
+
+void (*work_observer)(const struct record_work *row, CUstream stream, uint64_t start_ns, double ns);
+
+static enum timing timing = TIMING_HOST;
+static bool yielding, launches_block;
+static uint64_t paid_until_ns; /* since the record began; a lost update only forgives one sample */
+static struct map wholes;
+
+static void release_whole(struct whole *whole)
+{
+    if (--whole->waiting)
+        return;
+    if (whole->row && !whole->broken)
+        record_series_add(&whole->row->time, whole->ns, whole->weight);
+    free(whole);
+}
+
+static void keep_sample(struct work *work, const struct sample *sample)
+{
+    record_series_add(&work->row->time, sample->ns, sample->weight);
+    const struct estimator *samples = record_series_now(&work->row->time);
+    float chance = sampler_length_chance(samples);
+    __atomic_store(&work->chance, &chance, __ATOMIC_RELAXED);
+    __atomic_store(&work->subject->chance, &chance, __ATOMIC_RELAXED);
+    if (timing == TIMING_AUTO && !work->key.stratum && sampler_wants_strata(samples))
+        PUBLISH(work->split, true);
+    if (sample->verdict == SAMPLE_DOUBTFUL)
+        PUBLISH(work->row->upper_bound, true);
+    if (work_observer)
+        work_observer(work->row, sample->stream, sample->start_ns, sample->ns);
+}
+
+/* A doubtful sample that had no gate is as good as that work's samples get. Any other is only a last resort.
+ */
+static void deliver(struct sample *sample)
+{
+    struct work *work = sample->work;
+    bool kept = sample->verdict == SAMPLE_TRUSTED || (sample->verdict == SAMPLE_DOUBTFUL && !sample->gated);
+    if (kept) {
+        keep_sample(work, sample);
+    } else if (sample->verdict == SAMPLE_DOUBTFUL) {
+        if (work->row->doubtful_ns == 0 || sample->ns < work->row->doubtful_ns)
+            __atomic_store(&work->row->doubtful_ns, &sample->ns, __ATOMIC_RELAXED);
+        if (!sample->disturbed && ++work->timeouts > 4 + record_series_now(&work->row->time)->all.samples)
+            PUBLISH(work->ungated, true);
+    }
+    if (sample->whole) {
+        sample->whole->ns += sample->ns;
+        sample->whole->broken |= !kept;
+        release_whole(sample->whole);
+    }
+}
+
+void work_set_timing(enum timing mode)
+{
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    launches_block = blocking && strtol(blocking, NULL, 10);
+    timing = mode;
+    timer_deliver = deliver;
+    timer_wants_starts = work_observer;
+}
+
+void work_yield(bool now)
+{
+    PUBLISH(yielding, now);
+}
+
+static bool may_add_work(void)
+{
+    return timing == TIMING_ALL || (timing == TIMING_AUTO && !OBSERVE(yielding));
+}
+
+static COLD void prepare(struct context *context)
+{
+    uint64_t began = clock_ticks();
+    timer_prepare(context, !launches_block);
+    contexts_check_sharing(true);
+    calls_exclude_since(began);
+}
+
+void work_prepare(struct context *context)
+{
+    if (UNLIKELY(!OBSERVE(context->timer_tried)) && timing != TIMING_HOST)
+        prepare(context);
+}
+
+static void join_whole(struct thread *thread, struct sample *sample)
+{
+    if (!thread->queued && !thread->whole && (thread->whole = malloc(sizeof *thread->whole)))
+        *thread->whole = (struct whole){.waiting = 1};
+    struct whole *whole = sample->whole = thread->whole;
+    if (!whole)
+        return;
+    timer_lock();
+    whole->waiting++;
+    whole->samples++;
+    whole->weight = fmax(whole->weight, sample->weight); /* one draw serves all: the least chance decides */
+    timer_unlock();
+}
+
+static COLD void begin_sample(struct thread *thread, struct work_item *item, double chance)
+{
+    /* A first launch takes the driver longer than a later one. */
+    enum { GATE_NS = 100 * NS_PER_US, FIRST_GATE_NS = NS_PER_MS };
+    struct work *work = item->tally->work;
+    if (item->known)
+        subject_load(item->known); /* the launch would have to do this, so it counts as the call's time */
+    uint64_t began = clock_ticks();
+    timer_collect(false);
+    contexts_check_sharing(false);
+    uint64_t gate_ns = OBSERVE(work->tried) ? GATE_NS : FIRST_GATE_NS;
+    if (item->blocking || launches_block || OBSERVE(work->ungated))
+        gate_ns = 0;
+    PUBLISH(work->tried, true);
+    PUBLISH(work->subject->tried, true);
+    item->sample = timer_begin(item->context, item->stream, gate_ns);
+    if (item->sample) {
+        item->sample->work = work;
+        item->sample->weight = 1 / chance;
+        join_whole(thread, item->sample);
+    }
+    calls_exclude_since(began);
+}
+
+static void consider_sample(struct thread *thread, struct work_item *item)
+{
+    enum { UNTRIED_FAVOUR = 64 }; /* for a new shape of a kernel whose other shapes are long */
+    struct work *work = item->tally->work;
+    if (!thread->queued)
+        thread->draw = random_unit(&thread->random);
+    float by_length;
+    __atomic_load(&work->chance, &by_length, __ATOMIC_RELAXED);
+    double chance = 1, now_ns = clock_span_ns(thread->started - record->start_ticks);
+    double paid_until = (double)(int64_t)OBSERVE(paid_until_ns);
+    bool first = !OBSERVE(work->tried) && (!OBSERVE(work->subject->tried) || !item->known);
+    if (timing == TIMING_AUTO && !first) {
+        float kin = 0;
+        if (UNLIKELY(!OBSERVE(work->tried)))
+            __atomic_load(&work->subject->chance, &kin, __ATOMIC_RELAXED);
+        chance =
+            sampler_chance(by_length + kin * UNTRIED_FAVOUR, item->tally->row->count, now_ns, paid_until);
+    }
+    if (UNLIKELY(thread->draw < chance)) {
+        if (thread->draw >= by_length)
+            PUBLISH(paid_until_ns, (uint64_t)sampler_borrow(now_ns, paid_until));
+        begin_sample(thread, item, chance);
+    }
+}
+
+void work_begin(struct thread *thread, struct work_item *item)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    bool usable = !driver.cuStreamIsCapturing(item->stream, &capture);
+    item->sample = NULL;
+    item->tally = NULL;
+    item->captured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (UNLIKELY(item->captured))
+        return;
+    item->key.name = item->subject->name;
+    item->key.kind = (uint8_t)item->subject->kind;
+    item->key.gpu = (uint8_t)item->context->device->gpu;
+    item->key.callee = thread->callee->id;
+    item->key.phase = thread->phase;
+    item->key.problem = thread->problem;
+    item->key.stratum = 0;
+    item->tally = work_find_tally(thread, &item->key, item->subject);
+    if (LIKELY(item->tally && usable && may_add_work()))
+        consider_sample(thread, item);
+    if (LIKELY(!item->sample))
+        timer_note_work(timer_stream_id(item->context, item->stream));
+}
+
+static COLD void end_sample(struct work_item *item, bool succeeded)
+{
+    uint64_t began = clock_ticks();
+    timer_end(item->sample, succeeded);
+    calls_exclude_since(began);
+}
+
+static COLD void describe(struct work_item *item)
+{
+    struct work *work = item->tally->work;
+    if (__atomic_exchange_n(&work->described, true, __ATOMIC_RELAXED) || !item->known)
+        return;
+    uint64_t began = clock_ticks();
+    shape_describe(item->known, &work->key, &work->row->shape);
+    calls_exclude_since(began);
+}
+
+void work_end(struct thread *thread, struct work_item *item, bool succeeded)
+{
+    if (UNLIKELY(item->sample))
+        end_sample(item, succeeded);
+    else
+        timer_note_work(timer_stream_id(item->context, item->stream));
+    if (UNLIKELY(!succeeded || !item->tally)) {
+        if (succeeded && item->captured && item->subject->kernel)
+            __atomic_add_fetch(&item->subject->kernel->captured, 1, __ATOMIC_RELAXED);
+        return;
+    }
+    struct record_tally *tally = item->tally->row;
+    PUBLISH(tally->count, tally->count + 1);
+    PUBLISH(tally->bytes, tally->bytes + item->bytes);
+    PUBLISH(tally->leads, tally->leads + !thread->queued++);
+    if (UNLIKELY(!OBSERVE(item->tally->work->described)))
+        describe(item);
+}
+
+void work_close_call(struct thread *thread)
+{
+    uint64_t began = clock_ticks();
+    struct record_whole fresh = {
+        .call = thread->row->name, .library = thread->row->library, .problem = thread->problem};
+    struct record_whole *row =
+        record_find_or_add(&wholes, RECORD_WHOLE, &fresh, sizeof fresh, 3 * sizeof(record_ref));
+    timer_lock();
+    thread->whole->row = row;
+    thread->whole->broken |= thread->whole->samples != thread->queued;
+    release_whole(thread->whole);
+    timer_unlock();
+    thread->whole = NULL;
+    calls_exclude_since(began);
+}

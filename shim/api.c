@@ -1,0 +1,116 @@
+/* Prepares a function on its first call. Any thread; allocates; takes no lock. */
+#include "shim/hook.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct hook *const tables[] = {hooks_route, hooks_start, hooks_context, hooks_work};
+
+/* They never block, so a sample of their host times is as good as all of them. */
+static const char getters[] =
+    "cudaGetDevice cudaGetLastError cudaPeekAtLastError cudaGetDeviceCount cudaDeviceGetAttribute "
+    "cudaStreamIsCapturing cudaStreamGetCaptureInfo cudaThreadExchangeStreamCaptureMode cuCtxGetCurrent "
+    "cuCtxGetDevice cuDeviceGet cuDeviceGetAttribute cuDevicePrimaryCtxGetState cuStreamIsCapturing "
+    "cuStreamGetCaptureInfo cuStreamGetCtx cuThreadExchangeStreamCaptureMode";
+
+/* Copies the next of the words that `separator` joins, and moves *list past it. */
+static bool next_word(const char **list, char separator, char word[64])
+{
+    size_t length = (size_t)(strchrnul(*list, separator) - *list);
+    *(char *)mempcpy(word, *list, MIN(length, 63)) = '\0';
+    *list += length + ((*list)[length] != '\0');
+    return length;
+}
+
+static bool is_listed(const char *patterns, const char *name)
+{
+    for (char pattern[64]; next_word(&patterns, ' ', pattern);)
+        if (!fnmatch(pattern, name, 0))
+            return true;
+    return false;
+}
+
+static uint8_t position_of(const char *choices, const char *parameters)
+{
+    for (char choice[64]; next_word(&choices, '|', choice);) {
+        const char *rest = parameters;
+        char parameter[64];
+        for (uint8_t position = 1; next_word(&rest, ' ', parameter); position++)
+            if (!strcmp(parameter + 1, choice))
+                return position;
+    }
+    return 0;
+}
+
+bool hook_matches(const struct hook *hook, const struct description *function, struct attached_hook *attached)
+{
+    if (!is_listed(hook->functions, function->name) || (function->legacy && *hook->parameters))
+        return false;
+    *attached = (struct attached_hook){hook};
+    const char *wanted = hook->parameters;
+    char choices[64];
+    for (uint8_t *position = attached->positions; next_word(&wanted, ' ', choices); position++) {
+        char *optional = strchr(choices, '?');
+        if (optional)
+            *optional = '\0';
+        if (!(*position = position_of(choices, function->parameters)) && !optional)
+            return false;
+    }
+    return true;
+}
+
+bool hook_always(void)
+{
+    return true;
+}
+
+static bool is_profiling(void)
+{
+    return options_get()->timing != TIMING_OFF;
+}
+
+static uint8_t find_hooks(const struct description *function, bool watched_only, struct attached_hook *hooks)
+{
+    uint8_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct hook *hook = tables[i]; hook->functions && count < HOOK_MOST_A_FUNCTION; hook++)
+            count += (!watched_only || hook->wanted == hook_always) &&
+                     hook_matches(hook, function, &hooks[count]) &&
+                     (hook->wanted ? hook->wanted() : is_profiling());
+    return count;
+}
+
+struct api *api_prepare(struct library *library, unsigned index)
+{
+    static uint32_t next_id;
+    int saved = errno;
+    struct description function = library_describe(library, index);
+    /* Looking up a function is not using CUDA, and must not fix the options as a first call does. */
+    bool watched_only = !library->counted || !strcmp(function.name, "cuGetProcAddress");
+    struct attached_hook hooks[HOOK_MOST_A_FUNCTION];
+    uint8_t count = find_hooks(&function, watched_only, hooks);
+    struct api *api = malloc(sizeof *api + count * sizeof *hooks), *first = NULL;
+    if (api) {
+        *api = (struct api){
+            .callee = {function.name, library->name, __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED),
+                       is_listed(getters, function.name)},
+            .library = library,
+            .description = function,
+            .counted = !watched_only && is_profiling(),
+            .per_thread = strstr(function.symbol, "_ptsz") || strstr(function.symbol, "_ptds"),
+            .level = library->is_driver ? INSIDE_DRIVER | INSIDE_CALL : INSIDE_CALL,
+            .passed_inside = library->is_driver ? INSIDE_DRIVER : INSIDE_CALL,
+            .hook_count = count,
+        };
+        memcpy(api->hooks, hooks, count * sizeof *hooks);
+        if (!__atomic_compare_exchange_n(&library->apis[index], &first, api, false, __ATOMIC_ACQ_REL,
+                                         __ATOMIC_ACQUIRE)) {
+            free(api);
+            api = first;
+        }
+    }
+    errno = saved;
+    return api;
+}

@@ -1,0 +1,42 @@
+/* Finds the function that a call would have reached without the shim. Any thread; takes no lock of its own;
+ * allocates on the first call from each module.
+ *
+ * That depends on the caller: Python wheels load private copies of one library side by side, and each copy
+ * has its own state. So every calling module has its own table. */
+#pragma once
+
+#include "profiler/record.h"
+#include "shim/library.h"
+
+struct binding {
+    uintptr_t start, size; /* the calling module's code; the size is 0 once that is unloaded */
+    struct binding *next;
+    void *real[];
+};
+
+COLD void *binding_resolve(struct library *library, unsigned index, const void *caller);
+
+static inline struct binding *binding_of(struct library *library, const void *caller)
+{
+    struct binding *binding = OBSERVE(library->bindings);
+    while (binding && (uintptr_t)caller - binding->start >= OBSERVE(binding->size))
+        binding = binding->next;
+    return binding;
+}
+
+/* NULL if no loaded library has the function. */
+static inline void *binding_find(struct library *library, unsigned index, const void *caller)
+{
+    if (library->by_pointer)
+        return OBSERVE(library->handed[index]);
+    struct binding *binding = binding_of(library, caller);
+    void *real = binding ? OBSERVE(binding->real[index]) : NULL;
+    return LIKELY(real) ? real : binding_resolve(library, index, caller);
+}
+
+/* The wrapper to hand out in place of `real`, which a look-up of this function in `handle` gave. It is `real`
+ * itself where the wrapper could not be sure to reach that very pointer. May leave dlerror() set. */
+void *binding_hand_out(struct library *library, unsigned index, void *handle, void *real);
+
+/* Forgets every pointer into a module that is no longer loaded. */
+void binding_forget_unloaded(void);

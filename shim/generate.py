@@ -1,0 +1,202 @@
+"""Generate the wrappers from the installed CUDA headers.
+
+list SET...              prints "unit set" for each library version that the header sets describe
+wrappers UNIT SET OUT    writes one unit's C file, one line a function
+index C MAP UNIT...      writes the list of all units, and the linker's version script
+
+A SET is a list of include folders joined by ":". A UNIT is "name:version".
+"""
+
+import argparse
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from prototypes import Prototype, enumerators, parse
+
+# glibc binds an unversioned reference to a library's first version even if that is hidden, while dlsym
+# never finds a hidden one. So linked programs reach us, and a probe for CUDA still finds none.
+UNVERSIONED = "GPUSHIM_LINKED"
+# A second copy of the driver's wrappers, which dlsym and cuGetProcAddress hand out.
+BY_POINTER = "GPUSHIM_POINTER"
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    functions: str  # a pattern
+    headers: str
+    status: str  # the type of its results
+    version: str  # its symbol version, where {MACRO} is a macro's value, in thousands if it has four digits
+    flags: tuple[str, ...] = ("",)  # the headers are read once with each
+    extra: str = ""  # exports that no C header declares
+    counted: bool = True
+    pending: str = ""  # the result that means "not yet", which is no error
+
+
+DRIVER_EXTRA = "CUresult cuProfilerStart(void); CUresult cuProfilerStop(void);"
+LAUNCH = (
+    "(cudaKernel_t kernel, dim3 gridDim, dim3 blockDim, void **args, size_t sharedMem, cudaStream_t stream);"
+)
+RUNTIME_EXTRA = (
+    "cudaError_t cudaProfilerStart(void); cudaError_t cudaProfilerStop(void);"
+    f"cudaError_t __cudaLaunchKernel{LAUNCH} cudaError_t __cudaLaunchKernel_ptsz{LAUNCH}"
+)
+CUPTI_EXTRA = "int cuptiActivityEnable(int kind); int cuptiActivityDisable(int kind);"
+INTERNAL = ("-D__CUDA_API_VERSION_INTERNAL",)
+PER_THREAD = ("", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM")
+NVML_READS = r"nvmlDeviceGet(CudaComputeCapability|MemoryInfo(_v2)?|Name)"
+
+# fmt: off
+LIBRARIES = [
+    Library("driver", r"cu(?!GetExportTable)[A-Z]\w+", "cuda.h", "CUresult", UNVERSIONED, INTERNAL,
+            DRIVER_EXTRA, pending="CUDA_ERROR_NOT_READY"),
+    Library("runtime", r"(__)?cuda(?!GetExportTable)[A-Z]\w+", "cuda_runtime_api.h", "cudaError_t",
+            "libcudart.so.{CUDART_VERSION}", PER_THREAD, RUNTIME_EXTRA, pending="cudaErrorNotReady"),
+    Library("cublas", r"cublas[A-Z]\w+", "cublas_v2.h cublasXt.h", "cublasStatus_t",
+            "libcublas.so.{CUBLAS_VER_MAJOR}"),
+    Library("cublaslt", r"cublasLt\w+", "cublasLt.h", "cublasStatus_t", "libcublasLt.so.{CUBLAS_VER_MAJOR}"),
+    Library("curand", r"curand[A-Z]\w+", "curand.h", "curandStatus_t", "libcurand.so.{CURAND_VER_MAJOR}"),
+    Library("cusolver", r"cusolver[A-Z]\w+", "cusolverDn.h cusolverSp.h cusolverRf.h", "cusolverStatus_t",
+            "libcusolver.so.{CUSOLVER_VER_MAJOR}"),
+    Library("cusparse", r"cusparse[A-Z]\w+", "cusparse.h", "cusparseStatus_t",
+            "libcusparse.so.{CUSPARSE_VER_MAJOR}"),
+    Library("cufft", r"cufft[A-Z]\w+", "cufftXt.h", "cufftResult", "libcufft.so.{CUFFT_VER_MAJOR}"),
+    Library("cudnn", r"cudnn[A-Z]\w+", "cudnn.h", "cudnnStatus_t", "libcudnn.so.{CUDNN_MAJOR}"),
+    Library("nccl", r"nccl[A-Z]\w+", "nccl.h", "ncclResult_t", UNVERSIONED, pending="ncclInProgress"),
+    Library("nvrtc", r"nvrtc[A-Z]\w+", "cuda.h nvrtc.h", "nvrtcResult", "libnvrtc.so.{CUDA_VERSION}"),
+    Library("nvml", NVML_READS, "nvml.h", "nvmlReturn_t", UNVERSIONED, counted=False),
+    Library("cupti", r"cuptiActivity\w+", "cuda.h", "int", "libcupti.so.{CUDA_VERSION}", extra=CUPTI_EXTRA,
+            counted=False),
+]
+# fmt: on
+BY_NAME = {library.name: library for library in LIBRARIES}
+
+
+def includes(library: Library) -> str:
+    return "".join(f"#include <{header}>\n" for header in library.headers.split())
+
+
+def preprocess(compiler: list[str], library: Library, header_set: str, flag: str) -> str | None:
+    folders = [f"-isystem{folder}" for folder in header_set.split(":")]
+    command = [*compiler, "-E", "-P", "-xc", "-", *folders, *flag.split()]
+    done = subprocess.run(command, input=includes(library), capture_output=True, text=True, check=False)
+    return None if done.returncode else done.stdout
+
+
+def version_in(library: Library, macros: str) -> str:
+    def value(macro: re.Match[str]) -> str:
+        number = re.findall(rf"#define {macro[1]} +(\d+)", macros)[0]
+        return str(number[:-3] or number)
+
+    return re.sub(r"\{(\w+)\}", value, library.version)
+
+
+def list_units(compiler: list[str], header_sets: list[str], wanted: list[str]) -> None:
+    """A version that several sets describe comes from the newest."""
+    units: dict[str, str] = {}
+    for header_set in header_sets:
+        for library in LIBRARIES:
+            optional = library.counted and library.name != "driver"
+            if optional and wanted and library.name not in wanted:
+                continue
+            if macros := preprocess(compiler, library, header_set, "-dM"):
+                units.setdefault(f"{library.name}:{version_in(library, macros)}", header_set)
+    units[f"driver:{BY_POINTER}"] = header_sets[0]
+    print("\n".join(f"{unit} {header_sets.index(header_set)}" for unit, header_set in units.items()))
+
+
+def identifier(unit: str) -> str:
+    return "library_" + re.sub(r"\W", "_", unit)
+
+
+def source_name(library: Library, symbol: str) -> str:
+    """Headers add these suffixes through macros. Other libraries' (cudnnSetRNNDescriptor_v8) are written out."""
+    suffix = r"_v\d+" if library.name in ("driver", "runtime") else r"_v2(?=$|_64)"
+    return re.sub(rf"^__|_pt(sz|ds)$|{suffix}", "", symbol)
+
+
+def wrapper_line(library: Library, version: str, index: int, function: Prototype) -> str:
+    form = {library.status: "STATUS", "void": "VOID"}.get(function.result, "VALUE")
+    declarations = ", ".join(parameter.declaration for parameter in function.parameters) or "void"
+    names = ", ".join(parameter.variable for parameter in function.parameters)
+    words = "".join(f", {word}" for parameter in function.parameters for word in parameter.words())
+    return (
+        f'WRAP_{form}({index}, "{function.name}@{version}", {function.result}, ({declarations}), ({names}), '
+        f"0{words})"
+    )
+
+
+def description(library: Library, function: Prototype) -> str:
+    """Symbol, source name, flags and parameters, as library.h reads them."""
+    legacy = any(re.search(r"_v1\b", parameter.declaration) for parameter in function.parameters)
+    flags = "s" * (function.result == library.status) + "l" * legacy
+    parameters = " ".join(name for parameter in function.parameters for name in parameter.tagged_names())
+    return "\0".join([function.name, source_name(library, function.name), flags, parameters, ""])
+
+
+def write_wrappers(compiler: list[str], unit: str, header_set: str, output: Path) -> None:
+    name, version = unit.split(":")
+    library = BY_NAME[name]
+    texts = [f"{preprocess(compiler, library, header_set, flag)}{library.extra}" for flag in library.flags]
+    found = {each.name: each for text in texts for each in parse(text, library.functions)}
+    functions = [found[symbol] for symbol in sorted(found)]
+    descriptions = [description(library, function) for function in functions]
+    offsets = [sum(map(len, descriptions[:index])) for index in range(len(functions))]
+    statuses = enumerators(texts[0], library.status)
+    defines = [f"#define {flag[2:]}" for flag in library.flags[:1] if flag]
+    lines = [
+        "/* Generated by shim/generate.py. */",
+        *defines,
+        f'#define UNIT "{identifier(unit)}"',
+        includes(library) + '#include "shim/wrap.h"',
+        "static const char texts[] =",
+        *('    "' + text.replace("\0", r"\000") + '"' for text in descriptions),
+        "    ;",
+        f"static const uint32_t offsets[] = {{{', '.join(map(str, offsets))}}};",
+        f"static const int status_values[] = {{{', '.join([*statuses, '0'])}}};",
+        'static const char status_names[] = "' + "".join(rf"{status}\000" for status in statuses) + '";',
+        f'LIBRARY({identifier(unit)}, .name = "{name}", .version = "{version}", '
+        f".versioned = {int(version.startswith('lib'))}, .by_pointer = {int(version == BY_POINTER)}, "
+        f".is_driver = {int(name == 'driver')}, .counted = {int(library.counted)}, "
+        f".pending = {library.pending or 0})",
+        *(wrapper_line(library, version, index, function) for index, function in enumerate(functions)),
+    ]
+    output.write_text("\n".join(lines) + "\n")
+
+
+def write_index(units: list[str], source: Path, script: Path) -> None:
+    names = list(map(identifier, units))
+    source.write_text(
+        '/* Generated by shim/generate.py. */\n#include "shim/library.h"\n'
+        f"extern struct library {', '.join(names)};\n"
+        f"struct library *const libraries[] = {{{', '.join('&' + name for name in names)}, NULL}};\n"
+    )
+    others = sorted({unit.split(":")[1] for unit in units} - {UNVERSIONED})
+    script.write_text(
+        f"{UNVERSIONED} {{ local: wrap_*; }};\n" + "".join(f"{each} {{}};\n" for each in others)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compiler", action="append", default=[], help="one word of the compiler's command")
+    parser.add_argument("--only", default="", help="the libraries to list, joined by commas")
+    parser.add_argument("verb", choices=["list", "wrappers", "index"])
+    parser.add_argument("words", nargs="+")
+    arguments = parser.parse_args()
+    words = arguments.words
+    if arguments.verb == "list":
+        wanted = [name.strip().lower() for name in arguments.only.split(",") if name]
+        if unknown := set(wanted) - set(BY_NAME):
+            parser.error(f"unknown libraries {sorted(unknown)}; accepted: {', '.join(BY_NAME)}")
+        list_units(arguments.compiler, words, wanted)
+    elif arguments.verb == "wrappers":
+        write_wrappers(arguments.compiler, words[0], words[1], Path(words[2]))
+    else:
+        write_index(words[2:], Path(words[0]), Path(words[1]))
+
+
+if __name__ == "__main__":
+    main()

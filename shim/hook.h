@@ -1,0 +1,96 @@
+/* Hooks: the logic that some calls have, beyond being counted. A hook is a row that names functions and the
+ * parameters that it needs, so one serves every version and variant of them. It is matched on a function's
+ * first call. Hooks on the driver see every driver call; those on other libraries see only a thread's
+ * outermost call. errno is kept for them. */
+#pragma once
+
+#include "profiler/work.h"
+#include "shim/library.h"
+
+enum { HOOK_MOST_ARGUMENTS = 10, HOOK_MOST_A_FUNCTION = 8 };
+
+struct call;
+
+struct hook {
+    /* Names as written in source code, joined by spaces. Each may be a shell pattern. */
+    const char *functions;
+    /* Parameter names, joined by spaces, for call_argument(). "a|b" takes whichever there is. The hook does
+     * not apply to a function that lacks one, unless it ends in "?". */
+    const char *parameters;
+    /* `before` hooks run in the order of the tables, and `after` hooks in the reverse. Either may be NULL. */
+    void (*before)(struct call *call);
+    void (*after)(struct call *call);
+    /* Whether the options call for it. NULL: unless GPUSHIM_TIMING=off. */
+    bool (*wanted)(void);
+};
+
+struct attached_hook {
+    const struct hook *hook;
+    uint8_t positions[HOOK_MOST_ARGUMENTS]; /* in a call's words; 0, where a zero stands, if it is absent */
+};
+
+enum { INSIDE_CALL = 1, INSIDE_DRIVER = 2 };
+
+/* A function that has been called. */
+struct api {
+    struct callee callee;
+    struct library *library;
+    struct description description;
+    bool counted;
+    bool per_thread;       /* stream 0 means the per-thread stream */
+    uint8_t level;         /* what a thread is inside while it is in this function */
+    uint8_t passed_inside; /* a thread that is inside this already passes straight through */
+    uint8_t hook_count;
+    struct attached_hook hooks[];
+};
+
+struct call {
+    const struct api *api;
+    const uint64_t *words; /* a zero, then the arguments as api->description lists them */
+    const uint8_t *positions;
+    const void *caller;
+    void *real;            /* a `before` hook may set this to NULL, and `status`, to answer in its place */
+    struct thread *thread; /* NULL unless the thread's outermost call is being measured */
+    int status;            /* for `after` hooks */
+    bool outermost;
+    uint8_t was_inside; /* call.c's */
+    uint8_t hook_at;
+    uint64_t kept[HOOK_MOST_A_FUNCTION];
+    struct work_item work; /* hooks_work.c's */
+};
+
+/* The argument that the running hook named in this place, or 0. */
+static inline uint64_t call_argument(const struct call *call, unsigned place)
+{
+    return call->words[call->positions[place]];
+}
+
+static inline void *call_pointer(const struct call *call, unsigned place)
+{
+    return (void *)(uintptr_t)call_argument(call, place); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Whether the function has the parameter that the running hook named in this place. */
+static inline bool call_has(const struct call *call, unsigned place)
+{
+    return call->positions[place];
+}
+
+/* A word that the running hook can pass from `before` to `after`. */
+static inline uint64_t *call_kept(struct call *call)
+{
+    return &call->kept[call->hook_at];
+}
+
+/* A value for `wanted`. Only such hooks apply to calls that are watched but never counted. */
+bool hook_always(void);
+
+/* Whether the hook's names fit this function. If so, fills `attached`. */
+bool hook_matches(const struct hook *hook, const struct description *function,
+                  struct attached_hook *attached);
+
+/* The tables. Each ends with a row of NULLs, and api.c lists them in order. */
+extern const struct hook hooks_route[], hooks_start[], hooks_context[], hooks_work[];
+
+/* Describes a function and attaches its hooks. NULL if memory ran out. */
+COLD struct api *api_prepare(struct library *library, unsigned index);

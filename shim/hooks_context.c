@@ -1,0 +1,95 @@
+/* Follows the lifetimes of contexts and handles, and reads finished samples when the program has waited. */
+#include "profiler/timer.h"
+#include "selector/selector.h"
+#include "shim/hook.h"
+#include "shim/process.h"
+#include <string.h>
+
+static void after_create(struct call *call)
+{
+    if (!call->status)
+        selector_note_context();
+}
+
+enum { HANDLE, DEVICE };
+
+static void before_destroy(struct call *call)
+{
+    struct context *context = NULL;
+    if (OBSERVE(driver_ready))
+        context = call_has(call, HANDLE) ? context_find(call_pointer(call, HANDLE))
+                                         : context_find_primary((int)call_argument(call, DEVICE));
+    if (context)
+        timer_suspend(context);
+    call->work.context = context;
+}
+
+static void after_destroy(struct call *call)
+{
+    struct context *context = call->work.context;
+    if (!context) {
+        contexts_handles_changed();
+        return;
+    }
+    /* Releasing a primary context destroys it only if that was the last hold on it. */
+    bool destroyed = !call->status;
+    if (strstr(call->api->callee.name, "Release"))
+        destroyed = context_find_primary((int)call_argument(call, DEVICE)) != context;
+    timer_resume(context, destroyed);
+    if (destroyed)
+        context_forget(context);
+}
+
+static void after_unload(struct call *call UNUSED)
+{
+    contexts_handles_changed();
+}
+
+static void before_graph_destroy(struct call *call)
+{
+    if (OBSERVE(driver_ready))
+        subject_forget_graph(call_pointer(call, 0));
+}
+
+static void after_wait(struct call *call)
+{
+    if (call->status || !OBSERVE(driver_ready))
+        return;
+    uint64_t began = clock_ticks();
+    timer_collect(true);
+    calls_exclude_since(began);
+}
+
+static void after_query(struct call *call)
+{
+    if (!call->status && OBSERVE(driver_ready))
+        timer_collect(false);
+}
+
+static bool driver_lacks_names(void)
+{
+    enum { FIRST_WITH_NAMES = 12030 };
+    return record && record->driver_version && record->driver_version < FIRST_WITH_NAMES;
+}
+
+static void after_look_up(struct call *call)
+{
+    void **handle = call_pointer(call, 0);
+    if (!call->status && call_has(call, 1))
+        subject_note_name(*handle, call_pointer(call, 1));
+    else if (!call->status)
+        subject_note_alias(*handle, call_pointer(call, 2));
+}
+
+const struct hook hooks_context[] = {
+    {"cuCtxCreate cuDevicePrimaryCtxRetain", "", NULL, after_create, process_is_active},
+    {"cuCtxDestroy cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset", "ctx? dev?", before_destroy,
+     after_destroy, process_is_active},
+    {"cuModuleUnload cuLibraryUnload cuGreenCtxDestroy", "", NULL, after_unload, process_is_active},
+    {"cuGraphExecDestroy", "hGraphExec", before_graph_destroy},
+    {"cuCtxSynchronize cuStreamSynchronize cuEventSynchronize cuMemcpyDtoH cuMemcpy", "", NULL, after_wait},
+    {"cuStreamQuery cuEventQuery", "", NULL, after_query},
+    {"cuModuleGetFunction cuLibraryGetKernel cuKernelGetFunction", "hfunc|pKernel|pFunc name? kernel?", NULL,
+     after_look_up, driver_lacks_names},
+    {NULL},
+};

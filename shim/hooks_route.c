@@ -1,0 +1,42 @@
+/* Hands out wrappers through cuGetProcAddress, which is how cudart and every library reach the driver. */
+#include "shim/binding.h"
+#include "shim/hook.h"
+#include "shim/loader.h"
+#include <dlfcn.h>
+#include <string.h>
+
+/* The version and the flags of the request decide which export comes back, by rules that are the driver's
+ * own. So the name only narrows the search, and the pointer decides. */
+static void *wrapper_for(struct library *library, void *handle, const char *name, void *real)
+{
+    size_t length = strlen(name);
+    for (unsigned index = library_search(library, name);; index++) {
+        const char *symbol = library_symbol(library, index);
+        if (!length || strncmp(symbol, name, length) != 0)
+            return real;
+        if ((!symbol[length] || symbol[length] == '_') && loader_dlsym(handle, symbol) == real)
+            return binding_hand_out(library, index, handle, real);
+    }
+}
+
+static void after_get_proc_address(struct call *call)
+{
+    const char *name = call_pointer(call, 0);
+    void **function = call_pointer(call, 1);
+    if (call->status || !name || !function || !*function)
+        return;
+    struct library *const *library = libraries;
+    while (!(*library)->by_pointer)
+        library++;
+    void *handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (handle) {
+        *function = wrapper_for(*library, handle, name, *function);
+        loader_dlclose(handle);
+    }
+    dlerror();
+}
+
+const struct hook hooks_route[] = {
+    {"cuGetProcAddress", "symbol pfn", NULL, after_get_proc_address, hook_always},
+    {NULL},
+};

@@ -1,0 +1,123 @@
+/* The hooks through which a process gets its GPU, and learns what it runs beside. */
+#include "selector/selector.h"
+#include "shim/binding.h"
+#include "shim/hook.h"
+#include "shim/loader.h"
+#include "shim/process.h"
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+static const char *chosen;
+static bool choosing_began;
+
+static void choose(void)
+{
+    uint64_t began = clock_ticks();
+    PUBLISH(choosing_began, true);
+    record_pause(true); /* it may queue for hours */
+    chosen = selector_choose();
+    record_pause(false);
+    calls_exclude_since(began);
+}
+
+/* Threads may race into their first cuInit, and any of them may be the one that reads the variable. */
+static void before_init(struct call *call UNUSED)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose);
+    loader_override_devices(chosen);
+}
+
+static void start_using_driver(void)
+{
+    uint64_t began = clock_ticks();
+    contexts_index_of = selector_index_of;
+    contexts_is_shared = selector_is_shared;
+    driver_load();
+    selector_after_init(true);
+    process_driver_started();
+    calls_exclude_since(began);
+}
+
+static void note_failure(void)
+{
+    selector_after_init(false);
+}
+
+static void after_init(struct call *call)
+{
+    static pthread_once_t succeeded = PTHREAD_ONCE_INIT, failed = PTHREAD_ONCE_INIT;
+    loader_override_devices(NULL);
+    if (!call->status)
+        pthread_once(&succeeded, start_using_driver);
+    else if (!call_argument(call, 0) && !OBSERVE(driver_ready)) /* bad flags leave the driver as it was */
+        pthread_once(&failed, note_failure);
+}
+
+static void before_set_device(struct call *call)
+{
+    if (!OBSERVE(choosing_began))
+        selector_note_first_device((int)call_argument(call, 0));
+}
+
+static void after_nvml_read(struct call *call)
+{
+    if (call->status || OBSERVE(choosing_began))
+        return;
+    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    int (*index_of)(void *device, unsigned *index) = nvml ? loader_dlsym(nvml, "nvmlDeviceGetIndex") : NULL;
+    unsigned index;
+    if (index_of && !index_of(call_pointer(call, 0), &index))
+        selector_note_nvml_read(index);
+    if (nvml)
+        loader_dlclose(nvml);
+    dlerror();
+}
+
+/* Asks the runtime that the program has just called. A static one cannot be asked, and stays unknown. */
+static void after_runtime_use(struct call *call)
+{
+    if (call->status || !record || OBSERVE(record->runtime_version))
+        return;
+    unsigned index = library_search(call->api->library, "cudaRuntimeGetVersion");
+    int (*get)(int *) = binding_find(call->api->library, index, call->caller), version = 0;
+    if (get && !get(&version))
+        PUBLISH(record->runtime_version, version);
+}
+
+static bool lacks_runtime_version(void)
+{
+    return options_get()->timing != TIMING_OFF && !(record && OBSERVE(record->runtime_version));
+}
+
+static bool starts_paused(void)
+{
+    return !options_get()->from_start && options_get()->timing != TIMING_OFF;
+}
+
+static void after_profiler_switch(struct call *call)
+{
+    if (!call->status)
+        calls_set_measuring(strstr(call->api->callee.name, "Start"));
+}
+
+/* torch.profiler and its like trace kernels through CUPTI, and must not find our gate among the program's. */
+static void after_activity_switch(struct call *call)
+{
+    enum { KERNEL = 3, CONCURRENT_KERNEL = 10 };
+    uint64_t kind = call_argument(call, 0);
+    if (!call->status && (kind == KERNEL || kind == CONCURRENT_KERNEL))
+        work_yield(strstr(call->api->callee.name, "Enable"));
+}
+
+const struct hook hooks_start[] = {
+    {"cuInit", "Flags", before_init, after_init, process_is_active},
+    {"cudaSetDevice", "device", before_set_device, NULL, process_is_active},
+    {"cudaGetDeviceCount cudaSetDevice cudaMalloc* cudaFree cuda*Synchronize", "", NULL, after_runtime_use,
+     lacks_runtime_version},
+    {"nvmlDeviceGet*", "device", NULL, after_nvml_read, hook_always},
+    {"cuProfilerSt* cudaProfilerSt*", "", NULL, after_profiler_switch, starts_paused},
+    {"cuptiActivity*", "kind", NULL, after_activity_switch, hook_always},
+    {NULL},
+};

@@ -1,0 +1,38 @@
+#include "shim/library.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *after(const char *text)
+{
+    return text + strlen(text) + 1;
+}
+
+struct description library_describe(const struct library *library, unsigned index)
+{
+    const char *symbol = library_symbol(library, index), *name = after(symbol), *flags = after(name);
+    return (struct description){symbol, name, strchr(flags, 's'), strchr(flags, 'l'), after(flags)};
+}
+
+unsigned library_search(const struct library *library, const char *symbol)
+{
+    unsigned low = 0, high = library->count;
+    while (low < high) {
+        unsigned middle = (low + high) / 2;
+        if (strcmp(library_symbol(library, middle), symbol) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const char *library_status_name(const struct library *library, int status, char spare[24])
+{
+    const int *value = library->status_values;
+    for (const char *name = library->status_names; *name; name = after(name))
+        if (*value++ == status)
+            return name;
+    snprintf(spare, 24, "error %d", status);
+    return spare;
+}

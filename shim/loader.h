@@ -1,0 +1,19 @@
+/* The C library functions that the shim stands in for: dlsym, dlclose and getenv. Any thread, and valid
+ * before any constructor has run. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The definitions that come after ours. */
+void *loader_dlsym(void *handle, const char *symbol);
+int loader_dlclose(void *handle);
+
+/* Whether this address is in the shim's code. */
+bool loader_is_ours(const void *address);
+
+/* Notes that pointers into other modules are being kept, so that dlclose has to check them. */
+void loader_watch_unloads(void);
+
+/* Until it is called again with NULL, getenv("CUDA_VISIBLE_DEVICES") gives `value` on this thread alone. The
+ * environment never changes, so no other thread or child can see it. */
+void loader_override_devices(const char *value);
