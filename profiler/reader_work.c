@@ -208,9 +208,9 @@ static void add_call(struct reading *reading, struct read_call *call)
                                                    problem.bytes * time->count, *time});
 }
 
-#define EACH_ITEM(type, item, map)                    \
+#define EACH_ITEM(type, each, map)                    \
     for (size_t at_ = 0; at_ < (map).capacity; at_++) \
-        for (type *item = (map).slots[at_].item; item; (item) = NULL)
+        for (type *each = (map).slots[at_].item; each; (each) = NULL)
 
 static void fill_pools(struct reading *reading, struct map *pools)
 {

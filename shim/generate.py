@@ -10,7 +10,7 @@ A SET is a list of include folders joined by ":". A UNIT is "name:version".
 import argparse
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from prototypes import Prototype, enumerators, parse
@@ -101,6 +101,11 @@ def list_units(compiler: list[str], header_sets: list[str], wanted: list[str]) -
             optional = library.counted and library.name != "driver"
             if optional and wanted and library.name not in wanted:
                 continue
+            # A library with no version macro of its own must not be taken from another toolkit's headers.
+            last = library.headers.split()[-1]
+            own = any(Path(folder, last).is_file() for folder in header_set.split(":"))
+            if "CUDA_VERSION" in library.version and not own:
+                continue
             if macros := preprocess(compiler, library, header_set, "-dM"):
                 units.setdefault(f"{library.name}:{version_in(library, macros)}", header_set)
     units[f"driver:{BY_POINTER}"] = header_sets[0]
@@ -112,7 +117,7 @@ def identifier(unit: str) -> str:
 
 
 def source_name(library: Library, symbol: str) -> str:
-    """Headers add these suffixes through macros. Other libraries' (cudnnSetRNNDescriptor_v8) are written out."""
+    """Macros add these suffixes. Others, as in cudnnSetRNNDescriptor_v8, are written out."""
     suffix = r"_v\d+" if library.name in ("driver", "runtime") else r"_v2(?=$|_64)"
     return re.sub(rf"^__|_pt(sz|ds)$|{suffix}", "", symbol)
 
@@ -136,11 +141,22 @@ def description(library: Library, function: Prototype) -> str:
     return "\0".join([function.name, source_name(library, function.name), flags, parameters, ""])
 
 
+def half_twins(function: Prototype) -> list[Prototype]:
+    """cuBLAS declares its 16-bit functions for C++ alone. Only what they point to differs from float's."""
+    found = re.fullmatch(r"cublasS(gemm(?:_v2)?|gem[mv](?:Strided)?Batched)(_64)?", function.name)
+    if not found:
+        return []
+    tail = found[1].removesuffix("_v2") + (found[2] or "")
+    types = ["HSH", "HSS", "TST", "TSS"] if "gemv" in tail else ["H"]
+    return [replace(function, name=f"cublas{each}{tail}") for each in types]
+
+
 def write_wrappers(compiler: list[str], unit: str, header_set: str, output: Path) -> None:
     name, version = unit.split(":")
     library = BY_NAME[name]
     texts = [f"{preprocess(compiler, library, header_set, flag)}{library.extra}" for flag in library.flags]
     found = {each.name: each for text in texts for each in parse(text, library.functions)}
+    found |= {twin.name: twin for function in found.values() for twin in half_twins(function)}
     functions = [found[symbol] for symbol in sorted(found)]
     descriptions = [description(library, function) for function in functions]
     offsets = [sum(map(len, descriptions[:index])) for index in range(len(functions))]

@@ -1,0 +1,21 @@
+play_builds = {
+  'play': [sim_runtime, []],
+  'play_static': [sim_runtime_static, []],
+  'play_per_thread': [sim_runtime, per_thread],
+}
+preload_programs = [executable('routes', 'routes.c', dependencies: sim_driver)]
+foreach name, build : play_builds
+  preload_programs += executable(name, 'play.c', c_args: build[1], dependencies: [build[0], sim_cublas])
+endforeach
+
+foreach name : ['counting', 'timing']
+  test(
+    name,
+    python,
+    args: files('test_' + name + '.py'),
+    env: test_environment,
+    depends: [shim, preload_programs],
+    suite: 'preload',
+    timeout: 300,
+  )
+endforeach

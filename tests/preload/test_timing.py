@@ -1,0 +1,90 @@
+"""GPU times match the simulated machine's own, or are marked, or are left out."""
+
+import unittest
+
+from harness import BUILD, ShimTest, row
+
+
+class Timing(ShimTest):
+    def play(self, steps, **variables):
+        return self.profile(BUILD / "tests/preload/play", *steps.split(), **variables)
+
+    def kernel(self, steps, **variables):
+        return row(self.play(steps, **variables)["kernels"], symbol="k")["gpu"]
+
+    def test_all_times_every_launch_without_the_events_own_time(self):
+        gpu = self.kernel("launch k 2000 15000 launch k 6000 5000 sync", GPUSHIM_TIMING="all")
+        self.assertEqual(gpu["samples"], 20000)
+        for name, expected in {"total": 60e6, "mean": 3000, "stddev": 1732, "min": 2000, "max": 6000}.items():
+            self.assertAlmostEqual(gpu[name + "_ns"], expected, delta=expected * 0.002)
+        self.assertAlmostEqual(gpu["p50_ns"], 2000, delta=2000 / 32)
+        self.assertAlmostEqual(gpu["p99_ns"], 6000, delta=6000 / 32)
+
+    def test_auto_samples_short_frequent_work(self):
+        gpu = self.kernel("launch k 2000 300000 sync")
+        self.assertLess(gpu["samples"], 3000)
+        self.assertAlmostEqual(gpu["total_ns"], 600e6, delta=1e6)
+
+    def test_auto_times_long_work_every_time(self):
+        self.assertEqual(self.kernel("launch k 5000000 1 sync launch k 5000000 4999 sync")["samples"], 5000)
+
+    def test_a_kernel_launched_once_has_a_time_without_its_load(self):
+        gpu = self.kernel("kernels 3000 3 launch k 4000 1 sync")
+        self.assertEqual(gpu["samples"], 1)
+        self.assertAlmostEqual(gpu["total_ns"], 4000, delta=10)
+
+    def test_host_mode_gives_no_gpu_time(self):
+        truth = self.folder / "truth"
+        self.assertEqual(
+            self.kernel("launch k 2000 10 sync", GPUSHIM_TIMING="host", SIM_TRUTH=truth)["samples"], 0
+        )
+        self.assertNotIn("gpushim", truth.read_text())
+
+    def test_no_work_is_added_beside_another_tool_or_on_one_connection(self):
+        for variables in {"CUDA_INJECTION64_PATH": "tool.so"}, {"CUDA_DEVICE_MAX_CONNECTIONS": 1}:
+            profile = self.play("launch k 2000 10 sync", **variables)
+            self.assertEqual(profile["processes"][0]["timing"], "host")
+            self.assertIn("not timed", profile["notes"][0]["text"])
+
+    def test_a_sample_whose_gate_gave_up_is_not_trusted(self):
+        gpu = self.kernel("launch k 2000 1 sync " * 60, GPUSHIM_TIMING="all", SIM_GATE_TIMEOUT=3)
+        self.assertEqual(gpu["samples"], 40)
+        self.assertAlmostEqual(gpu["max_ns"], 2000, delta=10)
+
+    def test_times_without_a_gate_are_marked_as_upper_bounds(self):
+        gpu = self.kernel("launch k 2000 20 sync", CUDA_LAUNCH_BLOCKING=1)
+        self.assertTrue(gpu["upper_bound"])
+        self.assertGreaterEqual(gpu["min_ns"], 2000)
+
+    def test_work_still_running_at_exit_is_counted_and_not_timed(self):
+        profile = self.play("launch k 50000000000 1", SIM_REALTIME=1)
+        self.assertEqual([(each["count"], each["gpu"]["samples"]) for each in profile["kernels"]], [(1, 0)])
+
+    def test_timing_goes_on_after_a_reset(self):
+        gpu = self.kernel("launch k 2000 5 sync reset launch k 4000 5 sync", GPUSHIM_TIMING="all")
+        self.assertEqual(gpu["samples"], 10)
+        self.assertAlmostEqual(gpu["total_ns"], 30000, delta=50)
+
+    def test_copies_and_graphs_are_timed(self):
+        work = self.play("stream transfer 1000000 5 graph 5 3 sync")["work"]
+        for name, ns in {"DtoH pinned": 21000, "DtoD": 1500, "memset": 1500}.items():
+            self.assertAlmostEqual(row(work, name=name)["time"]["mean_ns"], ns, delta=10)
+        self.assertAlmostEqual(row(work, name="graph 1")["time"]["mean_ns"], 52000, delta=3000)
+        self.assertTrue(row(work, name="HtoD pageable")["time"]["upper_bound"])
+
+    def test_a_kernel_that_serves_several_layers_is_estimated_closely(self):
+        layers = row(
+            self.play("pattern layers 30 0 sync pattern layers 60000 0 sync")["kernels"], symbol="layers"
+        )
+        self.assertLess(layers["gpu"]["samples"], 6000)
+        self.assertAlmostEqual(layers["gpu"]["total_ns"], 60030 * 70000, delta=60030 * 70000 * 0.005)
+
+    def test_a_shared_card_is_recorded(self):
+        self.assertFalse(self.play("launch k 2000 1 sync")["gpus"][0]["shared"])
+        self.assertTrue(
+            self.play("launch k 2000 1 sync", SIM_GPUS="h100:process=1/10G:util=50")["gpus"][0]["shared"]
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
