@@ -26,6 +26,7 @@ cuda_header_sets = run_command(
   python,
   'tools/cuda_headers.py',
   '--download=' + (get_option('wrap_mode') != 'nodownload').to_string(),
+  '--extra=' + ','.join(get_option('download')),
   get_option('headers'),
   check: true,
 ).stdout().strip().split('\n')
@@ -44,4 +45,10 @@ subdir('shim')
 subdir('cli')
 if get_option('tests')
   subdir('tests')
+  subdir('examples')
 endif
+
+install_data('CHANGELOG.md', 'LICENSE', install_dir: get_option('datadir') / 'doc/gpushim')
+install_subdir('docs', strip_directory: true, install_dir: get_option('datadir') / 'doc/gpushim')
+# The loader finds the bare name libgpushim.so through its cache.
+meson.add_install_script('sh', '-c', '[ -n "$DESTDIR" ] || [ ! -w /etc/ld.so.cache ] || PATH=$PATH:/sbin ldconfig')

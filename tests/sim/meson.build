@@ -85,10 +85,13 @@ sim_curand = declare_dependency(
   dependencies: sim_headers,
 )
 
-test(
-  'driver',
-  executable('test_driver', 'test_driver.c', dependencies: [cmocka, sim_driver, sim_nvml, sim_runtime]),
-  env: {'CUDA_VISIBLE_DEVICES': '0', 'LD_LIBRARY_PATH': meson.current_build_dir()},
-  suite: 'sim',
-)
+foreach name : ['driver', 'threads']
+  test(
+    name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, sim_driver, sim_nvml, sim_runtime]),
+    env: {'CUDA_VISIBLE_DEVICES': '0', 'LD_LIBRARY_PATH': meson.current_build_dir()},
+    depends: sim_driver_library,
+    suite: ['sim', 'stress'],
+  )
+endforeach
 test('visible', python, args: files('test_visible.py'), env: test_environment, depends: sim_driver_library, suite: 'sim')

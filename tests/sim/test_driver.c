@@ -209,7 +209,7 @@ TEST(registers_limit_occupancy_and_the_block)
 TEST(allocations_show_in_nvml_and_fill_the_card)
 {
     nvmlDevice_t device;
-    nvmlMemory_t memory;
+    nvmlMemory_t memory = {0};
     CUdeviceptr pointer;
     OK(cuMemAlloc(&pointer, 60ULL << 30));
     assert_int_equal(cuMemAlloc(&pointer, 60ULL << 30), CUDA_ERROR_OUT_OF_MEMORY);

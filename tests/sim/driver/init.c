@@ -108,6 +108,8 @@ static void *find_export(const char *wanted, int version, bool per_thread)
         if (entry->d_tag < DT_NUM)
             tables[entry->d_tag] = entry->d_un.d_ptr;
     const ElfW(Sym) *symbols = (void *)tables[DT_SYMTAB];
+    if (!symbols || !tables[DT_HASH] || !tables[DT_STRTAB])
+        machine_fail("the driver was linked without a System V hash table");
     void *found = NULL;
     int best = 0;
     for (Elf_Symndx i = 0; i < ((Elf_Symndx *)tables[DT_HASH])[1]; i++) {

@@ -76,7 +76,8 @@ CUresult module_resolve(CUfunction *function, CUcontext context)
     if (!*function) {
         CUmodule module = module_of(kernel->library, context);
         LOCKED(&driver_lock);
-        *function = kernel->functions[context->number] = function_named(module, kernel->name);
+        *function = function_named(module, kernel->name);
+        kernel->functions[context->number] = *function;
     }
     return CUDA_SUCCESS;
 }

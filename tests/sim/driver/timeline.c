@@ -40,10 +40,12 @@ static void time_out(CUstream stream, unsigned *slot, unsigned ticket, uint64_t 
     timeline_reach(stream->tail + limit_ns);
 }
 
-enum caller { QUEUING, POLLING, BLOCKING };
+enum caller { QUEUING, POLLING, BLOCKING, ABANDONING };
 
 static bool has_ended(CUstream stream, const struct blocker *blocker, enum caller caller)
 {
+    if (caller == ABANDONING)
+        return true;
     unsigned word = __atomic_load_n(blocker->word, __ATOMIC_ACQUIRE);
     if (!blocker->is_gate)
         return word != 0;
@@ -83,9 +85,12 @@ static void pass(CUstream stream, struct blocker *blocker)
 /* Passes the blockers that have ended, and returns the first that has not. Needs the stream's lock. */
 static struct blocker *settle(CUstream stream, enum caller caller)
 {
-    struct blocker *blocker;
-    while ((blocker = TAILQ_FIRST(&stream->blockers)) && has_ended(stream, blocker, caller))
+    struct blocker *blocker = TAILQ_FIRST(&stream->blockers);
+    while (blocker && has_ended(stream, blocker, caller)) {
+        struct blocker *next = TAILQ_NEXT(blocker, link);
         pass(stream, blocker);
+        blocker = next;
+    }
     return blocker;
 }
 
@@ -299,6 +304,5 @@ void timeline_finish(CUcontext context)
 void timeline_abandon(CUstream stream)
 {
     LOCKED(&stream->lock);
-    for (struct blocker *blocker; (blocker = TAILQ_FIRST(&stream->blockers));)
-        pass(stream, blocker);
+    settle(stream, ABANDONING);
 }
