@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NAME_WIDTH = 72 };
+enum { NAME_WIDTH = 60 };
 
 static void put_remarks(FILE *out, const struct remarks *remarks)
 {
@@ -80,7 +80,7 @@ static bool put_raw_tables(FILE *out, const struct profile *profile)
 {
     struct profile some = {.processes = profile->processes, .memory = profile->memory};
     fputs("\"profile\":", out);
-    return json_write(out, &some, NULL);
+    return json_write(out, &some, &(struct report_settings){.filtered = true});
 }
 
 bool html_write(FILE *out, struct profile *profile, const struct report_settings *settings)

@@ -2,8 +2,8 @@
  * printf. */
 #include "profiler/report/json.h"
 
-#include "common/macros.h"
 #include "common/text.h"
+#include "profiler/report/advice.h"
 #include "profiler/report/name.h"
 #include "profiler/report/report.h"
 #include "profiler/schema.h"
@@ -170,7 +170,23 @@ static bool put_row(FILE *out, const struct schema *schema, const void *row)
     return true;
 }
 
-bool json_write(FILE *out, struct profile *profile, const struct report_settings *settings UNUSED)
+static void put_advice(FILE *out, const struct profile *profile, bool wanted)
+{
+    struct totals totals = totals_of(profile);
+    struct finding findings[ADVICE_MOST];
+    fputs(",\n\"advice\": [", out);
+    for (size_t i = 0, count = wanted ? advice_find(profile, &totals, findings) : 0; i < count; i++) {
+        fputs(i ? ",\n {\"title\":" : "\n {\"title\":", out);
+        json_text(out, findings[i].title);
+        PUT(out, "stake_ns", json_number, findings[i].stake_ns);
+        PUT(out, "evidence", json_text, findings[i].evidence);
+        PUT(out, "remedy", json_text, findings[i].remedy);
+        fputc('}', out);
+    }
+    fputc(']', out);
+}
+
+bool json_write(FILE *out, struct profile *profile, const struct report_settings *settings)
 {
     fprintf(out, "{\"format\": \"" JSON_FORMAT "\", \"version\": %d", JSON_VERSION);
     for (const struct schema *schema = schemas; schema < schemas + SCHEMA_COUNT; schema++) {
@@ -183,6 +199,7 @@ bool json_write(FILE *out, struct profile *profile, const struct report_settings
         }
         putc_unlocked(']', out);
     }
+    put_advice(out, profile, !settings->filtered);
     fputs("}\n", out);
     return true;
 }

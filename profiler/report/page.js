@@ -22,24 +22,28 @@ const svg = (tag, attributes, ...children) =>
 
 function scaled(value, units) {
   const [name, size] = units.findLast(([, least]) => value >= least) ?? units[0];
-  return `${Number((value / size).toPrecision(3))} ${name}`;
+  const amount = value / size;
+  return `${amount.toFixed(size === 1 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2)} ${name}`;
 }
 const duration = (ns) =>
   scaled(ns, [["ns", 1], ["us", 1e3], ["ms", 1e6], ["s", 1e9], ["min", 6e10], ["h", 3.6e12]]);
 const bytes = (count) => scaled(count, ["B", "KiB", "MiB", "GiB", "TiB"].map((name, i) => [name, 1024 ** i]));
+const percent = (fraction) => (fraction < 0.0005 ? "<0.1%" : `${(100 * fraction).toFixed(1)}%`);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 const said = (topic) => data.remarks.filter(([title]) => title === topic).map(([, text]) => text);
 const rowsOf = (id) => data.sections.find((section) => section.id === id).rows;
 
-function card(id, title, ...children) {
+function card(name, title, ...children) {
+  const id = name.replaceAll(" ", "-");
   document.getElementById("links").append(html("a", { href: `#${id}` }, title.replace(/ \(.*/, "")));
   return main.appendChild(html("section", { id }, html("h2", {}, title), ...children));
 }
 
 function facts(...topics) {
   const lines = topics.flatMap((topic) =>
-    said(topic).map((text, i) => [html("dt", {}, i ? "" : topic), html("dd", { class: topic.toLowerCase() }, text)]));
+    said(topic).map((text, i) => [html("dt", {}, i ? "" : topic), 
+      html("dd", { class: topic.toLowerCase() }, text.replace(" +-", " \u00b1"))]));
   return lines.length ? html("dl", {}, lines) : null;
 }
 
@@ -66,7 +70,7 @@ function breakdown(title, rows) {
     const mark = rest.some((row) => /^\D/.test(row.time)) ? "~" : "";
     parts.push({ name: `${rest.length.toLocaleString("en")} more`, total, time: mark + duration(total), color: REST });
   }
-  for (const part of parts) part.figures = [part.time, `${((100 * part.total) / whole).toFixed(1)}%`];
+  for (const part of parts) part.figures = [part.time, percent(part.total / whole)];
   return html("div", {}, html("h3", {}, title), stack(parts, whole), key(parts));
 }
 

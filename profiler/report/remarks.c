@@ -177,9 +177,9 @@ static void on_memory(struct remarks *remarks, struct profile *cards, const stru
         remarks_extend(remarks, "%s, %s allocation%s", several ? " in one process" : "",
                        PLURAL(card->allocations, "s"));
         if (card->leaked_allocations)
-            remarks_extend(remarks, "; %s in %s %s", text_bytes((double)card->leaked_bytes).text,
-                           table_count(card->leaked_allocations).text,
-                           totals->running || totals->incomplete ? "still held" : "never freed");
+            remarks_extend(remarks, ", %s %s (%s)", table_count(card->leaked_allocations).text,
+                           totals->running || totals->incomplete ? "still held" : "never freed",
+                           text_bytes((double)card->leaked_bytes).text);
     }
 }
 

@@ -13,7 +13,8 @@ const char *const report_sort_names[] = {"total", "count", "mean", "max", "name"
 
 struct report_settings report_settings_for_screen(int descriptor)
 {
-    enum { USUAL_WIDTH = 100, LEAST_WIDTH = 40, MOST_WIDTH = 200, LEAST_HEIGHT = 40, MOST_HEIGHT = 70 };
+    enum { USUAL_WIDTH = 100, LEAST_WIDTH = 40, MOST_WIDTH = 200 };
+    enum { USUAL_HEIGHT = 48, LEAST_HEIGHT = 40, MOST_HEIGHT = 70 };
     struct winsize size = {0};
     bool terminal = !ioctl(descriptor, TIOCGWINSZ, &size);
     const char *columns = getenv("COLUMNS"), *plain = getenv("NO_COLOR"), *kind = getenv("TERM");
@@ -21,7 +22,7 @@ struct report_settings report_settings_for_screen(int descriptor)
     width = width > 0 ? width : size.ws_col ? size.ws_col : USUAL_WIDTH;
     return (struct report_settings){
         .width = (int)MIN(MAX(width, LEAST_WIDTH), MOST_WIDTH),
-        .height = MIN(MAX(size.ws_row - 2, LEAST_HEIGHT), MOST_HEIGHT),
+        .height = size.ws_row ? MIN(MAX(size.ws_row - 2, LEAST_HEIGHT), MOST_HEIGHT) : USUAL_HEIGHT,
         .color = terminal && !(plain && *plain) && kind && strcmp(kind, "dumb") != 0,
     };
 }

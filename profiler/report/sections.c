@@ -198,9 +198,12 @@ static void gather_phases(struct listing *listing, const struct profile *profile
 
 static void gather_processes(struct listing *listing, const struct profile *profile)
 {
+    bool differ = false;
+    for (size_t i = 1; i < profile->processes.count; i++)
+        differ |= profile->processes.rows[i]->command != profile->processes.rows[0]->command;
     for (size_t i = 0; profile->processes.count > 1 && i < profile->processes.count; i++) {
         const struct process_row *row = profile->processes.rows[i];
-        listing_add(listing, (struct entry){row->host, row->command, row,
+        listing_add(listing, (struct entry){row->host, differ ? row->command : NULL, row,
                                             .time.total = (double)row->gpu_ns - (double)row->collective_ns});
     }
     listing_sort(listing, 0);
@@ -224,13 +227,14 @@ const struct section sections[SECTION_COUNT] = {
     {"kernels", "Kernels", "Kernel", kernel_columns, gather_kernels, true, 5, 15},
     {"copies", "Copies", "Kind", copy_columns, gather_copies, false, 2, 5},
     {"calls", "Calls (host time)", "Call", call_columns, gather_calls, false, 4, 10},
-    {"processes", "Processes", "Host and command", process_columns, gather_processes, false, 4, 8},
+    {"processes", "Processes", "Host", process_columns, gather_processes, false, 4, 8},
     {"phases", "Phases", "NVTX range", phase_columns, gather_phases, false, 3, 6},
-    {"sites", "Call sites", "Call and callers", site_columns, gather_sites, false, 3, 6},
-    {"libraries", "Library calls (GPU time)", "Call, then its kernels", kernel_columns, gather_libraries,
+    {"call sites", "Call sites", "Call and callers", site_columns, gather_sites, false, 3, 6},
+    {"library calls", "Library calls (GPU time)", "Call, then its kernels", kernel_columns, gather_libraries,
      true, 0, 8},
-    {"problems", "GEMMs and collectives", "Call and size", problem_columns, gather_problems, false, 0, 4},
-    {"shapes", "Launch shapes", "Kernel", shape_columns, gather_shapes, true, 0, 3},
+    {"GEMMs and collectives", "GEMMs and collectives", "Call and size", problem_columns, gather_problems,
+     false, 0, 4},
+    {"launch shapes", "Launch shapes", "Kernel", shape_columns, gather_shapes, true, 0, 3},
 };
 
 bool listing_make(struct listing *listing, const struct section *section, const struct profile *profile,

@@ -28,7 +28,8 @@ struct column {
 };
 
 struct section {
-    const char *id, *title, *name_title;
+    const char *id; /* its name inside a sentence */
+    const char *title, *name_title;
     const struct column *const *columns; /* ends with NULL */
     void (*gather)(struct listing *listing, const struct profile *profile);
     bool symbols;    /* names may be kernels' symbols */

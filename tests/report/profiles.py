@@ -71,7 +71,9 @@ def large(rows, seed=0):
         return [int(typical * chance.lognormvariate(0, 0.15)) for _ in range(20)]
 
     calls = [call(f"cudaCall{i}", samples()) for i in range(rows // 10)]
-    symbol = "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_12Functor{:05}IfEESt5arrayIPcLm3EEEEviT0_T1_"
+    symbol = (
+        "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_12Functor{:05}IfEESt5arrayIPcLm3EEEEviT0_T1_"
+    )
     kernels = [kernel(symbol.format(i), samples(), 1000) for i in range((rows - len(calls)) // 2)]
     shape = {"kind": "kernel", "call": "cudaLaunchKernel", "library": "runtime", "block": [128, 1, 1]}
     shape |= {"grid": [512, 1, 1], "registers": 32, "occupancy": 1, "best_block": 1024, "waves": 0.24}
