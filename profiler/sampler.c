@@ -13,3 +13,17 @@ bool sampler_wants_strata(const struct estimator *samples)
     double deviation = moments_deviation(&samples->rest);
     return deviation > WORTHWHILE_NS && deviation > 0.05 * samples->rest.mean;
 }
+
+/* Never 0: every launch must have some chance. */
+static float fade(float excess)
+{
+    return exp2f(-fminf(fmaxf(excess / SAMPLER_HALVING, 0), 12));
+}
+
+struct budget sampler_settle(float debt, double elapsed_ns, int samples)
+{
+    debt = fmaxf(debt - (float)fmin(elapsed_ns / SAMPLER_REPAY_NS, 1), 0) + (float)samples;
+    debt = fminf(debt, SAMPLER_YOUTH_DEBT + 12 * SAMPLER_HALVING);
+    return (struct budget){debt, fade(debt - SAMPLER_LEISURE_DEBT),
+                           SAMPLER_YOUNG * fade(debt - SAMPLER_YOUTH_DEBT)};
+}

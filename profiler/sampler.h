@@ -27,26 +27,21 @@ float sampler_length_chance(const struct estimator *samples);
  * one shape often serves several layers of a model, and its place in the step tells them apart. */
 bool sampler_wants_strata(const struct estimator *samples);
 
-static inline double sampler_fade(int64_t excess)
-{
-    int64_t halvings = excess <= 0 ? 0 : excess / SAMPLER_HALVING + 1;
-    return (double)(0x1000 >> (halvings < 12 ? halvings : 12)) / 0x1000;
-}
+/* What has been spent on the last two kinds, and the chances that follow from it. */
+struct budget {
+    float debt; /* in samples */
+    float leisure, youth;
+};
 
-/* `paid_until_ns` is when the debt will be paid off; `launches` counts the row's earlier ones. */
-static inline double sampler_chance(double by_length, uint64_t launches, double now_ns, double paid_until_ns)
+/* The budget after this much time has passed and this many samples were taken. A pause repays at most one
+ * sample, so a server that idles between requests does not spend its savings on the next one. */
+struct budget sampler_settle(float debt, double elapsed_ns, int samples);
+
+/* `launches` counts the row's earlier ones. */
+static inline float sampler_chance(const struct budget *budget, float by_length, uint64_t launches)
 {
-    int64_t debt = (int64_t)((paid_until_ns - now_ns) * (1.0 / SAMPLER_REPAY_NS));
-    double by_leisure = sampler_fade(debt - SAMPLER_LEISURE_DEBT);
-    double by_youth =
-        sampler_fade(debt - SAMPLER_YOUTH_DEBT) * SAMPLER_YOUNG / (double)(int64_t)(launches + 1);
-    double chance = by_leisure > by_youth ? by_leisure : by_youth;
+    float by_youth = budget->youth / (float)(int64_t)(launches + 1);
+    float chance = budget->leisure > by_youth ? budget->leisure : by_youth;
     chance = by_length > chance ? by_length : chance;
     return chance < 1 ? chance : 1;
-}
-
-/* The new paid_until_ns after a sample that its length did not justify. */
-static inline double sampler_borrow(double now_ns, double paid_until_ns)
-{
-    return (paid_until_ns > now_ns ? paid_until_ns : now_ns) + SAMPLER_REPAY_NS;
 }

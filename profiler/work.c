@@ -20,8 +20,22 @@ void (*work_observer)(const struct record_work *row, CUstream stream, uint64_t s
 
 static enum timing timing = TIMING_HOST;
 static bool yielding, launches_block;
-static uint64_t paid_until_ns; /* since the record began; a lost update only forgives one sample */
+/* Threads share it with no lock: a lost update only forgives one sample. */
+static struct budget budget = {.leisure = 1, .youth = SAMPLER_YOUNG};
+static uint64_t settled_ticks;
 static struct map wholes;
+
+static float load(const float *shared)
+{
+    float value;
+    __atomic_load(shared, &value, __ATOMIC_RELAXED);
+    return value;
+}
+
+static void store(float *shared, float value) /* NOLINT(readability-non-const-parameter) */
+{
+    __atomic_store(shared, &value, __ATOMIC_RELAXED);
+}
 
 static void release_whole(struct whole *whole)
 {
@@ -37,8 +51,8 @@ static void keep_sample(struct work *work, const struct sample *sample)
     record_series_add(&work->row->time, sample->ns, sample->weight);
     const struct estimator *samples = record_series_now(&work->row->time);
     float chance = sampler_length_chance(samples);
-    __atomic_store(&work->chance, &chance, __ATOMIC_RELAXED);
-    __atomic_store(&work->subject->chance, &chance, __ATOMIC_RELAXED);
+    store(&work->chance, chance);
+    store(&work->subject->chance, chance);
     if (timing == TIMING_AUTO && !work->key.stratum && sampler_wants_strata(samples))
         PUBLISH(work->split, true);
     if (sample->verdict == SAMPLE_DOUBTFUL)
@@ -139,27 +153,34 @@ static COLD void begin_sample(struct thread *thread, struct work_item *item, dou
     calls_exclude_since(began);
 }
 
+static COLD void settle(uint64_t now, int samples)
+{
+    struct budget next =
+        sampler_settle(load(&budget.debt), clock_span_ns(now - OBSERVE(settled_ticks)), samples);
+    PUBLISH(settled_ticks, now);
+    store(&budget.debt, next.debt);
+    store(&budget.leisure, next.leisure);
+    store(&budget.youth, next.youth);
+}
+
 static void consider_sample(struct thread *thread, struct work_item *item)
 {
     enum { UNTRIED_FAVOUR = 64 }; /* for a new shape of a kernel whose other shapes are long */
     struct work *work = item->tally->work;
     if (!thread->queued)
         thread->draw = random_unit(&thread->random);
-    float by_length;
-    __atomic_load(&work->chance, &by_length, __ATOMIC_RELAXED);
-    double chance = 1, now_ns = clock_span_ns(thread->started - record->start_ticks);
-    double paid_until = (double)(int64_t)OBSERVE(paid_until_ns);
-    bool first = !OBSERVE(work->tried) && (!OBSERVE(work->subject->tried) || !item->known);
-    if (timing == TIMING_AUTO && !first) {
-        float kin = 0;
-        if (UNLIKELY(!OBSERVE(work->tried)))
-            __atomic_load(&work->subject->chance, &kin, __ATOMIC_RELAXED);
-        chance =
-            sampler_chance(by_length + kin * UNTRIED_FAVOUR, item->tally->row->count, now_ns, paid_until);
+    if (UNLIKELY(clock_span_ns(thread->started - OBSERVE(settled_ticks)) > NS_PER_MS))
+        settle(thread->started, 0);
+    struct budget now = {0, load(&budget.leisure), load(&budget.youth)};
+    float by_length = load(&work->chance), favoured = by_length;
+    if (UNLIKELY(!OBSERVE(work->tried))) {
+        bool first = !OBSERVE(work->subject->tried) || !item->known;
+        favoured = first ? 1 : load(&work->subject->chance) * UNTRIED_FAVOUR;
     }
+    float chance = timing == TIMING_ALL ? 1 : sampler_chance(&now, favoured, item->tally->row->count);
     if (UNLIKELY(thread->draw < chance)) {
         if (thread->draw >= by_length)
-            PUBLISH(paid_until_ns, (uint64_t)sampler_borrow(now_ns, paid_until));
+            settle(clock_ticks(), 1);
         begin_sample(thread, item, chance);
     }
 }

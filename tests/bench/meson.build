@@ -1,0 +1,1 @@
+executable('hook_cost', 'hook_cost.c', dependencies: [sim_driver, sim_runtime])
