@@ -1,0 +1,397 @@
+/* The ways of using CUDA that a profiler is most likely to break: `safety CASE [NUMBER]`. */
+#include "safety.cuh"
+
+#include <atomic>
+#include <chrono>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+template <typename Work> static void on_threads(int count, Work work)
+{
+    std::vector<std::thread> threads;
+    for (int i = 0; i < count; i++)
+        threads.emplace_back(work, i);
+    for (auto &thread : threads)
+        thread.join();
+}
+
+static void simple(int)
+{
+    unsigned *sum = new_sum();
+    add_often(0, sum, 200);
+    add_often(new_stream(), sum, 200);
+    SHOW(value_of(sum));
+}
+
+static void capture_once(cudaStream_t stream, int mode, unsigned *sum)
+{
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    MUST(cudaStreamBeginCapture(stream, (cudaStreamCaptureMode)mode));
+    for (int i = 0; i < 20; i++) {
+        LAUNCH(in_graph, stream, sum);
+        usleep(50);
+    }
+    MUST(cudaMemsetAsync(sum + 1, 0, sizeof *sum, stream));
+    MUST(cudaStreamEndCapture(stream, &graph));
+    MUST(cudaGraphInstantiate(&executable, graph, 0));
+    MUST(cudaGraphLaunch(executable, stream));
+    MUST(cudaGraphLaunch(executable, stream));
+    MUST(cudaGraphExecDestroy(executable));
+    MUST(cudaGraphDestroy(graph));
+}
+
+/* The process's first work comes during a capture. The other threads only launch, which every mode allows. */
+static void capture(int mode)
+{
+    unsigned *sum;
+    MUST(cudaMalloc(&sum, 4 * sizeof *sum));
+    load_kernels();
+    cudaStream_t streams[] = {new_stream(), new_stream(), new_stream(), new_stream()};
+    capture_once(streams[0], mode, sum);
+    MUST(cudaDeviceSynchronize());
+    MUST(cudaMemset(sum, 0, 4 * sizeof *sum));
+    MUST(cudaDeviceSynchronize());
+    on_threads(4, [&](int i) {
+        for (int round = 0; round < 30; round++) {
+            if (i == 0) {
+                capture_once(streams[0], mode, sum);
+            } else {
+                add_often(streams[i], sum + 2, 20);
+                usleep(1000);
+            }
+        }
+    });
+    SHOW(value_of(sum));
+    SHOW(value_of(sum + 2));
+}
+
+/* A capture that the program breaks must fail in the same way. */
+static void broken_capture(int)
+{
+    unsigned *sum = new_sum();
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    load_kernels();
+    MUST(cudaStreamCreate(&stream));
+    add_often(stream, sum, 50);
+    MUST(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    LAUNCH(in_graph, stream, sum);
+    SHOW(launch("add", add, plain(cudaStreamLegacy), sum));
+    SHOW(launch("in_graph", in_graph, plain(stream), sum));
+    SHOW(cudaStreamEndCapture(stream, &graph));
+    SHOW(cudaGetLastError());
+    add_often(stream, sum, 50);
+    SHOW(value_of(sum));
+}
+
+/* Threads end with samples in flight on their own streams, while others block in the driver. */
+static void per_thread(int)
+{
+    unsigned *sum = new_sum();
+    for (int round = 0; round < 5; round++) {
+        on_threads(8, [&](int i) {
+            add_often(i % 2 ? cudaStreamPerThread : 0, sum, 100);
+            void *memory;
+            MUST(cudaMalloc(&memory, 1 << 20));
+            MUST(cudaFree(memory));
+            add_often(cudaStreamPerThread, sum, 10);
+        });
+    }
+    SHOW(value_of(sum));
+}
+
+static void green(int first)
+{
+    unsigned *sum = first ? new_mapped<unsigned>() : new_sum();
+    for (int round = 0; round < 3; round++) {
+        CUdevResource whole, part;
+        CUdevResourceDesc description;
+        CUgreenCtx context;
+        CUcontext converted;
+        CUstream stream;
+        unsigned parts = 1;
+        MUST(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+        MUST(cuDevSmResourceSplitByCount(&part, &parts, &whole, NULL, 0, 16));
+        MUST(cuDevResourceGenerateDesc(&description, &part, 1));
+        MUST(cuGreenCtxCreate(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+        MUST(cuGreenCtxStreamCreate(&stream, context, CU_STREAM_NON_BLOCKING, 0));
+        add_often(stream, sum, 50);
+        MUST(cuCtxFromGreenCtx(&converted, context));
+        MUST(cuCtxPushCurrent(converted));
+        add_often(0, sum, 50);
+        add_often(stream, sum, 50);
+        MUST(cuCtxSynchronize());
+        MUST(cuCtxPopCurrent(&converted));
+        MUST(cuStreamSynchronize(stream));
+        MUST(cuStreamDestroy(stream));
+        MUST(cuGreenCtxDestroy(context));
+        add_often(0, sum, 50);
+        SHOW(value_of(sum));
+    }
+}
+
+static void cooperative(int)
+{
+    unsigned *sums = new_sum();
+    int multiprocessors, blocks;
+    MUST(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+    MUST(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, together, 128, 0));
+    void *arguments[] = {&sums};
+    for (int i = 0; i < 50; i++)
+        MUST(count("together",
+                   cudaLaunchCooperativeKernel(together, blocks * multiprocessors, 128, arguments)));
+    SHOW(cudaLaunchCooperativeKernel(together, blocks * multiprocessors + 1, 128, arguments));
+    SHOW(cudaGetLastError());
+    SHOW(value_of(sums + 1));
+}
+
+static void programmatic(int)
+{
+    unsigned *value = new_sum();
+    cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config = {dim3(1), dim3(1), 0, new_stream(), &overlap, 1};
+    for (int i = 0; i < 2000; i++)
+        MUST(launch("dependent", dependent, config, value));
+    SHOW(value_of(value));
+}
+
+/* The first kernel of the process runs until the host has done other work. */
+static void persistent(int)
+{
+    shared *state = new_mapped<shared>();
+    unsigned *sum = new_mapped<unsigned>();
+    cudaStream_t held = new_stream(), other = new_stream();
+    load_kernels();
+    LAUNCH(relay, held, state, 0, 1, PATIENCE_NS);
+    add_often(held, sum, 100);
+    for (int round = 0; round < 10; round++) {
+        add_often(other, sum, 100);
+        MUST(cudaStreamSynchronize(other));
+    }
+    SHOW(cudaStreamQuery(held));
+    state->flags[0] = 1;
+    SHOW(value_of(sum));
+    SHOW(state->gave_up);
+}
+
+/* The host queues a backlog, as deep as the driver takes without the shim, behind a kernel that waits for it.
+ */
+static void backlog(int launches)
+{
+    shared *state = new_mapped<shared>();
+    unsigned *sum = new_sum();
+    cudaStream_t stream = new_stream();
+    load_kernels();
+    LAUNCH(relay, stream, state, 0, 1, PATIENCE_NS);
+    add_often(stream, sum, launches);
+    state->flags[0] = 1;
+    SHOW(value_of(sum));
+    SHOW(state->gave_up);
+}
+
+static void running_at_exit(int)
+{
+    load_kernels();
+    LAUNCH(linger, new_stream(), 3000 * MS);
+    add_often(new_stream(), new_mapped<unsigned>(), 10);
+}
+
+static void host_function(int)
+{
+    static std::atomic<bool> released, in_time;
+    shared *state = new_mapped<shared>();
+    unsigned *sum = new_mapped<unsigned>();
+    cudaStream_t first = new_stream(), second = new_stream();
+    load_kernels();
+    auto wait = [](void *) {
+        for (int ms = 0; ms < 4000 && !(in_time = released.load()); ms++)
+            usleep(1000);
+    };
+    MUST(cudaLaunchHostFunc(first, wait, NULL));
+    MUST(cuStreamWaitValue32(second, (CUdeviceptr)state->flags, 1, CU_STREAM_WAIT_VALUE_EQ));
+    std::thread watchdog([&] {
+        wait(NULL);
+        state->flags[0] = 1;
+    });
+    add_often(first, sum, 50);
+    add_often(second, sum, 50);
+    released = true;
+    watchdog.join();
+    SHOW(value_of(sum));
+    SHOW(in_time.load());
+}
+
+/* Each kernel waits for the one that is launched after it, so all must run at once. */
+static bool chain(const std::vector<cudaStream_t> &streams, unsigned long long patience_ns)
+{
+    static shared *state = new_mapped<shared>();
+    memset((void *)state, 0, sizeof *state);
+    state->flags[streams.size()] = 1;
+    for (size_t i = 0; i < streams.size(); i++)
+        LAUNCH(relay, streams[i], state, (int)i + 1, (int)i, patience_ns);
+    MUST(cudaDeviceSynchronize());
+    return state->gave_up;
+}
+
+static void each_other(int count)
+{
+    std::vector<cudaStream_t> streams;
+    while (count--)
+        streams.push_back(new_stream());
+    load_kernels();
+    for (int round = 0; round < 3; round++)
+        SHOW(chain(streams, 1000 * MS));
+}
+
+/* Two streams out of a pool, as PyTorch makes, may share a hardware connection too. */
+static void pairs_of_pool(int count)
+{
+    std::vector<cudaStream_t> pool;
+    while (count--)
+        pool.push_back(new_stream());
+    load_kernels();
+    for (size_t i = pool.size(); --i;)
+        if (chain({pool[0], pool[i]}, 500 * MS))
+            printf("= stream 0 gave up on stream %zu\n", i);
+}
+
+static void full(int work_first)
+{
+    unsigned *sum = new_mapped<unsigned>();
+    cudaStream_t stream = new_stream();
+    load_kernels();
+    add_often(stream, sum, work_first);
+    void *memory;
+    for (size_t size = (size_t)16 << 30; size >= 4096;)
+        size /= cudaMalloc(&memory, size) ? 2 : 1;
+    SHOW(cudaGetLastError());
+    add_often(stream, sum, 3000);
+    SHOW(cudaStreamSynchronize(stream));
+    SHOW(cudaGetLastError());
+    SHOW(*sum);
+}
+
+static void call_with_nulls()
+{
+    SHOW(cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+    SHOW(cuLaunchCooperativeKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL));
+    SHOW(cuGraphLaunch(NULL, NULL));
+    SHOW(cuGraphExecDestroy(NULL));
+    SHOW(cuMemAlloc(NULL, 1));
+    SHOW(cuMemFree(0));
+    SHOW(cuMemcpyHtoD(0, NULL, 16));
+    SHOW(cuMemsetD8(0, 0, 16));
+    SHOW(cuCtxDestroy(NULL));
+    SHOW(cuModuleUnload(NULL));
+    SHOW(cuModuleGetFunction(NULL, NULL, NULL));
+    SHOW(cuEventQuery(NULL));
+    SHOW(cuDevicePrimaryCtxRetain(NULL, 0));
+    SHOW(cuDevicePrimaryCtxRelease(99));
+    SHOW(cuMemcpy2D(NULL));
+    SHOW(cuMemcpy3D(NULL));
+}
+
+/* Before cuInit, with a context, and on a thread that has none. */
+static void nulls(int)
+{
+    call_with_nulls();
+    unsigned *sum = new_sum();
+    call_with_nulls();
+    on_threads(1, [](int) { call_with_nulls(); });
+    SHOW(cudaLaunchKernel((void *)NULL, 1, 1, NULL));
+    SHOW(cudaMalloc((void **)NULL, 1));
+    SHOW(launch("add", add, {dim3(0), dim3(1)}, sum));
+    SHOW(launch("add", add, {dim3(1), dim3(2048)}, sum));
+    SHOW(launch("add", add, {dim3(1), dim3(1), 1 << 20}, sum));
+    SHOW(cudaSetDevice(99));
+    void *arguments[] = {&sum};
+    MUST(count("add", cudaLaunchKernel(add, 1, 1, arguments)));
+    SHOW(value_of(sum));
+    SHOW(cudaGetLastError());
+    SHOW(cudaGetLastError());
+}
+
+static void sticky(int)
+{
+    unsigned *sum = new_sum();
+    add_often(0, sum, 50);
+    SHOW(launch("fault", fault, plain(0), 0));
+    SHOW(cudaDeviceSynchronize());
+    SHOW(cudaGetLastError());
+    SHOW(launch("add", add, plain(0), sum));
+    SHOW(cudaMemset(sum, 0, sizeof *sum));
+    SHOW(cudaFree(sum));
+    SHOW(cudaDeviceReset());
+    SHOW(cudaFree(NULL));
+}
+
+static void destroyed(int)
+{
+    for (int round = 0; round < 2; round++) {
+        unsigned *sum = new_sum();
+        for (int i = 0; i < 20; i++) {
+            cudaStream_t stream = new_stream();
+            LAUNCH(linger, stream, MS);
+            add_often(stream, sum, 5);
+            MUST(cudaStreamDestroy(stream));
+        }
+        SHOW(value_of(sum));
+        LAUNCH(linger, 0, 50 * MS);
+        add_often(0, sum, 5);
+        MUST(cudaDeviceReset());
+    }
+    for (int round = 0; round < 2; round++) {
+        CUcontext context;
+#if CUDA_VERSION >= 13000
+        MUST(cuCtxCreate(&context, NULL, 0, 0));
+#else
+        MUST(cuCtxCreate(&context, 0, 0));
+#endif
+        simple(0);
+        LAUNCH(linger, 0, 50 * MS);
+        MUST(cuCtxDestroy(context));
+    }
+    simple(0);
+}
+
+static void lifetime(int)
+{
+    atexit([] { SHOW(cudaDeviceSynchronize()); }); /* it runs after the runtime has shut down */
+    simple(0);
+    atexit([] { SHOW(cudaDeviceSynchronize()); });
+    LAUNCH(linger, 0, 20 * MS);
+    int status;
+    if (!fork()) {
+        SHOW(cuInit(0));
+        SHOW(cuCtxSynchronize());
+        _exit(0);
+    }
+    wait(&status);
+    SHOW(status);
+    simple(0);
+}
+
+int main(int argc, char **argv)
+{
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
+    const std::map<std::string, void (*)(int)> cases = {
+        CASE(simple),      CASE(capture),       CASE(broken_capture), CASE(per_thread), CASE(green),
+        CASE(cooperative), CASE(programmatic),  CASE(persistent),     CASE(backlog),    CASE(host_function),
+        CASE(each_other),  CASE(pairs_of_pool), CASE(full),           CASE(nulls),      CASE(sticky),
+        CASE(destroyed),   CASE(lifetime),      CASE(running_at_exit)};
+    if (argc < 2 || !cases.count(argv[1]))
+        return 2;
+    setlinebuf(stdout);
+    cases.at(argv[1])(argc > 2 ? atoi(argv[2]) : 0);
+    for (auto &each : launched)
+        printf("= launched %s %u\n", each.first.c_str(), each.second);
+    std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+    printf("main ends at %f\n", now.count());
+}
