@@ -1,4 +1,39 @@
+verb_names = ['run', 'report', 'diff']
 cli_sources = files(
-  'main.c',
+  'activity.c',
+  'child.c',
+  'compare.c',
+  'diff.c',
+  'filter.c',
+  'flags.c',
+  'input.c',
+  'merge.c',
+  'preload.c',
+  'report.c',
+  'run.c',
+  'view.c',
 )
-cli = executable('gpushim', cli_sources, dependencies: [selector, profiler], install: true)
+
+# `run` finds the library from its own place, so that an install can be moved.
+libdir_from_bindir = run_command(
+  python,
+  ['-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]))'],
+  get_option('prefix') / get_option('libdir'),
+  get_option('prefix') / get_option('bindir'),
+  check: true,
+).stdout().strip()
+
+cli_dependencies = [selector, profiler, json_c]
+verbs = static_library(
+  'verbs',
+  cli_sources,
+  c_args: '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+  dependencies: [report_formats, cli_dependencies],
+)
+cli = executable('gpushim', 'main.c', link_with: verbs, dependencies: cli_dependencies, install: true)
+
+# The tables are read by running a program, so a cross build without an emulator has no manual.
+manual = []
+if meson.can_run_host_binaries()
+  subdir('manual')
+endif

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/macros.h"
+#include "common/random.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -175,6 +176,19 @@ static int create_in(int folder, const char *name, int flags)
     return file;
 }
 
+/* The same after an exec, but not for a later process or another container's with this pid. */
+static uint64_t own_group(void)
+{
+    enum { SPACES_BEFORE_START_TIME = 20 };
+    char line[512] = "";
+    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    const char *at = read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
+    close(file);
+    for (int i = 0; at && i < SPACES_BEFORE_START_TIME; i++)
+        at = strchr(at + 1, ' ');
+    return random_mix((at ? strtoull(at, NULL, 10) : 0) << 22 ^ (uint64_t)getpid());
+}
+
 int store_create(uint64_t group, char path[PATH_MAX])
 {
     int folder = store_open(true, path);
@@ -182,7 +196,7 @@ int store_create(uint64_t group, char path[PATH_MAX])
         return -1;
     clear(folder);
     char *name = stpcpy(path + strlen(path), "/");
-    snprintf(name, NAME_SIZE, NAME_FORMAT, getpid(), group, clock_unix_ns() / NS_PER_US);
+    snprintf(name, NAME_SIZE, NAME_FORMAT, getpid(), group ?: own_group(), clock_unix_ns() / NS_PER_US);
     int file = create_in(folder, name, O_EXCL);
     if (file >= 0 && flock(file, LOCK_EX | LOCK_NB)) {
         file = close_with(file, errno);

@@ -23,7 +23,7 @@ struct store_entry {
 int store_open(bool create, char path[PATH_MAX]);
 
 /* Creates this process's record file, locked for as long as it is open or mapped. Returns its descriptor and
- * path, or -1 with errno set. Clears old records first. */
+ * path, or -1 with errno set. Clears old records first. With a group of 0 the process is its own. */
 int store_create(uint64_t group, char path[PATH_MAX]);
 
 /* Protects the records of `group` from clearing, until the returned descriptor closes. -1 on failure. */

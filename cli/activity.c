@@ -1,0 +1,89 @@
+#include "cli/activity.h"
+
+#include "common/clock.h"
+#include "common/macros.h"
+#include "profiler/reader.h"
+#include "profiler/store.h"
+#include <stdlib.h>
+
+struct reading {
+    struct activity *last, next;
+};
+
+static void read_one(const struct store_entry *entry, void *context)
+{
+    struct reading *reading = context;
+    struct activity *next = &reading->next, *last = reading->last;
+    struct activity_process process = {entry->start_us, entry->pid}, *more;
+    if (!entry->running || reader_add_file(&process.now, entry->path) || !process.now.processes.count ||
+        !(more = reallocarray(next->processes, next->count + 1, sizeof process))) {
+        profile_free(&process.now);
+        return;
+    }
+    for (struct activity_process *old = last->processes; old && old < last->processes + last->count; old++) {
+        if (old->pid == process.pid && old->start_us == process.start_us) {
+            process.before = old->now;
+            old->now = (struct profile){0};
+        }
+    }
+    next->processes = more;
+    next->processes[next->count++] = process;
+}
+
+void activity_read(struct activity *activity)
+{
+    struct reading reading = {activity, {.read_ns = clock_ns()}};
+    if (activity->read_ns)
+        reading.next.seconds = (double)(reading.next.read_ns - activity->read_ns) / NS_PER_S;
+    store_each(read_one, &reading);
+    activity_free(activity);
+    *activity = reading.next;
+}
+
+/* The difference of two estimated totals would swing with each revision of a long past. The new things are
+ * priced at the mean of the new samples instead, or at the overall mean while there is none. */
+static struct stats since(const struct stats *now, const struct stats *before, uint64_t count)
+{
+    const struct moments *all = &now->moments, *old = &before->moments;
+    struct stats recent = {.count = count, .moments.samples = MIN(all->samples, 1)};
+    double weight = all->weight - old->weight, sum = all->weight * all->mean - old->weight * old->mean;
+    bool sampled = all->samples > old->samples && weight > 0 && sum >= 0;
+    recent.total = (double)count * (sampled ? sum / weight : stats_mean(now));
+    return recent;
+}
+
+/* Adding a row with nothing but its key finds the one that is there, or makes an empty one. */
+void activity_add_recent(struct activity_process *process, struct profile *recent)
+{
+    for (size_t i = 0; i < process->now.calls.count; i++) {
+        const struct call_row *now = process->now.calls.rows[i];
+        struct call_row row = {now->name, now->library};
+        const struct call_row *before = profile_add_calls(&process->before, &row);
+        if (before && now->count > before->count) {
+            row.count = now->count - before->count;
+            row.host = since(&now->host, &before->host, row.count);
+            profile_add_calls(recent, &row);
+        }
+    }
+    for (size_t i = 0; i < process->now.work.count; i++) {
+        const struct work_row *now = process->now.work.rows[i];
+        struct work_row key = *now;
+        key.count = key.bytes = 0;
+        key.time = (struct stats){0};
+        const struct work_row *before = profile_add_work(&process->before, &key);
+        if (before && now->count > before->count) {
+            struct kernel_row row = {now->name, now->count - before->count};
+            row.gpu = since(&now->time, &before->time, row.count);
+            profile_add_kernels(recent, &row);
+        }
+    }
+}
+
+void activity_free(struct activity *activity)
+{
+    for (size_t i = 0; i < activity->count; i++) {
+        profile_free(&activity->processes[i].now);
+        profile_free(&activity->processes[i].before);
+    }
+    free(activity->processes);
+}

@@ -1,0 +1,256 @@
+/* gpushim diff: shows what changed between two profiles, and with --fail-above judges it. */
+#include "cli/compare.h"
+#include "cli/flags.h"
+#include "cli/input.h"
+#include "cli/verbs.h"
+#include "common/message.h"
+#include "profiler/report/name.h"
+#include "profiler/report/report.h"
+#include "profiler/report/table.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { KEY_FAIL_ABOVE = 256, USUAL_ROWS = 15, EXIT_REGRESSION = 1 };
+
+static const struct argp_option flags[] = {
+    {"fail-above", KEY_FAIL_ABOVE, "PERCENT", 0,
+     "Exit with 1 if GPU time grew by more than this, such as 5%, in all or in a row that matters"},
+    {"limit", 'n', "ROWS", 0, "The most rows of a table, or all (default: 15, and every regression)"},
+    {0},
+};
+
+struct request {
+    const char *paths[SIDES];
+    bool judging;
+    double fraction;
+    size_t limit;
+    struct profile profiles[SIDES];
+    struct comparison comparison;
+    struct report_settings screen;
+};
+
+/* A bare 0.05 may mean 5% or 0.05%. */
+static double read_percentage(char *value)
+{
+    char *end;
+    value = flags_trim(value);
+    double percent = strtod(value, &end);
+    bool marked = !strcmp(end + strspn(end, " "), "%");
+    if (end == value || !(percent >= 0 && percent < 1e9) ||
+        !(marked || (!*end && (percent >= 1 || percent == 0))))
+        flags_refuse("fail-above", value, "a percentage such as 5% or 0.5%");
+    return percent / 100;
+}
+
+static error_t parse(int key, char *value, struct argp_state *state)
+{
+    struct request *request = state->input;
+    if (key == KEY_FAIL_ABOVE) {
+        request->judging = true;
+        request->fraction = read_percentage(value);
+    } else if (key == 'n') {
+        request->limit = flags_limit(value);
+    } else if (key == ARGP_KEY_ARG && state->arg_num < SIDES) {
+        request->paths[state->arg_num] = value;
+    } else if (key == ARGP_KEY_ARG || (key == ARGP_KEY_END && state->arg_num < SIDES)) {
+        argp_error(state,
+                   "give two profiles, the old and the new. `gpushim report` merges those of several ranks");
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp argp = {
+    flags, parse, "OLD NEW",
+    "Rank what changed between two profiles."
+    "\vA row matters if it has 1% of the GPU time, and fails only if its growth is also beyond the noise. "
+    "Host "
+    "time is shown but never judged. --fail-above refuses profiles that are empty, incomplete or from "
+    "different "
+    "GPU models. The exit status is 1 on a regression, and 2 on an error or a refusal."};
+
+/* A model of `one` that `other` lacks, or NULL. */
+static const char *model_missing(const struct profile *one, const struct profile *other)
+{
+    const char *checked = NULL;
+    for (size_t i = 0; other->gpus.count && i < one->gpus.count; i++) {
+        const char *model = one->gpus.rows[i]->name;
+        size_t at = 0;
+        while (model != checked && at < other->gpus.count && strcmp(model, other->gpus.rows[at]->name) != 0)
+            at++;
+        if (at == other->gpus.count)
+            return model;
+        checked = model;
+    }
+    return NULL;
+}
+
+/* Says what makes this side a doubtful witness. Returns false if it is too doubtful to judge by. */
+static bool check_side(const struct request *request, enum side side)
+{
+    const struct profile *profile = &request->profiles[side];
+    const char *path = request->paths[side], *model = model_missing(profile, &request->profiles[!side]);
+    size_t incomplete = 0, shared = 0, timed = 0;
+    for (size_t i = 0; i < profile->processes.count; i++)
+        incomplete += !profile->processes.rows[i]->complete;
+    for (size_t i = 0; i < profile->gpus.count; i++)
+        shared += profile->gpus.rows[i]->shared;
+    for (size_t i = 0; i < request->comparison.count; i++) {
+        const struct change *change = request->comparison.changes[i];
+        timed += change->kind <= CHANGE_WORK && change->sides[side].total > 0;
+    }
+    if (!timed)
+        message("%s is empty of GPU time: the program ran no GPU work, or GPUSHIM_TIMING was host", path);
+    if (incomplete)
+        message("%s is incomplete: %zu of its %zu processes had not ended normally", path, incomplete,
+                profile->processes.count);
+    if (model)
+        message("the GPU models differ: %s has %s, and %s does not", path, model, request->paths[!side]);
+    if (shared)
+        message("%s shared a GPU with other processes, so its times may include their work", path);
+    return timed && !incomplete && !model;
+}
+
+static enum verdict judge(const struct request *request, const struct change *change)
+{
+    return request->judging ? compare_judge(&request->comparison, change, request->fraction) : VERDICT_PASS;
+}
+
+static const char *remark(const struct request *request, const struct change *change)
+{
+    enum verdict verdict = judge(request, change);
+    if (verdict == VERDICT_REGRESSION)
+        return "REGRESSION";
+    if (!change->sides[OLD].count || !change->sides[NEW].count)
+        return change->sides[NEW].count ? "new" : change->sides[OLD].count ? "vanished" : "";
+    return compare_is_blind(change) ? "not timed" : verdict == VERDICT_UNSURE ? "unsure" : "";
+}
+
+static void add_row(struct table *table, const struct request *request, const struct change *change)
+{
+    const struct stats *old = &change->sides[OLD], *new = &change->sides[NEW];
+    double difference = compare_difference(change), margin = compare_margin(change);
+    bool known = !compare_is_blind(change);
+    for (const struct stats *side = old; side <= new; side++)
+        table_cell(table, "%s%s", side->moments.samples && stats_is_estimate(side) ? "~" : "",
+                   side->moments.samples ? text_duration(side->total).text : "-");
+    table_cell(table, "%s%s", known && difference >= 0.5 ? "+" : "",
+               known ? text_duration(difference).text : "");
+    if (known && old->total > 0 && new->count)
+        table_cell(table, "%+.1f%%", 100 * difference / old->total);
+    else
+        table_text(table, "");
+    table_text(table,
+               known && change->kind != CHANGE_HOST && margin >= 0.5 ? text_duration(margin).text : "");
+    table_cell(table, "%s%s%s", table_count(old->count).text, old->count == new->count ? "" : " > ",
+               old->count == new->count ? "" : table_count(new->count).text);
+    table_text(table, remark(request, change));
+    table_text(table, change->name);
+}
+
+static bool print_table(const struct request *request, bool host)
+{
+    const struct table_column columns[] = {
+        {"Old", 2},   {"New", 1},   {"Change"},    {"%"},
+        {"Noise", 4}, {"Count", 3}, {"", 0, true}, {host ? "Host time of call" : "GPU time of"},
+        {0}};
+    struct table table = {columns, request->screen.width, request->screen.color, name_fit};
+    const struct comparison *comparison = &request->comparison;
+    size_t shown = 0, hidden = 0, hidden_new = 0, hidden_vanished = 0;
+    if (!host && comparison->total.sides[OLD].count + comparison->total.sides[NEW].count)
+        add_row(&table, request, &comparison->total);
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct change *change = comparison->changes[i];
+        if ((change->kind == CHANGE_HOST) != host)
+            continue;
+        if (shown++ < request->limit || judge(request, change) != VERDICT_PASS) {
+            add_row(&table, request, change);
+        } else {
+            hidden++;
+            hidden_new += !change->sides[OLD].count;
+            hidden_vanished += !change->sides[NEW].count;
+        }
+    }
+    bool printed = table_print(&table, stdout);
+    if (hidden)
+        printf("and %zu smaller changes, with %zu new and %zu vanished rows; --limit all shows them\n",
+               hidden, hidden_new, hidden_vanished);
+    if (shown)
+        putchar('\n');
+    return printed;
+}
+
+static int print_changes(void *context)
+{
+    const struct request *request = context;
+    const struct comparison *comparison = &request->comparison;
+    if (!print_table(request, false) || !print_table(request, true)) {
+        message("out of memory");
+        return EXIT_TROUBLE;
+    }
+    puts("~ is an estimate from samples. A change below its noise may be chance.");
+    size_t verdicts[VERDICT_REGRESSION + 1] = {0};
+    for (size_t i = 0; i <= comparison->count; i++)
+        verdicts[judge(request, i ? comparison->changes[i - 1] : &comparison->total)]++;
+    size_t failed = verdicts[VERDICT_REGRESSION], unsure = verdicts[VERDICT_UNSURE];
+    if (unsure)
+        printf("%zu row%s could not be judged. A longer run narrows the noise.\n", unsure,
+               unsure == 1 ? "" : "s");
+    if (failed)
+        printf("FAIL: GPU time grew by more than %g%% in %zu row%s.\n", 100 * request->fraction, failed,
+               failed == 1 ? "" : "s");
+    else if (request->judging)
+        printf("PASS: no GPU time that matters grew by more than %g%% and beyond its noise.\n",
+               100 * request->fraction);
+    return failed ? EXIT_REGRESSION : EXIT_SUCCESS;
+}
+
+static int compare_files(struct request *request)
+{
+    for (enum side side = OLD; side < SIDES; side++) {
+        const char *cause = input_load(&request->profiles[side], request->paths[side], NULL);
+        if (cause) {
+            message("%s: %s", request->paths[side], cause);
+            return EXIT_TROUBLE;
+        }
+    }
+    if (!compare_profiles(&request->comparison, request->profiles)) {
+        message("out of memory");
+        return EXIT_TROUBLE;
+    }
+    bool sound = check_side(request, OLD);
+    sound &= check_side(request, NEW);
+    if (sound && request->comparison.total.sides[OLD].total <= 0 &&
+        request->comparison.total.sides[NEW].total <= 0) {
+        message("no row was timed in both profiles");
+        sound = false;
+    }
+    if (request->judging && !sound) {
+        message("refusing to judge. Without --fail-above, the changes are shown");
+        return EXIT_TROUBLE;
+    }
+    size_t old = request->profiles[OLD].processes.count, new = request->profiles[NEW].processes.count;
+    if (old != new)
+        message("the times are sums over %zu processes in the old profile, and %zu in the new", old, new);
+    int status = name_with_room(print_changes, request);
+    return MIN(status, EXIT_TROUBLE);
+}
+
+static int diff(int argc, char **argv)
+{
+    struct request request = {.limit = USUAL_ROWS};
+    argp_parse(&argp, argc, argv, 0, NULL, &request);
+    if (isatty(STDOUT_FILENO))
+        request.screen = report_settings_for_screen(STDOUT_FILENO);
+    int status = compare_files(&request);
+    compare_free(&request.comparison);
+    profile_free(&request.profiles[OLD]);
+    profile_free(&request.profiles[NEW]);
+    return status;
+}
+
+const struct verb diff_verb = {"diff", "Rank what changed between two profiles, or judge it for CI", &argp,
+                               diff};

@@ -1,0 +1,16 @@
+/* What the verbs share in reading their flags. */
+#pragma once
+
+#include <stddef.h>
+
+/* Says that `value` will not do for --`flag`, and exits with argp's error status. */
+_Noreturn void flags_refuse(const char *flag, const char *value, const char *accepted);
+
+/* The value without the spaces around it, cut in place. */
+char *flags_trim(char *value);
+
+/* A whole number from 1 to INT_MAX, or a refusal. */
+int flags_number(const char *flag, char *value);
+
+/* The value of --limit: a number of rows, or SIZE_MAX for "all". */
+size_t flags_limit(char *value);

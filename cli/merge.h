@@ -1,0 +1,19 @@
+/* Merging inputs so that memory follows the merged rows, and no process counts twice. */
+#pragma once
+
+#include "cli/filter.h"
+
+/* Start one as `struct merge merge = {&filter, tell, context};`. */
+struct merge {
+    const struct filter *filter;
+    /* Hears of each input in order, with NULL or the cause of its failure. Returns whether to go on. It is
+     * called from any thread, but from one at a time. */
+    bool (*tell)(size_t index, const char *cause, void *context);
+    void *context;
+    struct profile profile;
+    size_t repeats; /* inputs left out because their processes were there already */
+    bool cut;       /* the filter took rows from a process */
+};
+
+/* Returns false if tell() stopped it. */
+bool merge_files(struct merge *merge, char *const *paths, size_t count);

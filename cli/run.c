@@ -1,0 +1,184 @@
+/* gpushim run: starts a command under the library, and makes one report from the records of its processes. */
+#include "selector/run.h"
+#include "cli/child.h"
+#include "cli/flags.h"
+#include "cli/preload.h"
+#include "cli/verbs.h"
+#include "common/clock.h"
+#include "common/message.h"
+#include "common/random.h"
+#include "profiler/reader.h"
+#include "profiler/report/output.h"
+#include "profiler/store.h"
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_OPTIONS = 32, FIRST_KEY = 256, WORD_SIZE = 32, HELP_SIZE = 256 };
+
+static struct argp_option flags[MOST_OPTIONS + 1];
+
+/* GPUSHIM_MIN_FREE becomes --min-free. */
+__attribute__((constructor)) static void make_flags(void)
+{
+    static char names[MOST_OPTIONS][WORD_SIZE], helps[MOST_OPTIONS][HELP_SIZE];
+    for (int i = 0; i < MOST_OPTIONS && option_rows[i].name; i++) {
+        const struct option_row *row = &option_rows[i];
+        for (size_t at = 0; row->name[at]; at++)
+            names[i][at] = (char)(row->name[at] == '_' ? '-' : tolower(row->name[at]));
+        snprintf(helps[i], HELP_SIZE, "%s. Accepted: %s (default: %s)", row->help, row->accepted,
+                 row->fallback);
+        flags[i] = (struct argp_option){names[i],
+                                        strcmp(row->name, "OUTPUT") ? FIRST_KEY + i : 'o',
+                                        row->argument ?: "0|1",
+                                        row->argument ? 0 : OPTION_ARG_OPTIONAL,
+                                        helps[i],
+                                        i + 1};
+    }
+}
+
+static void set_option(const struct option_row *row, const char *flag, const char *value)
+{
+    static struct options scratch;
+    char variable[2 * WORD_SIZE];
+    if (!options_set(&scratch, row, value))
+        flags_refuse(flag, value, row->accepted);
+    snprintf(variable, sizeof variable, "GPUSHIM_%s", row->name);
+    setenv(variable, value, true);
+}
+
+static error_t parse(int key, char *value, struct argp_state *state)
+{
+    if (key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "no command to run");
+    if (key == ARGP_KEY_ARG) {
+        *(int *)state->input = state->next - 1;
+        state->next = state->argc; /* the rest is the command's */
+        return 0;
+    }
+    for (size_t i = 0; flags[i].name; i++) {
+        if (flags[i].key == key) {
+            set_option(&option_rows[i], flags[i].name, value ?: "1");
+            return 0;
+        }
+    }
+    return ARGP_ERR_UNKNOWN;
+}
+
+static const struct argp argp = {
+    flags, parse, "[--] COMMAND [ARGUMENT...]",
+    "Run a command under gpushim, and print one report for all its processes, however it ends."
+    "\vEach flag sets the GPUSHIM_ variable of the same name. The exit status is the command's: 126 if it "
+    "cannot be run, 127 if it is not found, and 125 if gpushim itself fails."};
+
+struct harvest {
+    uint64_t group;
+    struct profile profile;
+    uint64_t ended_files, ended_bytes;
+};
+
+static void add_record(struct harvest *harvest, const struct store_entry *entry)
+{
+    const char *cause = reader_add_file(&harvest->profile, entry->path);
+    if (cause) {
+        char text[HELP_SIZE];
+        snprintf(text, sizeof text, "Process %d is left out, because of its record: %s.", entry->pid, cause);
+        profile_add_notes(&harvest->profile, &(struct note_row){text});
+    }
+}
+
+static void measure_ended(const struct store_entry *entry, void *context)
+{
+    struct harvest *harvest = context;
+    if (entry->group == harvest->group && !entry->running) {
+        harvest->ended_files++;
+        harvest->ended_bytes += entry->bytes;
+    }
+}
+
+static void absorb_ended(const struct store_entry *entry, void *context)
+{
+    struct harvest *harvest = context;
+    if (entry->group == harvest->group && !entry->running) {
+        add_record(harvest, entry);
+        unlink(entry->path);
+    }
+}
+
+/* Nobody else clears the records of a held group, so a long sweep must take them in as it goes. Those of a
+ * small run stay, for `gpushim report --pid`. */
+static void bound_space(void *context)
+{
+    struct harvest *harvest = context;
+    harvest->ended_files = harvest->ended_bytes = 0;
+    store_each(measure_ended, harvest);
+    if (harvest->ended_files > STORE_MOST_FILES / 2 || harvest->ended_bytes > STORE_MOST_BYTES / 2)
+        store_each(absorb_ended, harvest);
+}
+
+static void add_remaining(const struct store_entry *entry, void *context)
+{
+    if (entry->group == ((struct harvest *)context)->group)
+        add_record(context, entry);
+}
+
+static void report(struct harvest *harvest, const struct options *options)
+{
+    store_each(add_remaining, harvest);
+    bool empty = !harvest->profile.processes.count && !harvest->profile.notes.count;
+    if (empty && options->verbosity != VERBOSITY_QUIET && strcmp(options->output, "none") != 0)
+        message("no process of the command left a record of CUDA calls on this host");
+    if (!empty || *options->output) /* the file of an earlier run must not pass for this one's */
+        output_deliver(&harvest->profile, options->output);
+}
+
+/* Tells the command's processes to leave the report to us. Returns whether we have taken that on. */
+static bool take_reporting(struct harvest *harvest)
+{
+    char text[WORD_SIZE], folder[PATH_MAX];
+    harvest->group = random_mix(clock_unix_ns()) << 32 | (uint32_t)getpid(); /* for `report --pid` */
+    snprintf(text, sizeof text, "%" PRIx64, harvest->group);
+    if (store_hold_group(harvest->group) >= 0) /* held until we exit */
+        return !setenv(STORE_RUN_VARIABLE, text, true);
+    int error = errno;
+    close(store_open(false, folder));
+    message("cannot keep records in %s: %s. Each process reports by itself, if it reaches its exit handlers. "
+            "GPUSHIM_DIR names another folder",
+            folder, strerror(error));
+    unsetenv(STORE_RUN_VARIABLE);
+    return false;
+}
+
+/* The command's processes may start in other folders, and must all find ours. */
+static void anchor_folder(const struct options *options)
+{
+    char path[PATH_MAX];
+    if (*options->dir && *options->dir != '/' && options_expand_path(options->dir, path))
+        setenv("GPUSHIM_DIR", path, true);
+}
+
+static int run(int argc, char **argv)
+{
+    int first = 0;
+    argp_err_exit_status = EXIT_NOT_STARTED;
+    argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &first);
+    const struct options *options = options_get();
+    anchor_folder(options);
+    if (!preload_add() || !selector_prepare_run())
+        return EXIT_NOT_STARTED;
+    static struct harvest harvest;
+    bool reporting = options->timing != TIMING_OFF && take_reporting(&harvest);
+    int status = child_run(argv, first, reporting ? bound_space : NULL, &harvest);
+    if (status < 0) {
+        message("cannot run %s: %s", argv[first], strerror(errno));
+        return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    }
+    if (reporting)
+        report(&harvest, options);
+    return child_mirror_end(status);
+}
+
+const struct verb run_verb = {"run", "Run a command, and report on all its processes", &argp, run};

@@ -1,0 +1,131 @@
+"""gpushim diff: its ranking, its verdicts and its refusals."""
+
+import random
+import re
+import statistics
+import unittest
+
+from profiles import SAXPY, CommandTest, profile, work
+
+MAIN = work("main", [100_000] * 100)
+
+
+class Diff(CommandTest):
+    def diff(self, old, new, *flags, status=0):
+        old, new = (each if isinstance(each, dict) else profile(*each) for each in (old, new))
+        return self.gpushim(
+            "diff", self.save("old.json", old), self.save("new.json", new), *flags, status=status
+        )
+
+    def judge(self, old, new, status):
+        return self.diff(old, new, "--fail-above", "5%", status=status).stdout
+
+    def test_changes_are_ranked_with_new_and_vanished_rows(self):
+        old = [MAIN, work(SAXPY, [1000] * 10), work("gone", [50_000]), work("faster", [900_000])]
+        new = [MAIN, work(SAXPY, [1000] * 20), work("fresh\x1b[2J", [70_000]), work("faster", [300_000])]
+        text = self.diff(old, new).stdout
+        names = [line.split()[-1] for line in text.split("\n\n")[0].splitlines()[2:]]
+        self.assertEqual(names, ["faster", "fresh?[2J", "gone", "saxpy", "main"])
+        self.assertRegex(text, r"900 us +300 us +-600 us +-66.7%")
+        self.assertRegex(text, r"new +fresh")
+        self.assertRegex(text, r"vanished +gone")
+        self.assertRegex(text, r"\+100.0% +10 > 20 +saxpy")
+
+    def test_a_slower_kernel_fails_even_where_the_total_hides_it(self):
+        old, new = ([MAIN, work("k", [ns] * 100)] for ns in (10_000, 11_000))
+        self.assertRegex(self.judge(old, new, 1), r"REGRESSION +k\n(?s:.*)FAIL: .* 1 row")
+        self.assertIn("PASS", self.judge(new, old, 0))
+        self.diff(old, new, "--fail-above", " 10.5 % ")
+        self.assertNotIn("FAIL", self.diff(old, new).stdout)
+
+    def test_a_regression_shows_whatever_the_limit(self):
+        old, new = (
+            [MAIN, work("k", [10_000] * 100)],
+            [work("main", [50_000] * 100), work("k", [11_000] * 100)],
+        )
+        self.assertIn("REGRESSION  k", self.diff(old, new, "--fail-above=5", "--limit=1", status=1).stdout)
+
+    def test_a_row_that_does_not_matter_and_host_time_are_not_judged(self):
+        self.judge([MAIN, work("tiny", [1000])], [MAIN, work("tiny", [9000])], 0)
+        self.judge(profile(MAIN), profile(MAIN, host_ns=900_000), 0)
+
+    def test_new_rows_are_judged_through_the_total(self):
+        self.judge([MAIN], [MAIN | {"name": "renamed"}], 0)
+        self.assertIn("REGRESSION  all GPU work", self.judge([MAIN], [MAIN, work("extra", [900_000])], 1))
+
+    def test_a_library_call_that_changes_to_a_slower_kernel_fails(self):
+        old, new = ([MAIN, work(f"tile{ns}", [ns], "cublasSgemm", "cublas")] for ns in (300_000, 400_000))
+        self.assertIn("REGRESSION  cublasSgemm", self.judge(old, new, 1))
+
+    def test_growth_within_the_sampling_error_is_unsure(self):
+        for error, status, word in (40_000, 0, "unsure"), (4_000, 1, "REGRESSION"):
+            old, new = (
+                [work("k", [ns] * 100, samples=10, standard_error_ns=error)] for ns in (10_000, 11_000)
+            )
+            self.assertRegex(self.judge(old, new, status), f"~1.00 ms +~1.10 ms .* {word} +k")
+
+    def test_the_methods_own_error_mostly_cancels(self):
+        old, new = ([work("k", [ns] * 100, margin_ns=30_000)] for ns in (2000, 2200))
+        self.judge(old, new, 1)
+
+    def test_one_interrupted_launch_is_no_regression_but_a_varied_kernel_can_have_one(self):
+        self.judge([MAIN], [work("main", [100_000] * 99 + [2_000_000])], 0)
+        varied = [1000, 900_000] * 5
+        self.judge([work("k", varied)], [work("k", [ns * 1.1 for ns in varied])], 1)
+
+    def test_pageable_copies_may_wander_with_the_host(self):
+        for name, ns, status in ("pageable", 1.2e6, 0), ("pageable", 2e6, 1), ("pinned", 1.2e6, 1):
+            old, new = ([MAIN, work(f"HtoD {name}", [time], "cudaMemcpy", kind="copy")] for time in (1e6, ns))
+            self.judge(old, new, status)
+
+    def test_a_row_that_one_side_did_not_time_is_not_counted_as_growth(self):
+        blind = work("k", [1] * 10, samples=0)
+        self.assertRegex(self.judge([MAIN, blind], [MAIN, work("k", [900_000] * 10)], 0), "not timed +k")
+
+    def test_sampled_repeats_pass_and_ten_percent_is_caught(self):
+        generator = random.Random(1)
+
+        def run(slowdown):
+            rows = []
+            for i in range(20):
+                times = [
+                    generator.gauss(10_000, 100 * (i + 1)) * (slowdown if i == 5 else 1) for _ in range(50)
+                ]
+                error = 5000 * statistics.stdev(times) / 50**0.5
+                sampled = work(f"k{i}", times, count=5000, total_ns=100 * sum(times), standard_error_ns=error)
+                rows.append(sampled | {"count": 5000})
+            return rows
+
+        flags = ["--fail-above", "5%"]
+        false_alarms = sum(self.diff(run(1), run(1), *flags, status=None).returncode for _ in range(30))
+        self.assertLessEqual(false_alarms, 1)
+        for _ in range(10):
+            self.assertIn("k5", re.findall(r"REGRESSION +(\w+)", self.judge(run(1), run(1.1), 1)))
+
+    def test_unsound_profiles_are_shown_with_a_warning_but_never_judged(self):
+        unsound = {
+            "is empty": [profile(), profile(work("main", [1], samples=0))],
+            "is incomplete": [profile(MAIN, complete=False)],
+            "models differ": [profile(MAIN, model="NVIDIA A100")],
+        }
+        for cause, profiles in unsound.items():
+            for bad in profiles:
+                for pair in (bad, [MAIN]), ([MAIN], bad):
+                    result = self.diff(*pair, "--fail-above", "5%", status=2)
+                    self.assertIn(cause, result.stderr)
+                    self.assertEqual(result.stdout, "")
+                    self.assertIn(cause, self.diff(*pair).stderr)
+
+    def test_bad_arguments_are_errors_and_never_regressions(self):
+        self.save("a.json", profile(MAIN))
+        self.assert_refused("diff", "a.json", saying="two profiles")
+        self.assert_refused("diff", "a.json", "a.json", "a.json", saying="two profiles")
+        self.assert_refused("diff", "a.json", "b.json", saying="b.json: No such file")
+        for value in "0.05", "-5%", "nan%", "5,5%", "%", "5%%":
+            self.assert_refused(
+                "diff", "a.json", "a.json", f"--fail-above={value}", saying="a percentage such as"
+            )
+
+
+if __name__ == "__main__":
+    unittest.main()

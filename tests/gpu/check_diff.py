@@ -1,0 +1,66 @@
+"""On a real GPU, `gpushim diff --fail-above 5%` passes repeated runs and catches a kernel made 10% slower.
+
+Usage: check_diff.py BUILD   The runs go one after another, and nothing else may use the GPU meanwhile.
+"""
+
+import itertools
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CLI = Path(sys.argv[1]).resolve() / "cli/gpushim"
+REPEATS = 6
+
+
+def run(*command, check=True):
+    return subprocess.run(command, capture_output=True, text=True, timeout=30, check=check)
+
+
+def diffs(pairs):
+    return [run(CLI, "diff", "--fail-above", "5%", old, new, check=False) for old, new in pairs]
+
+
+def changes(results, name):
+    found = [re.search(rf"([-+][\d.]+)% .*  {name}$", result.stdout, re.M) for result in results]
+    percents = [float(match[1]) for match in found if match] or [float("nan")]
+    return f"{name} {min(percents):+.1f}% to {max(percents):+.1f}%"
+
+
+def verdict(title, results, good, detail):
+    wrong = [result for result in results if not good(result)]
+    print("FAIL" if wrong else "ok", f"{title}: {len(results) - len(wrong)} of {len(results)} ({detail})")
+    if wrong:
+        print(wrong[0].stdout, wrong[0].stderr)
+    return not wrong
+
+
+def main(folder):
+    program = folder / "subject"
+    run("nvcc", "-O2", "-arch=native", "-o", program, Path(__file__).with_name("diff_subject.cu"))
+
+    def profile(name, *arguments):
+        run(CLI, "run", "-o", folder / f"{name}.json", program, *arguments)
+        return folder / f"{name}.json"
+
+    kernels = ["brief", "middling", "lengthy", "varied"]
+    usual = [profile(f"usual{i}") for i in range(REPEATS)]
+    results = diffs(itertools.permutations(usual, 2))
+    spread = ", ".join(changes(results, name) for name in ["all GPU work", *kernels])
+    passed = [verdict("repeated runs pass", results, lambda result: result.returncode == 0, spread)]
+    for kernel in kernels:
+        results = diffs(itertools.product(usual, [profile(kernel, kernel)]))
+
+        def blames_only_it(result, kernel=kernel):
+            blamed = set(re.findall(r"REGRESSION +(.*)", result.stdout)) - {"all GPU work"}
+            return result.returncode == 1 and blamed == {kernel}
+
+        passed.append(
+            verdict(f"10% more work in {kernel} fails", results, blames_only_it, changes(results, kernel))
+        )
+    return not all(passed)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    sys.exit(main(Path(scratch)))
