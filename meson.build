@@ -15,6 +15,8 @@ add_project_arguments(
   '-fvisibility=hidden',
   '-ffunction-sections',
   '-fdata-sections',
+  '-fno-plt',
+  '-fno-tree-vectorize', # wide loads of fields that were just stored stall the hot path
   '-Wshadow',
   '-Wno-missing-field-initializers',
   language: 'c',

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "profiler/subjects.h"
-#include <string.h>
 
 /* Past these, launches of a new shape share one row for their kernel. */
 enum { WORK_MOST_ROWS = 16384, WORK_MOST_ROWS_OF_ONE = 512 };
@@ -27,20 +26,32 @@ struct tally {
     struct record_tally *row;
 };
 
+/* These two go field by field. A key has just been written that way, and a wider load would stall the
+ * processor until those stores are done, which costs more than the rest of the look-up. */
+#define WORK_KEY_FIELDS(X)                                                                          \
+    X(name, 1)                                                                                      \
+    X(phase, 2) X(problem, 3) X(callee, 4) X(grid[0], 5) X(grid[1], 6) X(grid[2], 7) X(block[0], 8) \
+        X(block[1], 9) X(block[2], 10) X(dynamic_shared, 11) X(kind, 12) X(gpu, 13) X(stratum, 14)
+
 static inline uint64_t work_key_hash(const struct work_key *key)
 {
-    uint64_t words[sizeof *key / sizeof(uint64_t)], hash = 0;
-    _Static_assert(sizeof words == sizeof *key, "the key is whole words");
-    memcpy(words, key, sizeof words);
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        hash = ((hash << 23 | hash >> 41) ^ words[i]) * 0x9e3779b97f4a7c15U;
+    uint64_t hash = 0;
+#define X(field, number) hash += (uint64_t)key->field * (random_mix(number) >> 33 | 1);
+    WORK_KEY_FIELDS(X)
+#undef X
+    hash *= 0x9e3779b97f4a7c15U;
     return hash ^ hash >> 32;
 }
 
 /* Both struct work and struct tally begin with their key. */
-static inline bool work_has_key(const void *item, const void *key)
+static inline bool work_has_key(const void *item, const void *wanted)
 {
-    return !memcmp(item, key, sizeof(struct work_key));
+    const struct work_key *own = item, *key = wanted;
+    uint32_t difference = 0;
+#define X(field, number) difference |= own->field ^ key->field;
+    WORK_KEY_FIELDS(X)
+#undef X
+    return !difference;
 }
 
 COLD struct tally *work_add_tally(struct thread *thread, const struct work_key *key, struct subject *subject);

@@ -8,7 +8,9 @@
 static inline bool locate(struct call *call, CUstream stream)
 {
     struct work_item *item = &call->work;
-    *item = (struct work_item){.stream = !stream && call->api->per_thread ? CU_STREAM_PER_THREAD : stream};
+    item->stream = !stream && call->api->per_thread ? CU_STREAM_PER_THREAD : stream;
+    item->subject = NULL;
+    item->context = NULL;
     if (UNLIKELY(!OBSERVE(driver_ready) || !(item->context = context_of(item->stream))))
         return false;
     work_prepare(item->context);
@@ -29,8 +31,8 @@ static COLD void claim(struct device *device)
     calls_exclude_since(began);
 }
 
-static inline void begin_launch(struct call *call, enum work_kind kind, void *handle, CUstream stream,
-                                struct work_key shape)
+/* The shape must be in the key already. */
+static inline void begin_launch(struct call *call, enum work_kind kind, void *handle, CUstream stream)
 {
     struct work_item *item = &call->work;
     bool counted = locate(call, stream);
@@ -40,7 +42,8 @@ static inline void begin_launch(struct call *call, enum work_kind kind, void *ha
         counted && handle ? subject_of(call->thread, kind, handle, item->context) : NULL;
     if (UNLIKELY(!known))
         return;
-    item->key = shape;
+    item->bytes = 0;
+    item->blocking = false;
     item->subject = known->subject;
     item->known = kind == WORK_KERNEL ? known : NULL;
     work_begin(call->thread, item);
@@ -48,23 +51,26 @@ static inline void begin_launch(struct call *call, enum work_kind kind, void *ha
 
 static void before_launch(struct call *call)
 {
-    struct work_key shape = {.dynamic_shared = (uint32_t)call_argument(call, 8)};
+    struct work_key *key = &call->work.key;
+#pragma GCC unroll 3
     for (unsigned i = 0; i < 3; i++) {
-        shape.grid[i] = (uint32_t)call_argument(call, 2 + i);
-        shape.block[i] = (uint32_t)call_argument(call, 5 + i);
+        key->grid[i] = (uint32_t)call_argument(call, 2 + i);
+        key->block[i] = (uint32_t)call_argument(call, 5 + i);
     }
-    begin_launch(call, WORK_KERNEL, call_pointer(call, 0), call_pointer(call, 1), shape);
+    key->dynamic_shared = (uint32_t)call_argument(call, 8);
+    begin_launch(call, WORK_KERNEL, call_pointer(call, 0), call_pointer(call, 1));
 }
 
 static void before_configured_launch(struct call *call)
 {
     const CUlaunchConfig *config = call_pointer(call, 1);
     call->work.subject = NULL;
-    if (config)
-        begin_launch(call, WORK_KERNEL, call_pointer(call, 0), config->hStream,
-                     (struct work_key){.grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
+    if (!config)
+        return;
+    call->work.key = (struct work_key){.grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
                                        .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
-                                       .dynamic_shared = config->sharedMemBytes});
+                                       .dynamic_shared = config->sharedMemBytes};
+    begin_launch(call, WORK_KERNEL, call_pointer(call, 0), config->hStream);
 }
 
 static void after_launch(struct call *call)
@@ -80,7 +86,8 @@ static void after_launch(struct call *call)
 
 static void before_graph_launch(struct call *call)
 {
-    begin_launch(call, WORK_GRAPH, call_pointer(call, 0), call_pointer(call, 1), (struct work_key){0});
+    call->work.key = (struct work_key){0};
+    begin_launch(call, WORK_GRAPH, call_pointer(call, 0), call_pointer(call, 1));
 }
 
 /* Such a call can hold a stream for as long as the program likes, so the timer must be ready before it. */
@@ -109,7 +116,9 @@ static void begin_transfer(struct call *call, struct subject **subject, enum wor
         PUBLISH(*subject, subject_named(kind, name));
     item->subject = bytes ? OBSERVE(*subject) : NULL;
     item->bytes = bytes;
-    item->key.grid[0] = stats_bucket((double)bytes) / 4; /* sizes within a fifth of each other */
+    item->known = NULL;
+    item->key =
+        (struct work_key){.grid = {stats_bucket((double)bytes) / 4}}; /* sizes within a fifth of each other */
     if (item->subject)
         work_begin(call->thread, item);
 }
@@ -176,6 +185,7 @@ static void before_copy_batch(struct call *call)
 static void before_memset(struct call *call)
 {
     static struct subject *subject;
+    call->work.blocking = false;
     uint64_t width = call_has(call, 3) ? 4 : call_has(call, 4) ? 2 : 1;
     if (locate(call, call_pointer(call, 0)))
         begin_transfer(call, &subject, WORK_MEMSET, "memset",
