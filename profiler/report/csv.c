@@ -146,7 +146,7 @@ static void put_table(struct sheet *sheet, const struct schema *schema, const st
     struct listing listing = {.sort = settings->sort};
     for (size_t i = 0; i < table->count; i++)
         listing_add(&listing, entry_for(schema, table->rows[i]));
-    listing_sort(&listing, 0);
+    listing_sort(&listing);
     for (size_t i = 0; i < listing.count && (!settings->limit || i < settings->limit); i++)
         put_row(sheet, schema, &listing.entries[i]);
     sheet->out_of_memory |= listing.out_of_memory;

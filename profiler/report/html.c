@@ -32,7 +32,7 @@ static bool put_entry(FILE *out, const struct listing *listing, const struct ent
         fputs(",\"full\":", out);
         json_text(out, full);
     }
-    fputs(entry->owner ? ",\"nested\":true,\"total\":" : ",\"total\":", out);
+    fputs(entry->nested ? ",\"nested\":true,\"total\":" : ",\"total\":", out);
     json_number(out, entry->time.total);
     fputs(",\"time\":", out);
     json_text(out, totals_time(&entry->time).text);

@@ -13,7 +13,7 @@
 
 #define ROUGH_NOTE "A profile had no histograms, so percentiles are rough."
 
-static char cause[256];
+static __thread char cause[256];
 
 static const char *PRINTF(1, 2) because(const char *format, ...)
 {

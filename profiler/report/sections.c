@@ -1,5 +1,6 @@
 #include "profiler/report/sections.h"
 
+#include "common/random.h"
 #include "profiler/report/columns.h"
 #include "profiler/report/name.h"
 #include <stdlib.h>
@@ -37,34 +38,32 @@ static int descending(double left, double right)
     return (left < right) - (left > right);
 }
 
-static int compare_names(const struct entry *left, const struct entry *right, bool as_shown)
+static int compare(const void *first, const void *second, void *sort)
 {
-    char *first = as_shown ? name_short(left->name, 0) : NULL,
-         *second = as_shown ? name_short(right->name, 0) : NULL;
-    int order = first && second ? strcasecmp(first, second) : 0;
-    free(first);
-    free(second);
+    const struct entry *left = first, *right = second;
+    if (left->family != right->family)
+        return left->family > right->family ? 1 : -1;
+    int order = left->nested - right->nested;
+    if (!order && left->shown && right->shown)
+        order = strcasecmp(left->shown, right->shown);
+    order = order ? order : descending(sort_value(left, *(int *)sort), sort_value(right, *(int *)sort));
+    order = order ? order : descending((double)left->bytes, (double)right->bytes);
+    order = order ? order : descending((double)left->count, (double)right->count);
     order = order ? order : strcmp(left->name, right->name);
     return order || !left->detail || !right->detail ? order : strcmp(left->detail, right->detail);
 }
 
-static int compare(const void *first, const void *second, void *context)
+void listing_sort(struct listing *listing)
 {
-    const struct entry *left = first, *right = second;
-    int sort = *(int *)context;
-    if (sort == SORT_NAME)
-        return compare_names(left, right, true);
-    int order = descending(sort_value(left, sort), sort_value(right, sort));
-    order = order ? order : descending((double)left->bytes, (double)right->bytes);
-    order = order ? order : descending((double)left->count, (double)right->count);
-    return order ? order : compare_names(left, right, false);
-}
-
-void listing_sort(struct listing *listing, size_t first)
-{
-    if (listing->count > first)
-        qsort_r(listing->entries + first, listing->count - first, sizeof(struct entry), compare,
-                &listing->sort);
+    struct entry *entries = listing->entries;
+    for (size_t i = 0; listing->sort == SORT_NAME && i < listing->count; i++)
+        listing->out_of_memory |= !(entries[i].shown = name_short(entries[i].name, 0));
+    if (listing->count)
+        qsort_r(entries, listing->count, sizeof *entries, compare, &listing->sort);
+    for (size_t i = 0; i < listing->count; i++) {
+        free(entries[i].shown);
+        entries[i].shown = NULL;
+    }
 }
 
 static struct entry work_entry(const struct work_row *work)
@@ -86,7 +85,6 @@ static void list_groups(struct listing *listing)
 {
     for (size_t i = 0; i < listing->groups.work.count; i++)
         listing_add(listing, work_entry(listing->groups.work.rows[i]));
-    listing_sort(listing, 0);
 }
 
 /* A graph is timed whole, so it stands among the kernels. */
@@ -122,40 +120,39 @@ static void gather_calls(struct listing *listing, const struct profile *profile)
         const struct call_row *row = profile->calls.rows[i];
         listing_add(listing, (struct entry){row->name, .row = row, .count = row->count, .time = row->host});
     }
-    listing_sort(listing, 0);
 }
 
-/* Each library call that used the GPU, followed by what ran inside it. */
+/* Each library call that used the GPU heads a family of what ran inside it. */
 static void gather_libraries(struct listing *listing, const struct profile *profile)
 {
-    struct listing calls = {.sort = listing->sort};
     for (size_t i = 0; i < profile->calls.count; i++) {
         const struct call_row *row = profile->calls.rows[i];
         if (totals_is_library(row->library) && row->gpu.count)
-            listing_add(&calls,
+            listing_add(listing,
                         (struct entry){row->name, .row = row, .count = row->gpu.count, .time = row->gpu});
     }
-    listing_sort(&calls, 0);
+    listing_sort(listing);
+    struct map families = {0};
+    for (size_t i = 0; i < listing->count; i++) {
+        struct entry *head = &listing->entries[i];
+        head->family = i;
+        listing->out_of_memory |= !map_add(&families, random_mix((uintptr_t)head->name), head);
+    }
+    /* A profile stores each text once, so a name's address finds its call. The group's `gpu` holds the
+     * family. */
     for (size_t i = 0; i < profile->work.count; i++) {
         const struct work_row *work = profile->work.rows[i];
-        if (work->count && totals_is_library(work->library))
-            group(listing, work, (struct work_row){.name = work->name, .call = work->call});
+        const struct entry *head = map_find(&families, random_mix((uintptr_t)work->call), NULL, NULL);
+        if (head && work->count)
+            group(listing, work, (struct work_row){.name = work->name, .gpu = (int64_t)head->family});
     }
-    for (size_t i = 0; i < calls.count; i++) {
-        listing_add(listing, calls.entries[i]);
-        size_t first = listing->count;
-        for (size_t j = 0; j < listing->groups.work.count; j++) {
-            const struct work_row *work = listing->groups.work.rows[j];
-            if (strcmp(work->call, calls.entries[i].name) != 0)
-                continue;
-            struct entry entry = work_entry(work);
-            entry.owner = calls.entries[i].row;
-            listing_add(listing, entry);
-        }
-        listing_sort(listing, first);
+    map_clear(&families, NULL);
+    for (size_t i = 0; i < listing->groups.work.count; i++) {
+        struct entry entry = work_entry(listing->groups.work.rows[i]);
+        entry.family = (size_t)listing->groups.work.rows[i]->gpu;
+        entry.nested = true;
+        listing_add(listing, entry);
     }
-    listing->out_of_memory |= calls.out_of_memory;
-    listing_free(&calls);
 }
 
 static void gather_problems(struct listing *listing, const struct profile *profile)
@@ -165,7 +162,6 @@ static void gather_problems(struct listing *listing, const struct profile *profi
         listing_add(listing, (struct entry){row->call, row->problem, row, .count = row->count,
                                             .bytes = row->bytes, .time = row->gpu});
     }
-    listing_sort(listing, 0);
 }
 
 static void gather_shapes(struct listing *listing, const struct profile *profile)
@@ -193,7 +189,6 @@ static void gather_phases(struct listing *listing, const struct profile *profile
             listing_add(listing,
                         (struct entry){row->name, .row = row, .count = row->wall.count, .time = work->time});
     }
-    listing_sort(listing, 0);
 }
 
 static void gather_processes(struct listing *listing, const struct profile *profile)
@@ -206,20 +201,15 @@ static void gather_processes(struct listing *listing, const struct profile *prof
         listing_add(listing, (struct entry){row->host, differ ? row->command : NULL, row,
                                             .time.total = (double)row->gpu_ns - (double)row->collective_ns});
     }
-    listing_sort(listing, 0);
 }
 
 static void gather_sites(struct listing *listing, const struct profile *profile)
 {
-    for (int leaks = 0; leaks < 2; leaks++) {
-        size_t first = listing->count;
-        for (size_t i = 0; i < profile->sites.count; i++) {
-            const struct site_row *row = profile->sites.rows[i];
-            if (leaks == !strcmp(row->kind, "leak"))
-                listing_add(listing, (struct entry){row->call, row->stack, row, .count = row->count,
-                                                    .bytes = row->bytes, .time.total = (double)row->ns});
-        }
-        listing_sort(listing, first);
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site_row *row = profile->sites.rows[i];
+        listing_add(listing,
+                    (struct entry){row->call, row->stack, row, .family = !strcmp(row->kind, "leak"),
+                                   .count = row->count, .bytes = row->bytes, .time.total = (double)row->ns});
     }
 }
 
@@ -242,6 +232,7 @@ bool listing_make(struct listing *listing, const struct section *section, const 
 {
     *listing = (struct listing){section, totals, sort};
     section->gather(listing, profile);
+    listing_sort(listing);
     return !listing->out_of_memory && !listing->groups.out_of_memory;
 }
 
@@ -257,7 +248,7 @@ size_t listing_fold(const struct listing *listing, size_t first, struct entry *s
     *sum = (struct entry){0};
     for (const struct entry *entry = listing->entries + first; entry < listing->entries + listing->count;
          entry++) {
-        if (entry->owner)
+        if (entry->nested)
             continue;
         folded++;
         sum->count += entry->count;
@@ -272,7 +263,7 @@ char *listing_label(const struct entry *entry)
     bool detailed = entry->detail && *entry->detail;
     char *label = malloc(strlen(entry->name) + (detailed ? strlen(entry->detail) : 0) + sizeof "    ");
     if (label)
-        strcpy(stpcpy(stpcpy(stpcpy(label, entry->owner ? "  " : ""), entry->name), detailed ? "  " : ""),
+        strcpy(stpcpy(stpcpy(stpcpy(label, entry->nested ? "  " : ""), entry->name), detailed ? "  " : ""),
                detailed ? entry->detail : "");
     return label;
 }

@@ -9,7 +9,9 @@
 struct entry {
     const char *name, *detail; /* shown as "name detail"; the detail may be NULL */
     const void *row;           /* of the model; NULL for the sum of folded entries */
-    const void *owner;         /* the call that a nested kernel ran in */
+    size_t family;             /* entries sort within their family */
+    bool nested;               /* under the first of its family: a kernel inside a call */
+    char *shown;               /* the short name, only while sorting by it */
     uint64_t count, bytes;
     struct stats time; /* borrows its histogram */
 };
@@ -59,8 +61,7 @@ void listing_free(struct listing *listing);
 
 void listing_add(struct listing *listing, struct entry entry);
 
-/* Sorts the entries from `first` on. */
-void listing_sort(struct listing *listing, size_t first);
+void listing_sort(struct listing *listing);
 
 /* The sum of the entries from `first` on that are not nested. Returns how many those are. */
 size_t listing_fold(const struct listing *listing, size_t first, struct entry *sum);

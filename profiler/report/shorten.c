@@ -56,6 +56,8 @@ static void drop_signature(char *name)
     char *to = name;
     int depth = 0;
     for (const char *at = name; *at;) {
+        while (is_word(*at) && at[1]) /* most of the text, which needs no thought */
+            *to++ = *at++;
         size_t noise = noise_length(at, to > name ? to[-1] : ' ');
         size_t kept = *at == '(' ? group_length(at) : *at == '{' ? strcspn(at, "}") : 1;
         if (noise) {

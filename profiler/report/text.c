@@ -120,7 +120,7 @@ static void thin_out(struct page *page, struct listing *listing)
 {
     size_t kept = 0, nested = 0;
     for (size_t i = 0; i < listing->count; i++) {
-        nested = listing->entries[i].owner ? nested + 1 : 0;
+        nested = listing->entries[i].nested ? nested + 1 : 0;
         if (nested <= 2)
             listing->entries[kept++] = listing->entries[i];
     }
