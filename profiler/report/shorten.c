@@ -193,7 +193,7 @@ static char *shrink(char *name, int width)
     if (width && table_width(name) > width)
         keep_words(name, width);
     if (width)
-        drop_end(name, width);
+        drop_end(text_clean(name), width); /* the steps before may have split a character */
     return name;
 }
 

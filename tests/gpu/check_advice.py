@@ -1,5 +1,5 @@
-"""check_advice.py BUILD: on a real GPU, each flawed example earns its advice, and its correction is faster and
-earns none. The examples run one at a time, since they would slow each other. $OUT keeps their profiles."""
+"""check_advice.py BUILD: on a real GPU, each flawed example earns its advice, and its correction is faster
+and earns none. They run one at a time, since they would slow each other. $OUT keeps their profiles."""
 
 import json
 import os
@@ -49,8 +49,9 @@ def main():
             good = title in earned and not left and slow > LEAST_GAIN * fast and before == after
             failures += not good
             print(
-                f"{'ok' if good else 'FAIL'} {example}: {slow:.3f} s with {earned}, then {fast:.3f} s with {left}"
-                f" ({slow / fast:.1f} times faster; results {before} and {after})",
+                f"{'ok' if good else 'FAIL'} {example}: {slow:.3f} s with {earned},"
+                f" then {fast:.3f} s with {left} ({slow / fast:.1f} times faster;"
+                f" results {before} and {after})",
                 flush=True,
             )
     return failures > 0

@@ -1,1 +1,19 @@
 deliver = executable('deliver', 'deliver.c', dependencies: [report_formats, profiler])
+
+foreach name : ['advice', 'command', 'names']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, profiler]), suite: 'report')
+endforeach
+
+foreach name : ['exports', 'json', 'output', 'text']
+  test(
+    name,
+    python,
+    args: files('test_' + name + '.py'),
+    env: test_environment,
+    depends: [cli, deliver],
+    suite: 'report',
+    timeout: 300,
+  )
+endforeach
+
+benchmark('report', python, args: files('benchmark.py'), env: test_environment, depends: [cli, deliver], timeout: 900)

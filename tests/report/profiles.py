@@ -5,6 +5,16 @@ import math
 import random
 import statistics
 from collections import Counter
+from pathlib import Path
+
+# Has rows in every table. It stays as it is, for as long as version 1 must load.
+SAMPLE = Path(__file__).with_name("version1.json")
+BROWSER = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+BROWSER += ["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
+
+
+def sample():
+    return json.loads(SAMPLE.read_text())
 
 
 def bucket(ns):

@@ -1,0 +1,228 @@
+/* Each rule against a profile that earns it, and against healthy ones that look much like that. */
+#include "profiler/report/advice.h"
+#include "tests/unit/unit.h"
+#include <stdio.h>
+#include <string.h>
+
+#define US 1e3
+#define MS 1e6
+#define SECONDS 1e9
+
+static struct profile profile;
+static struct gpu_row *gpu;
+static struct finding findings[ADVICE_MOST];
+
+static struct stats alike(uint64_t count, double ns)
+{
+    return (struct stats){count, .total = (double)count * ns,
+                          .moments = {count, (double)count, ns, 0, ns, ns}};
+}
+
+static void start(double wall)
+{
+    profile_add_processes(&profile, &(struct process_row){.wall_ns = (uint64_t)wall, .complete = true});
+    gpu = profile_add_gpus(
+        &profile, &(struct gpu_row){.multiprocessors = 132, .peak_bytes = 1 << 30, .peak_allocations = 4});
+}
+
+static void call(const char *name, uint64_t count, double ns)
+{
+    profile_add_calls(&profile, &(struct call_row){name, "runtime", count, .host = alike(count, ns)});
+}
+
+static struct work_row *kernel(const char *name, uint64_t count, double ns)
+{
+    profile_add_kernels(&profile, &(struct kernel_row){name, count, .gpu = alike(count, ns)});
+    return profile_add_work(&profile,
+                            &(struct work_row){"kernel", name, .grid = {1000, 1, 1}, .count = count,
+                                               .time = alike(count, ns), .occupancy = 1, .waves = 4});
+}
+
+static void copy(const char *name, uint64_t count, uint64_t bytes, double ns)
+{
+    profile_add_work(&profile, &(struct work_row){"copy", name, .count = count, .bytes = count * bytes,
+                                                  .time = alike(count, ns)});
+}
+
+/* Checks the titles of the findings, and ends the profile. */
+static void expect(const char *expected)
+{
+    struct totals totals = totals_of(&profile);
+    char titles[256] = "";
+    for (size_t i = 0, count = advice_find(&profile, &totals, findings); i < count; i++)
+        sprintf(titles + strlen(titles), "%s%s", i ? ", " : "", findings[i].title);
+    profile_free(&profile);
+    assert_string_equal(titles, expected);
+}
+
+TEST(a_gpu_that_waits_for_the_host_is_idle)
+{
+    start(60 * SECONDS);
+    kernel("step", 1000, 10 * MS);
+    expect("Idle GPU");
+    assert_near(findings[0].stake_ns, 50 * SECONDS, 1);
+}
+
+TEST(start_up_sharing_and_untimed_work_are_not_idleness)
+{
+    start(8 * SECONDS);
+    call("cuInit", 1, 7 * SECONDS);
+    kernel("step", 100, 1 * MS);
+    expect("");
+    start(60 * SECONDS);
+    kernel("step", 1000, 10 * MS);
+    gpu->shared = true;
+    expect("");
+    start(60 * SECONDS);
+    kernel("step", 1000, 10 * MS);
+    profile_add_kernels(&profile, &(struct kernel_row){"unknown", 500, .gpu = {500, 500}});
+    expect("");
+}
+
+TEST(repeated_pageable_copies_should_be_pinned)
+{
+    start(1 * SECONDS);
+    copy("HtoD pageable", 100, 32 << 20, 3 * MS);
+    expect("Pageable copies");
+    assert_near(findings[0].stake_ns, 300 * MS, 1);
+}
+
+TEST(pinned_copies_and_loading_a_model_are_fine)
+{
+    start(1 * SECONDS);
+    copy("HtoD pinned", 100, 32 << 20, 3 * MS);
+    copy("HtoD pageable", 250, 4 << 20, 1 * MS);
+    expect("");
+}
+
+TEST(allocating_in_a_loop_is_found_under_either_name)
+{
+    for (int driver = 0; driver < 2; driver++) {
+        start(1 * SECONDS);
+        call(driver ? "cuMemAlloc" : "cudaMalloc", 1000, 200 * US);
+        call(driver ? "cuMemFree" : "cudaFree", 1000, 100 * US);
+        expect("Allocations in a loop");
+        assert_near(findings[0].stake_ns, 300 * MS, 1 * MS);
+    }
+}
+
+TEST(many_buffers_a_slow_first_call_and_waits_in_free_are_no_allocation_loop)
+{
+    start(1 * SECONDS);
+    call("cudaMalloc", 1000, 200 * US);
+    call("cudaFree", 1000, 100 * US);
+    gpu->peak_allocations = 1000;
+    expect("");
+    start(1 * SECONDS);
+    call("cudaMalloc", 1, 800 * MS);
+    call("cudaMalloc", 100, 10 * US);
+    call("cudaFree", 100, 10 * US);
+    expect("");
+    start(10.1 * SECONDS);
+    kernel("step", 100, 100 * MS);
+    call("cudaMalloc", 100, 100 * US);
+    call("cudaFree", 100, 100 * MS);
+    expect("");
+}
+
+TEST(handles_count_only_when_made_often_and_slowly)
+{
+    start(1 * SECONDS);
+    call("cudnnCreate", 200, 2 * MS);
+    expect("Handles in a loop");
+    start(1 * SECONDS);
+    call("cudnnCreate", 8, 100 * MS);
+    expect("");
+    start(1 * SECONDS);
+    call("cublasCreate", 1, 500 * MS);
+    call("cublasCreate", 2000, 1 * US);
+    expect("");
+}
+
+TEST(waiting_counts_only_after_short_work)
+{
+    start(1 * SECONDS);
+    kernel("step", 40000, 12 * US);
+    call("cuCtxSynchronize", 40000, 18 * US);
+    expect("Frequent synchronization");
+    assert_near(findings[0].stake_ns, 520 * MS, 1);
+    start(50 * SECONDS);
+    kernel("step", 40000, 1 * MS);
+    call("cuCtxSynchronize", 40000, 1 * MS);
+    expect("");
+}
+
+TEST(tiny_kernels_count_only_when_nothing_hides_their_launches)
+{
+    start(1 * SECONDS);
+    kernel("tiny", 200000, 1 * US);
+    call("cudaLaunchKernel", 200000, 3 * US);
+    expect("Tiny kernels");
+    start(10 * SECONDS);
+    kernel("tiny", 200000, 1 * US);
+    kernel("long", 1000, 7 * MS);
+    call("cudaLaunchKernel", 201000, 3 * US);
+    expect("");
+}
+
+TEST(low_occupancy_counts_only_on_the_users_own_top_kernel)
+{
+    start(1 * SECONDS);
+    struct work_row *row = kernel("_Z4minev", 10, 80 * MS);
+    row->occupancy = 0.125;
+    row->limiter = "registers";
+    row->best_block = 384;
+    expect("Low occupancy");
+    assert_string_equal(
+        findings[0].evidence,
+        "mine can reach 12%, limited by registers. The driver suggests blocks of 384 threads.");
+    start(1 * SECONDS);
+    kernel("nvjet_tst_128x256", 10, 40 * MS)->occupancy = 0.125;
+    row = kernel("inside", 10, 40 * MS);
+    row->occupancy = 0.125;
+    row->library = "cusolver";
+    kernel("minor", 10, 8 * MS)->occupancy = 0.125;
+    expect("");
+}
+
+TEST(a_small_grid_counts_unless_streams_overlap)
+{
+    start(1 * SECONDS);
+    kernel("mine", 10, 80 * MS)->grid[0] = 8;
+    expect("Small grid");
+    start(1 * SECONDS);
+    kernel("mine", 160, 80 * MS)->grid[0] = 8;
+    expect("");
+}
+
+TEST(only_the_five_largest_findings_are_given)
+{
+    start(1.9 * SECONDS);
+    call("cudaMalloc", 100, 1.5 * MS);
+    call("cudaFree", 100, 1 * US);
+    call("cublasCreate", 100, 2 * MS);
+    call("cudaDeviceSynchronize", 20000, 20 * US);
+    copy("DtoH pageable", 100, 32 << 20, 3 * MS);
+    kernel("narrow", 1, 500 * MS)->grid[0] = 1;
+    kernel("sparse", 1, 140 * MS)->occupancy = 0.125;
+    expect("Small grid, Frequent synchronization, Pageable copies, Handles in a loop, Allocations in a loop");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_gpu_that_waits_for_the_host_is_idle),
+        cmocka_unit_test(start_up_sharing_and_untimed_work_are_not_idleness),
+        cmocka_unit_test(repeated_pageable_copies_should_be_pinned),
+        cmocka_unit_test(pinned_copies_and_loading_a_model_are_fine),
+        cmocka_unit_test(allocating_in_a_loop_is_found_under_either_name),
+        cmocka_unit_test(many_buffers_a_slow_first_call_and_waits_in_free_are_no_allocation_loop),
+        cmocka_unit_test(handles_count_only_when_made_often_and_slowly),
+        cmocka_unit_test(waiting_counts_only_after_short_work),
+        cmocka_unit_test(tiny_kernels_count_only_when_nothing_hides_their_launches),
+        cmocka_unit_test(low_occupancy_counts_only_on_the_users_own_top_kernel),
+        cmocka_unit_test(a_small_grid_counts_unless_streams_overlap),
+        cmocka_unit_test(only_the_five_largest_findings_are_given),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,169 @@
+"""The text report: what it says, what it leaves unsaid, and how it fits a screen."""
+
+import re
+import unittest
+
+from profiles import call, kernel, large, process, profile, sample, stats
+from reporting import ReportTest
+
+
+def line(text, word):
+    """The words of the first line that has this one."""
+    return next(each for each in text.splitlines() if word in each).split()
+
+
+def ranks(*rows):
+    return profile(processes=[process(i, i, wall_ns=10**10, **more) for i, more in enumerate(rows)])
+
+
+class Text(ReportTest):
+    def test_a_small_run_gives_a_small_report(self):
+        text = self.screen(
+            profile(kernels=[kernel("_Z5saxpyifPfS_", [1500])], calls=[call("cudaFree", [900])])
+        )
+        self.assertEqual(line(text, "saxpy"), ["saxpy", "100%", "1.50", "us", "1", "1.50", "us"])
+        self.assertLessEqual(len(text.splitlines()), 8)
+        self.assertNotRegex(text, "Std dev|Errors|~|\033")
+
+    def test_it_fits_any_width_and_about_one_screen(self):
+        for content in sample(), large(500):
+            for columns in 40, 60, 80, 100, 160:
+                lines = self.screen(content, columns).splitlines()
+                self.assertLessEqual(max(map(len, lines)), columns)
+                self.assertEqual([each for each in lines if each.endswith(" ")], [])
+                if columns >= 100:
+                    self.assertLessEqual(len(lines), 50)
+
+    def test_folded_rows_are_counted_and_summed_and_a_file_has_them_all(self):
+        content = profile(kernels=[kernel(f"kernel{i}", [1000, 1000]) for i in range(100)])
+        text = self.screen(content)
+        folded = 100 - len(re.findall(r"kernel\d", text))
+        self.assertEqual(
+            line(text, "more)"),
+            [f"({folded}", "more)", f"{folded}.0%", str(2 * folded), "us", str(2 * folded)],
+        )
+        self.assertIn("GPUSHIM_OUTPUT", text)
+        self.assertEqual(len(re.findall(r"kernel\d", self.written("text", content))), 100)
+
+    def test_each_total_says_how_far_it_can_be_trusted(self):
+        rows = [
+            kernel("exact", [1000]),
+            kernel("sampled", [900, 1100], count=200),
+            kernel("unknown", [], count=7),
+        ]
+        rows += [kernel("ungated", [2000]), kernel("partial", [3000], count=2)]
+        rows[3]["gpu"]["upper_bound"] = True
+        rows[4]["gpu"] |= {"untimed": 1, "total_ns": 3000}
+        text = self.screen(profile(kernels=rows))
+        self.assertEqual(
+            [line(text, name)[2] for name in ("exact", "ungated", "partial")], ["1.00", "<2.00", ">3.00"]
+        )
+        self.assertEqual(line(text, "sampled")[2:5], ["~200", "us", "13.9%"])
+        self.assertEqual(line(text, "unknown"), ["unknown", "7"])
+        for phrase in "8 untimed", "~ estimated", "< at most", "> at least":
+            self.assertIn(phrase, text)
+
+    def test_without_samples_there_is_no_gpu_time(self):
+        text = self.screen(profile(processes=[process(timing="host")], kernels=[kernel("k", [], count=7)]))
+        self.assertIn("GPU work not timed", text)
+        self.assertNotRegex(text, r"\d (ns|us)|%")
+
+    def test_a_dead_process_and_a_shared_card_are_said_first(self):
+        content = profile(
+            processes=[process(complete=False)], kernels=[kernel("k", [5])], gpus=[{"shared": True}]
+        )
+        self.assertRegex(self.screen(content), "(?s)incomplete.*shared.*Kernels")
+
+    def test_rates_come_from_work_and_time(self):
+        copy = {
+            "kind": "copy",
+            "name": "HtoD pinned",
+            "count": 2,
+            "bytes": 50 << 20,
+            "time": stats([10**6] * 2),
+        }
+        gemm = {"call": "cublasSgemm", "problem": "m=1", "count": 1, "flops": 4e10, "gpu": stats([10**6])}
+        text = self.screen(profile(work=[copy], problems=[gemm]))
+        self.assertEqual(line(text, "pinned")[6:9], ["50.0", "MiB", "26.2"])
+        self.assertEqual(line(text, "cublasSgemm")[-1], "40.0")
+        copy["time"]["untimed"] = 1
+        self.assertNotIn("GB/s", self.screen(profile(work=[copy])))
+
+    def test_kernels_stand_under_the_library_call_that_ran_them(self):
+        calls = [call(name, [1], "cublas", gpu=stats([ns])) for name, ns in [("small", 10), ("large", 900)]]
+        inside = [("a", "small", 10), ("b", "large", 300), ("c", "large", 600), ("d", "cudaLaunchKernel", 5)]
+        work = [
+            {"kind": "kernel", "name": n, "call": c, "count": 1, "time": stats([ns])} for n, c, ns in inside
+        ]
+        section = self.screen(profile(calls=calls, work=work)).split("Library calls")[1]
+        self.assertEqual(re.findall(r"\n( +\w+)", section), ["  large", "    c", "    b", "  small", "    a"])
+
+    def test_every_table_of_the_profile_reaches_a_file(self):
+        text = self.written("text", sample())
+        for title in (
+            "Kernels",
+            "Copies",
+            "Calls",
+            "Phases",
+            "Call sites",
+            "Library calls",
+            "GEMMs",
+            "Launch shapes",
+        ):
+            self.assertIn(f"\n\n{title}", text)
+        for title in "GPU", "Time", "Memory", "Handles", "Errors", "Notes", "Advice":
+            self.assertRegex(text, f"\n{title}  +\\S")
+
+    def test_rows_sort_by_any_key(self):
+        rows = [
+            kernel("_ZN1x2k1Ev", [50] * 3),
+            kernel("_Z2k2v", [1] * 9),
+            kernel("k3", [60]),
+            kernel("k4", [1, 70]),
+        ]
+        for key, order in {
+            "total": "1432",
+            "count": "2143",
+            "mean": "3142",
+            "max": "4312",
+            "name": "2341",
+        }.items():
+            text = self.report(profile(kernels=rows), options=["--sort", key]).stdout
+            self.assertEqual("".join(re.findall(r"k(\d)", text)), order)
+
+    def test_the_straggler_is_the_rank_with_the_most_work(self):
+        text = self.written(
+            "text", ranks({"gpu_ns": 4 * 10**9}, {"gpu_ns": 6 * 10**9}, {"gpu_ns": 4 * 10**9})
+        )
+        self.assertIn("straggler is rank 1 on node: its GPU time is 50.0% above", text)
+
+    def test_the_straggler_is_found_behind_ranks_that_wait_for_it(self):
+        waits, late = (
+            {"gpu_ns": 9 * 10**9, "collective_ns": 5 * 10**9},
+            {"gpu_ns": 5 * 10**9, "collective_ns": 10**9},
+        )
+        self.assertIn("straggler is rank 2", self.written("text", ranks(waits, waits, late, waits)))
+
+    def test_even_ranks_have_no_straggler(self):
+        text = self.written("text", ranks({"gpu_ns": 4000}, {"gpu_ns": 4040}))
+        self.assertIn("No rank stands out", text)
+
+    def test_no_text_from_a_profile_controls_the_terminal(self):
+        def poisoned(value, key=""):
+            if isinstance(value, dict):
+                return {name: poisoned(each, name) for name, each in value.items()}
+            if isinstance(value, list):
+                return [poisoned(each) for each in value]
+            return (
+                f"\033[2J\r\x9b\u202e{value}"
+                if isinstance(value, str) and key not in ("format", "kind")
+                else value
+            )
+
+        for text in self.screen(poisoned(sample())), self.written("text", poisoned(sample())):
+            self.assertIn("?[2J", text)
+            self.assertRegex(text, r"\A[ -~\n]*\Z")
+
+
+if __name__ == "__main__":
+    unittest.main()
