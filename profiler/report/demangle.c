@@ -76,7 +76,7 @@ static void collect(const char *piece, size_t size, void *context)
     size_t taken = MIN(size, NAME_LIMIT - work->size);
     memcpy(work->name + work->size, piece, taken);
     work->size += taken;
-    strcpy(work->name + work->size, taken < size ? "..." : "");
+    stpcpy(work->name + work->size, taken < size ? "..." : "");
     if (taken < size)
         longjmp(work->full, 1);
 }

@@ -112,7 +112,7 @@ static int save(const struct delivery *delivery)
 {
     char asked[PATH_MAX], path[PATH_MAX], spare[PATH_MAX];
     if (!options_expand_path(delivery->destination, asked) || !output_path(delivery->destination, path) ||
-        !add_tag(strcpy(spare, path), "", getpid()))
+        !add_tag(memcpy(spare, path, strlen(path) + 1), "", getpid()))
         return ENAMETOOLONG;
     const char *extension = strrchr(asked, '.');
     struct report_job job = {extension && !strcasecmp(extension, ".json") ? json_write : text_write,

@@ -260,10 +260,10 @@ size_t listing_fold(const struct listing *listing, size_t first, struct entry *s
 
 char *listing_label(const struct entry *entry)
 {
-    bool detailed = entry->detail && *entry->detail;
-    char *label = malloc(strlen(entry->name) + (detailed ? strlen(entry->detail) : 0) + sizeof "    ");
-    if (label)
-        strcpy(stpcpy(stpcpy(stpcpy(label, entry->nested ? "  " : ""), entry->name), detailed ? "  " : ""),
-               detailed ? entry->detail : "");
-    return label;
+    const char *detail = entry->detail ? entry->detail : "";
+    char *label;
+    return asprintf(&label, "%s%s%s%s", entry->nested ? "  " : "", entry->name, *detail ? "  " : "", detail) <
+                   0
+               ? NULL
+               : label;
 }

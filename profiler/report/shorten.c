@@ -105,7 +105,7 @@ static bool is_listed(const char *list, const char *word, size_t length)
     return false;
 }
 
-enum worth { WORTHLESS, TELLING, SCALAR };
+enum worth { WORTHLESS, TELLING, TYPE };
 
 static enum worth word_worth(const char *word, size_t length)
 {
@@ -117,12 +117,13 @@ static enum worth word_worth(const char *word, size_t length)
         "TensorIterator TensorIteratorBase TensorListMetadata TensorListScalarListMetadata ReduceOp "
         "func_wrapper_t "
         "BinaryOpListAlphaFunctor BinaryOpScalarFunctor BinaryOpScalarListFunctor UnaryOpFunctor OpaqueType "
-        "PhiloxCudaState __nv_dl_wrapper_t __nv_dl_tag __nv_hdl_wrapper_t enable_if policy_hub Layout";
+        "PhiloxCudaState __nv_dl_wrapper_t __nv_dl_tag __nv_hdl_wrapper_t enable_if policy_hub rng_config "
+        "EPT Layout";
     static const char scalars[] =
         "float double half __half Half BFloat16 __nv_bfloat16 half_t bfloat16_t float2 double2 complex";
     if (is_digit(*word) || is_listed(plumbing, word, length))
         return WORTHLESS;
-    return is_listed(scalars, word, length) ? SCALAR : TELLING;
+    return STARTS(word, "curandState") || is_listed(scalars, word, length) ? TYPE : TELLING;
 }
 
 enum { WORDS_SIZE = 256 };
@@ -132,7 +133,7 @@ static void list_words(const char *arguments, char words[WORDS_SIZE])
 {
     size_t used = 0;
     *words = '\0';
-    for (enum worth worth = TELLING; worth <= SCALAR; worth++) {
+    for (enum worth worth = TELLING; worth <= TYPE; worth++) {
         for (const char *at = arguments; *at; at += MAX(word_length(at), 1)) {
             size_t length = word_length(at);
             if (used + length + 2 > WORDS_SIZE)
@@ -183,7 +184,7 @@ static void drop_end(char *name, int width)
     size_t length = (size_t)MAX(width - 2, 0);
     while (length && (name[length] & 0xc0) == 0x80)
         length--;
-    strcpy(name + length, width < 2 ? "" : "..");
+    stpcpy(name + length, width < 2 ? "" : "..");
 }
 
 static char *shrink(char *name, int width)

@@ -149,8 +149,9 @@ static void print_titles(const struct table *table, FILE *out, struct layout *la
     }
     struct text titles[TABLE_MAX_COLUMNS];
     char *cells[TABLE_MAX_COLUMNS];
-    for (size_t i = 0; i < layout->columns; i++)
-        snprintf(cells[i] = titles[i].text, sizeof titles[i].text, "%s", table->columns[i].title);
+    for (size_t i = 0; i < TABLE_MAX_COLUMNS; i++)
+        snprintf(cells[i] = titles[i].text, sizeof titles[i].text, "%s",
+                 i < layout->columns ? table->columns[i].title : "");
     fputs(table->color ? "\033[2m" : "", out);
     print_cells(table, out, layout, cells);
     fputs(table->color ? "\033[0m\n" : "\n", out);

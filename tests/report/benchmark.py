@@ -34,9 +34,7 @@ def in_browser(path):
         float(re.search(r"opened ([\d.]+)", output_of(*BROWSER, "--dump-dom", page.as_uri()))[1])
         for _ in range(5)
     ]
-    print(
-        f"10,000 rows as HTML ({page.stat().st_size / 1e6:.1f} MB): laid out in {statistics.median(runs):.0f} ms"
-    )
+    print(f"10,000 rows as HTML, laid out in a browser: {statistics.median(runs):.0f} ms")
 
 
 def merging(folder):
@@ -50,9 +48,8 @@ def merging(folder):
         peak = subprocess.run(
             ["time", "-f", "%U %M", *command], capture_output=True, text=True, check=True
         ).stderr.split()
-        print(
-            f"{count} profiles of 2,000 rows: {time.monotonic() - start:.1f} s, {peak[0]} s of CPU time, {int(peak[1]) >> 10} MiB"
-        )
+        cost = f"{time.monotonic() - start:.1f} s, {peak[0]} s of CPU time, {int(peak[1]) >> 10} MiB"
+        print(f"{count} profiles of 2,000 rows: {cost}")
 
 
 if __name__ == "__main__":
