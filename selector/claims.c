@@ -37,12 +37,12 @@ void claims_drop(const char *uuid)
 
 int claims_list(const char *uuid, uint64_t job, const struct claim **claims)
 {
-    static struct notice notices[2 * CLAIMS_MOST];
-    static struct claim list[CLAIMS_MOST];
+    static struct notice notices[2 * DEMAND_MOST_CLAIMS];
+    static struct claim list[DEMAND_MOST_CLAIMS];
     uint64_t first = claims_key(uuid) << GPU_SHIFT;
     int found = board_read(BOARD_CLAIM, first, first | BOARD_LOW(GPU_SHIFT), notices, COUNT_OF(notices));
     int count = 0;
-    for (int i = 0; i < found && count < CLAIMS_MOST; i++) {
+    for (int i = 0; i < found && count < DEMAND_MOST_CLAIMS; i++) {
         uint64_t entry = notices[i].entry, tag = (entry - first) >> TAG_SHIFT;
         if (job && tag == tag_of(job))
             continue;
@@ -64,59 +64,16 @@ static bool is_mps_server(int pid)
     return process_read(pid, &process) && !strcmp(process.name, "nvidia-cuda-mps");
 }
 
-/* What NVML shows of each claim's processes, and of all the rest. */
-struct holdings {
-    uint64_t bytes[CLAIMS_MOST], unexplained;
-    bool seen[CLAIMS_MOST];
-};
-
-static void sort_processes(struct gpu *gpu, uint64_t job, const struct claim *claims, struct holdings *held)
-{
-    struct gpu_demand *demand = &gpu->demand;
-    for (const struct gpu_process *each = gpu->processes; each < gpu->processes + gpu->process_count;
-         each++) {
-        uint64_t owner = job_of(each->pid);
-        if (owner && owner == job)
-            continue;
-        demand->contexts++;
-        demand->served |= gpu->one_process && is_mps_server(each->pid);
-        int at = owner ? 0 : demand->claims;
-        while (at < demand->claims && claims[at].tag != tag_of(owner))
-            at++;
-        if (at < demand->claims) {
-            held->bytes[at] += each->bytes;
-            held->seen[at] = true;
-        } else if (!each->bytes || each->bytes > GPU_BARE_CONTEXT) {
-            held->unexplained += each->bytes;
-            demand->strangers++;
-        }
-    }
-    if (gpu->unlisted > GPU_BARE_CONTEXT && !gpu->display) {
-        held->unexplained += gpu->unlisted;
-        demand->strangers++;
-    }
-}
-
 void claims_survey(struct gpu *gpu, uint64_t job)
 {
-    static struct holdings held;
     const struct claim *claims;
-    struct gpu_demand *demand = &gpu->demand;
-    memset(&held, 0, sizeof held);
-    *demand = (struct gpu_demand){.claims = claims_list(gpu->uuid, job, &claims)};
-    sort_processes(gpu, job, claims, &held);
-    for (int i = 0; i < demand->claims; i++) {
-        /* Across containers pids do not match, so a working job that we cannot see is one of the strangers.
-         */
-        bool hidden = claims[i].working && !held.seen[i];
-        if (hidden) {
-            held.bytes[i] = MIN(held.unexplained, claims[i].required);
-            held.unexplained -= held.bytes[i];
-            demand->strangers -= demand->strangers > 0;
-        }
-        demand->attached += claims[i].working || held.seen[i];
-        demand->starting += !hidden && held.bytes[i] <= GPU_BARE_CONTEXT;
-        demand->exclusive |= claims[i].exclusive;
-        demand->promised += claims[i].required - MIN(claims[i].required, held.bytes[i]);
+    int count = claims_list(gpu->uuid, job, &claims);
+    for (struct gpu_process *each = gpu->processes; each < gpu->processes + gpu->process_count; each++) {
+        uint64_t owner = job_of(each->pid);
+        each->role = owner && owner == job ? ROLE_FELLOW : owner ? ROLE_MEMBER : ROLE_STRANGER;
+        each->tag = tag_of(owner);
+        if (gpu->one_process && is_mps_server(each->pid))
+            each->role = ROLE_SERVER;
     }
+    gpu->demand = demand_weigh(gpu, claims, count);
 }

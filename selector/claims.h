@@ -1,17 +1,9 @@
 /* Claims on GPUs, kept on the board. A claim says nothing of its holder but a pid. One thread at a time. */
 #pragma once
 
-#include "selector/gpu.h"
+#include "selector/demand.h"
 
-enum { CLAIMS_MOST = 512, CLAIMS_GPU_BITS = 24 };
-
-struct claim {
-    int pid;      /* one of the job's processes; 0 if it is in another container */
-    uint64_t tag; /* the same for all of them */
-    bool working; /* the job has run a kernel there */
-    bool exclusive;
-    uint64_t required; /* its GPUSHIM_MIN_FREE, rounded up */
-};
+enum { CLAIMS_GPU_BITS = 24 };
 
 /* Names a GPU on the board, in CLAIMS_GPU_BITS bits. */
 uint64_t claims_key(const char *uuid);

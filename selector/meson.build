@@ -6,6 +6,7 @@ selector = declare_dependency(
       'board.c',
       'claims.c',
       'decision.c',
+      'demand.c',
       'gpu.c',
       'inventory.c',
       'job.c',

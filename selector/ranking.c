@@ -84,7 +84,8 @@ static double score_auto(const struct contest *contest, const struct gpu *gpu)
     if (demand->strangers)
         unclaimed = demand->strangers * fmax(load_of(gpu), dormant_share);
     double filled = 1 - free_ratio(gpu);
-    return speed_of(contest, gpu) / (1 + demand->claims + unclaimed) * (1 - 0.99 * filled * filled);
+    /* Each sharer counts twice: it slows this job, and this job slows it as much. */
+    return speed_of(contest, gpu) / (1 + 2 * (demand->claims + unclaimed)) * (1 - 0.99 * filled * filled);
 }
 
 static double score_memory(const struct contest *contest UNUSED, const struct gpu *gpu)

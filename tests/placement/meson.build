@@ -1,0 +1,12 @@
+machines = declare_dependency(
+  link_with: static_library('machines', 'machines.c', dependencies: selector),
+  dependencies: selector,
+)
+occupant = executable('occupant', 'occupant.c', dependencies: [sim_driver, sim_nvml, sim_runtime])
+
+benchmark('arrivals', executable('arrivals', 'arrivals.c', dependencies: machines), timeout: 300)
+
+foreach name : ['decision', 'parsing']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, machines]), suite: 'placement')
+endforeach
+test('fuzz_selector', executable('fuzz_selector', 'fuzz_selector.c', dependencies: [cmocka, machines]), suite: 'stress', timeout: 300)

@@ -1,0 +1,188 @@
+/* gpushim devices: the GPUs, their claims, and the order that a job would get now. */
+#include "cli/bar.h"
+#include "cli/verbs.h"
+#include "common/macros.h"
+#include "common/message.h"
+#include "common/text.h"
+#include "profiler/report/json.h"
+#include "selector/board.h"
+#include "selector/claims.h"
+#include "selector/inventory.h"
+#include "selector/process.h"
+#include "selector/verdict.h"
+#include <inttypes.h>
+#include <string.h>
+
+enum { KEY_JSON = 256, BAR_WIDTH = 10 };
+
+static bool has_score(const struct placement *placement, int index)
+{
+    return placement->decision.hopefuls & GPU_BIT(index) &&
+           placement->machine->gpus[index].state == GPU_READY;
+}
+
+static double score_of(const struct placement *placement, int index)
+{
+    struct contest contest = decision_contest(placement->machine, &placement->request, &placement->decision);
+    return ranking_score(&contest, index);
+}
+
+static void print_users(const struct gpu *gpu)
+{
+    const struct claim *claims;
+    int count = claims_list(gpu->uuid, 0, &claims);
+    for (const struct claim *claim = claims; claim < claims + count; claim++) {
+        printf("     claimed%s by %s", claim->exclusive ? " exclusively" : "",
+               process_describe(claim->pid).text);
+        if (claim->required)
+            printf(", for %s", text_bytes((double)claim->required).text);
+        putchar('\n');
+    }
+    for (const struct gpu_process *each = gpu->processes; each < gpu->processes + gpu->process_count; each++)
+        printf("     %s held by %s\n", each->bytes ? text_bytes((double)each->bytes).text : "memory",
+               process_describe(each->pid).text);
+}
+
+static void print_gpu(const struct placement *placement, int index, int name_width)
+{
+    const struct gpu *gpu = &placement->machine->gpus[index];
+    char memory[160] = "no figures", load[96] = "no figure";
+    double used = (double)(gpu->total - gpu->free);
+    if (gpu->total)
+        snprintf(memory, sizeof memory, "%s %8s of %8s", bar_text(used / (double)gpu->total, BAR_WIDTH).text,
+                 text_bytes(used).text, text_bytes((double)gpu->total).text);
+    if (gpu->load >= 0)
+        snprintf(load, sizeof load, "%s %3d%%", bar_text(gpu->load / 100.0, BAR_WIDTH).text, gpu->load);
+    printf("%3d  %-*s  %-33s  %-17s  ", index, name_width, gpu->name, memory, load);
+    if (has_score(placement, index))
+        printf("%5.3g\n", score_of(placement, index));
+    else
+        puts("    -");
+    struct words objection = verdict_objection(placement, index);
+    if (*objection.text)
+        printf("     ruled out: %s\n", objection.text);
+    print_users(gpu);
+}
+
+static void print_text(const struct placement *placement)
+{
+    const struct machine *machine = placement->machine;
+    int name_width = (int)strlen("Model");
+    for (int i = 0; i < machine->count; i++)
+        name_width = MAX(name_width, (int)strlen(machine->gpus[i].name));
+    if (machine->count)
+        printf("GPU  %-*s  %-33s  %-17s  Score\n", name_width, "Model", "Memory in use", "Load");
+    for (int i = 0; i < machine->count; i++)
+        print_gpu(placement, i, name_width);
+    printf("%sFor a job started now: %s\n", machine->count ? "\n" : "", verdict_summary(placement).text);
+    const struct gpu_list *order = &placement->decision.order;
+    for (int place = 0; place < order->count; place++)
+        printf("%s%d%s", place ? ", " : "Its devices, from 0, would be GPUs ", order->at[place],
+               place + 1 < order->count ? "" : "\n");
+}
+
+static void put_text(const char *key, const char *text)
+{
+    printf(", \"%s\": ", key);
+    if (*text)
+        json_text(stdout, text);
+    else
+        printf("null");
+}
+
+static void put_number(const char *key, bool known, double number)
+{
+    printf(known ? ", \"%s\": %.15g" : ", \"%s\": null", key, number);
+}
+
+static void put_process(bool first, int pid)
+{
+    struct process process;
+    process_read(pid, &process);
+    printf("%s{\"pid\": %d", first ? "" : ", ", pid);
+    put_text("user", process_user(pid).text);
+    put_text("program", text_clean(process.name));
+}
+
+static void put_users(const struct gpu *gpu)
+{
+    const struct claim *claims;
+    int count = claims_list(gpu->uuid, 0, &claims);
+    printf(", \"claims\": [");
+    for (int i = 0; i < count; i++) {
+        put_process(!i, claims[i].pid);
+        printf(", \"exclusive\": %s, \"required_bytes\": %" PRIu64 "}",
+               claims[i].exclusive ? "true" : "false", claims[i].required);
+    }
+    printf("], \"processes\": [");
+    for (int i = 0; i < gpu->process_count; i++) {
+        put_process(!i, gpu->processes[i].pid);
+        put_number("bytes", gpu->processes[i].bytes, (double)gpu->processes[i].bytes);
+        putchar('}');
+    }
+    putchar(']');
+}
+
+static void print_json(const struct placement *placement)
+{
+    printf("{\"format\": \"gpushim-devices\", \"version\": 1, \"gpus\": [");
+    for (int i = 0; i < placement->machine->count; i++) {
+        const struct gpu *gpu = &placement->machine->gpus[i];
+        char capability[32] = "";
+        if (gpu->capability)
+            snprintf(capability, sizeof capability, "%d.%d", gpu->capability / 100, gpu->capability % 100);
+        printf("%s\n  {\"index\": %d", i ? "," : "", i);
+        put_text("uuid", gpu->uuid);
+        put_text("name", gpu->name);
+        put_text("capability", capability);
+        put_number("total_bytes", gpu->total, (double)gpu->total);
+        put_number("free_bytes", gpu->total, (double)gpu->free);
+        put_number("load_percent", gpu->load >= 0, gpu->load);
+        put_number("score", has_score(placement, i), has_score(placement, i) ? score_of(placement, i) : 0);
+        put_text("ruled_out", verdict_objection(placement, i).text);
+        put_users(gpu);
+        putchar('}');
+    }
+    printf("],\n \"order\": %s", placement->decision.verdict == VERDICT_BLIND ? "null" : "[");
+    for (int place = 0; place < placement->decision.order.count; place++)
+        printf("%s%d", place ? ", " : "", placement->decision.order.at[place]);
+    printf("%s", placement->decision.verdict == VERDICT_BLIND ? "" : "]");
+    put_text("reason", verdict_summary(placement).text);
+    puts("}");
+}
+
+static error_t parse(int key, char *word UNUSED, struct argp_state *state)
+{
+    if (key != KEY_JSON)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
+}
+
+static const struct argp argp = {
+    (const struct argp_option[]){{"json", KEY_JSON, .doc = "Print JSON"}, {0}}, parse,
+    .doc = "Show each GPU's memory, load and claims, and what a job would get now and why."
+           "\vThe job is one started with this environment: its GPUSHIM_* options and CUDA_VISIBLE_DEVICES "
+           "apply."};
+
+static int run(int argc, char **argv)
+{
+    bool json = false;
+    argp_parse(&argp, argc, argv, 0, NULL, &json);
+    struct placement placement = {.request.options = options_get()};
+    struct origin origin;
+    origin_note(&origin, (char *[]){NULL});
+    if (!placement_begin(&placement, &origin)) {
+        message("out of memory");
+        return EXIT_TROUBLE;
+    }
+    placement_preview(&placement);
+    if (board_problem())
+        message("claims cannot be read: %s", board_problem());
+    (json ? print_json : print_text)(&placement);
+    inventory_close(placement.machine);
+    return placement.request.options->bad_requirement ? EXIT_TROUBLE : 0;
+}
+
+const struct verb devices_verb = {"devices", "Show the GPUs, their claims, and what a job would get now",
+                                  &argp, run};
