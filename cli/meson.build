@@ -1,8 +1,10 @@
-verb_names = ['run', 'report', 'diff']
+verb_names = ['run', 'devices', 'report', 'diff']
 cli_sources = files(
   'activity.c',
+  'bar.c',
   'child.c',
   'compare.c',
+  'devices.c',
   'diff.c',
   'filter.c',
   'flags.c',

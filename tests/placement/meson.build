@@ -10,3 +10,15 @@ foreach name : ['decision', 'parsing']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, machines]), suite: 'placement')
 endforeach
 test('fuzz_selector', executable('fuzz_selector', 'fuzz_selector.c', dependencies: [cmocka, machines]), suite: 'stress', timeout: 300)
+
+foreach name : ['claims', 'jobs', 'rules']
+  test(
+    name,
+    python,
+    args: files('test_' + name + '.py'),
+    env: test_environment,
+    depends: [cli, occupant, shim],
+    suite: 'placement',
+    timeout: 600,
+  )
+endforeach

@@ -1,0 +1,209 @@
+"""Jobs that run side by side: claims, and the queue. TRIALS=100 repeats the crowded cases."""
+
+import fcntl
+import json
+import os
+import random
+import shutil
+import signal
+import sys
+import time
+import unittest
+from collections import Counter
+from itertools import pairwise
+
+from harness import CLI
+from server import ServerTest
+
+TRIALS = int(os.environ.get("TRIALS", "2"))
+WAITING = {"GPUSHIM_EXCLUSIVE": 1, "GPUSHIM_WAIT": "forever"}
+
+
+class Claims(ServerTest):
+    def test_simultaneous_jobs_spread_evenly(self):
+        for _ in range(TRIALS):
+            jobs = [self.start("hold use=0 say hold", SIM_GPUS=8) for _ in range(64)]
+            for job in jobs:
+                job.go_on()
+            self.assertEqual(Counter(job.said()["gpu"] for job in jobs), dict.fromkeys(range(8), 8))
+            for job in jobs:
+                job.end()
+
+    def test_claims_steer_memory_and_compute_too(self):
+        for policy in ("memory", "compute"):
+            jobs = [self.start("say hold", GPUSHIM_POLICY=policy) for _ in range(4)]
+            self.assertCountEqual([job.said()["order"][0] for job in jobs], range(4))
+
+    def test_a_killed_jobs_claim_is_gone_at_once_though_its_fork_lives(self):
+        job = self.occupy(0, "use=0 linger say hold")
+        self.expect([1, 0, 2, 3])
+        job.kill()
+        job.wait()
+        self.expect([0, 1, 2, 3])
+
+    def test_a_claim_follows_the_uuid_when_gpus_are_renumbered(self):
+        self.occupy(2, CUDA_VISIBLE_DEVICES="2")
+        self.expect([3, 2], CUDA_VISIBLE_DEVICES="GPU-a2,GPU-a3")
+
+    def test_a_job_claims_the_cards_that_its_user_names(self):
+        self.occupy(-1, "say hold", "--gpu_ids", "0,1")
+        self.expect([2, 1, 0, 3])
+
+    def test_a_lone_process_trades_an_unused_claim_for_the_card_that_it_works_on(self):
+        self.occupy(1, "init use=1 say hold")
+        self.expect([0, 2], GPUSHIM_COUNT=2, GPUSHIM_EXCLUSIVE=1)
+
+    def test_bare_contexts_on_every_card_claim_none_of_them(self):
+        self.occupy(0, "context=1 context=2 context=3 use=0 say hold")
+        self.expect([3, 1, 2], GPUSHIM_COUNT=3, GPUSHIM_EXCLUSIVE=1)
+
+    def test_claims_never_stop_a_job_without_a_requirement(self):
+        self.occupy(0, GPUSHIM_EXCLUSIVE=1, SIM_GPUS=1)
+        self.expect([0], SIM_GPUS=1)
+        self.expect([], SIM_GPUS=1, GPUSHIM_EXCLUSIVE=1, saying="claimed by")
+
+    def test_required_memory_is_set_aside_until_it_is_taken_and_not_twice(self):
+        job = self.start("use=0 say hold alloc=50 say hold", GPUSHIM_MIN_FREE="50G", SIM_GPUS=1)
+        for _ in ("before", "after"):
+            job.said()
+            self.expect([], SIM_GPUS=1, GPUSHIM_MIN_FREE="40G")
+            self.expect([0], SIM_GPUS=1, GPUSHIM_MIN_FREE="25G")
+            job.go_on()
+
+    def test_claims_come_back_after_the_program_closes_every_descriptor(self):
+        self.occupy(0, "init close use=0 say hold")
+        self.expect([1, 0, 2, 3])
+
+    def test_jobs_meet_in_the_standard_folder_by_default(self):
+        # Another run of the tests may claim these cards too, so this asks only about one process.
+        job = self.start("say hold", GPUSHIM_DIR=None, GPUSHIM_TIMING="off")
+        job.said()
+        shown = self.run_program(CLI, "devices", GPUSHIM_DIR=None, shim=False).stdout
+        self.assertRegex(shown, f"claimed by .* pid {job.pid}\n")
+
+    @unittest.skipIf(os.geteuid(), "only root can act as two users")
+    def test_claims_cross_users_whatever_their_umask(self):
+        # The build may lie where other users cannot read, so each job loads its libraries as root.
+        script = """
+import ctypes, os, sys
+cuda, uuid = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(16)
+ctypes.CDLL("libnvidia-ml.so.1"), os.umask(0o77), os.setuid(int(os.environ["AS"]))
+cuda.cuInit(0), cuda.cuDeviceGetUuid_v2(uuid, 0)
+print('{"gpu": %d}' % (uuid.raw[0] - 0xA0), flush=True)
+sys.stdin.read()
+"""
+        self.folder.chmod(0o777)
+        for gpu in range(3):
+            self.occupy(gpu, launcher=(sys.executable, "-S", "-c", script), AS=60000 + gpu, SIM_STATE=None)
+
+
+class Obstacles(ServerTest):
+    def test_nothing_left_in_the_folder_stops_claims_or_is_written_through(self):
+        elsewhere, claims = self.folder / "elsewhere", self.folder / "run/claims"
+        elsewhere.mkdir()
+        for leave in (os.mkfifo, lambda path: path.symlink_to(elsewhere), lambda path: path.write_text("junk")):
+            claims.parent.mkdir()
+            leave(claims)
+            job = self.occupy(0, "use=0 say hold")
+            self.expect([1, 0, 2, 3])
+            self.assertEqual(list(elsewhere.iterdir()), [])
+            job.end()
+            shutil.rmtree(claims.parent)
+
+    def test_an_unusable_folder_costs_only_the_claims(self):
+        (self.folder / "run").write_text("")
+        self.expect([1, 0], SIM_GPUS="h100:util=90,h100", saying="claims are not shared")
+
+    def lock(self, start, length):
+        (self.folder / "run/claims").mkdir(parents=True)
+        folder = os.open(self.folder / "run/claims", os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        fcntl.lockf(folder, fcntl.LOCK_SH, length, start)
+
+    def test_a_lock_on_the_whole_folder_stops_nobody(self):
+        self.lock(0, 0)
+        self.expect([0, 1, 2, 3], saying=f"pid {os.getpid()} holds a foreign lock")
+
+    def test_a_job_stopped_in_its_turn_holds_others_up_only_until_the_turn_lapses(self):
+        began = time.monotonic()
+        self.lock(2 * (int(began * 1e6) + 500_000), 1)  # the notice of a turn taken now
+        self.assertGreater(self.start("say").said()["time"], began + 0.5)
+
+
+class Queue(ServerTest):
+    gpus = "1"
+
+    def waiter(self, **variables):
+        job = self.start(**WAITING | variables)
+        self.assertIn("waiting for 1 unused GPU", job.complained())
+        return job
+
+    def test_waiting_jobs_show_what_they_wait_for_and_start_in_order(self):
+        holder = self.occupy(0)
+        waiters = [self.waiter() for _ in range(5)]
+        self.assertRegex(waiters[0].complained(), f"GPU 0 .*claimed by .*occupant, pid {holder.pid}")
+        for job in waiters:
+            holder.end()
+            self.assertEqual(job.said()["gpu"], 0)
+            holder = job
+
+    def test_a_stopped_waiter_loses_its_turn(self):
+        holder, first, second = self.occupy(0), self.waiter(), self.waiter()
+        first.send_signal(signal.SIGSTOP)
+        holder.end()
+        self.assertEqual(second.said()["gpu"], 0)
+
+    def test_a_waiter_holds_up_nobody_who_wants_another_card(self):
+        self.gpus = "2"
+        self.occupy(0)
+        self.waiter(GPUSHIM_DEVICES=0)
+        self.occupy(1, **WAITING)
+
+    def test_ctrl_c_ends_the_wait(self):
+        self.occupy(0)
+        job = self.waiter()
+        job.send_signal(signal.SIGINT)
+        self.assertEqual(job.wait(60), -signal.SIGINT)
+
+    def test_ctrl_c_ends_the_wait_of_python_but_a_timer_does_not(self):
+        script = """
+import ctypes, signal
+signal.signal(signal.SIGINT, signal.default_int_handler), signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+ctypes.CDLL("libcuda.so.1").cuInit(0)
+"""
+        self.occupy(0)
+        job = self.waiter(launcher=(sys.executable, "-S", "-c", script))
+        job.send_signal(signal.SIGINT)
+        job.wait(60)
+        self.assertRegex(job.stderr.read().decode(), "(?s)interrupted after.*KeyboardInterrupt")
+
+    def test_the_ranks_of_a_waiting_job_start_together(self):
+        holder = self.occupy(0)
+        ranks = [self.waiter(GPUSHIM_JOB="one"), self.waiter(), self.waiter(GPUSHIM_JOB="one")]
+        holder.end()
+        self.assertEqual([ranks[0].said()["gpu"], ranks[2].said()["gpu"]], [0, 0])
+
+    def test_exclusive_jobs_never_overlap_and_all_finish_while_some_are_killed(self):
+        self.gpus = "4"
+        for seed in range(max(TRIALS // 10, 1)):
+            jobs = [self.start("use=0 say sleep=60 say", **WAITING) for _ in range(40)]
+            killed = {}
+            for job in random.Random(seed).sample(jobs, 10):
+                time.sleep(0.04)
+                killed[job] = time.monotonic()
+                job.kill()
+            spans = []
+            for job in jobs:
+                self.assertIn(job.wait(120), (0, -signal.SIGKILL) if job in killed else (0,))
+                said = [json.loads(line) for line in job.stdout.read().splitlines()]
+                if said:
+                    self.assertEqual(said[0]["status"], 0)
+                    spans.append((said[0]["gpu"], said[0]["time"], said[1]["time"] if said[1:] else killed[job]))
+                job.end()
+            for before, after in pairwise(sorted(spans)):
+                self.assertTrue(before[0] != after[0] or before[2] <= after[1], (before, after))
+
+
+if __name__ == "__main__":
+    unittest.main()
