@@ -69,6 +69,28 @@ void options_read(struct options *options, char *const *environment, bool compla
  * program's first CUDA call, so that a program may still set them itself. */
 const struct options *options_get(void);
 
+static inline bool options_list_devices(const struct options *options)
+{
+    return options->devices.indices || options->devices.uuid_count;
+}
+
+static inline bool options_need_figures(const struct options *options)
+{
+    return options->min_free || options->min_cc || options->exclusive;
+}
+
+/* Whether the requirements leave a job exactly its N GPUs. */
+static inline bool options_limit_count(const struct options *options)
+{
+    return options->count >= 0 || options_need_figures(options);
+}
+
+/* Whether they may hide any GPU at all. */
+static inline bool options_restrict(const struct options *options)
+{
+    return options_limit_count(options) || options_list_devices(options) || options->bad_requirement;
+}
+
 /* This process's rank as its launcher gave it, or -1. */
 int options_rank(void);
 

@@ -4,29 +4,9 @@
 #include "selector/visible.h"
 #include <string.h>
 
-static bool lists_devices(const struct options *options)
-{
-    return options->devices.indices || options->devices.uuid_count;
-}
-
-static bool needs_figures(const struct options *options)
-{
-    return options->min_free || options->min_cc || options->exclusive;
-}
-
-bool decision_hides(const struct options *options)
-{
-    return options->count >= 0 || needs_figures(options);
-}
-
-bool decision_restricts(const struct options *options)
-{
-    return decision_hides(options) || lists_devices(options) || options->bad_requirement;
-}
-
 static uint64_t listed_devices(const struct machine *machine, const struct options *options)
 {
-    uint64_t set = lists_devices(options) ? options->devices.indices : UINT64_MAX;
+    uint64_t set = options_list_devices(options) ? options->devices.indices : UINT64_MAX;
     for (int i = 0; i < options->devices.uuid_count; i++) {
         int index = gpu_find(machine, options->devices.uuids[i], strlen(options->devices.uuids[i]));
         set |= index >= 0 ? GPU_BIT(index) : 0;
@@ -49,14 +29,14 @@ static enum rule find_doubt(const struct machine *machine, const struct request 
     if (*machine->problem)
         return RULE_NO_NVML;
     uint64_t mig = in_state(machine, GPU_MIG), lost = in_state(machine, GPU_LOST);
-    bool avoids_mig = decision_hides(request->options) && field & ~mig;
+    bool avoids_mig = options_limit_count(request->options) && field & ~mig;
     if (visible->mig || (mig && visible->by_index) || (mig & field && !avoids_mig))
         return RULE_MIG;
     if (!visible->list.count)
         return visible->repeats ? RULE_REPEATS : RULE_NONE_VISIBLE;
     /* A list of every GPU bounds the choice for certain, however they are numbered. */
     bool whole = visible->list.count == visible_parse(machine, NULL, true).list.count;
-    if (!visible->by_index || (whole && !lost && decision_restricts(request->options)))
+    if (!visible->by_index || (whole && !lost && options_restrict(request->options)))
         return RULE_POLICY;
     if (!request->bus_order && gpu_models_differ(machine))
         return RULE_MIXED;
@@ -66,7 +46,7 @@ static enum rule find_doubt(const struct machine *machine, const struct request 
 
 static enum rule find_rule(const struct request *request, const struct visible *visible, int candidates)
 {
-    if (decision_hides(request->options))
+    if (options_limit_count(request->options))
         return RULE_REQUIREMENT;
     if (request->from_run)
         return RULE_RUN;
@@ -78,7 +58,7 @@ static enum rule find_rule(const struct request *request, const struct visible *
         return RULE_OWN_LIST;
     if (request->named)
         return RULE_COMMAND;
-    if (request->first_device > 0)
+    if (request->first_device >= request->ranks) /* below that, it is a rank going to its place */
         return RULE_SET_DEVICE;
     if (request->doubtful_rank)
         return RULE_RANK;
@@ -101,7 +81,8 @@ static struct gpu_list find_models(const struct machine *machine, const struct r
 static enum verdict judge_blindly(const struct options *options, enum rule doubt)
 {
     bool empty = doubt == RULE_REPEATS || doubt == RULE_NONE_VISIBLE;
-    bool uncheckable = needs_figures(options) || lists_devices(options) || (empty && options->count > 0);
+    bool uncheckable =
+        options_need_figures(options) || options_list_devices(options) || (empty && options->count > 0);
     return uncheckable ? VERDICT_REFUSED : VERDICT_BLIND;
 }
 
@@ -125,7 +106,7 @@ struct decision decision_frame(const struct machine *machine, const struct reque
     decision.models = find_models(machine, request, &decision);
     for (int i = 0; i < machine->count; i++) {
         enum objection objection = ranking_objection(&machine->gpus[i], options);
-        if (!decision_hides(options) || !objection || objection >= OBJECTION_PASSING)
+        if (!options_limit_count(options) || !objection || objection >= OBJECTION_PASSING)
             decision.hopefuls |= field & GPU_BIT(i);
     }
     struct contest contest = decision_contest(machine, request, &decision);
@@ -138,7 +119,7 @@ struct decision decision_frame(const struct machine *machine, const struct reque
 struct contest decision_contest(const struct machine *machine, const struct request *request,
                                 const struct decision *decision)
 {
-    bool hides = decision_hides(request->options);
+    bool hides = options_limit_count(request->options);
     struct contest contest = {machine,          request->options, decision->field, decision->hopefuls,
                               decision->wanted, decision->models, request->seed,   .stay_if_tied = !hides};
     for (int i = 0; hides && i < machine->count; i++)
@@ -163,7 +144,7 @@ static void settle(const struct request *request, const struct precedent *preced
     decision->verdict = VERDICT_ORDER;
     decision->precedent = *precedent;
     decision->order = ranking_arrange(&decision->field, &precedent->winners);
-    if (decision_hides(request->options))
+    if (options_limit_count(request->options))
         decision->order.count = decision->wanted;
     uint64_t named = named_gpus(request, &decision->order);
     bool kept = precedent->basis == BASIS_KEPT;
@@ -194,7 +175,7 @@ bool decision_follow(const struct request *request, const struct precedent *prec
                      struct decision *decision)
 {
     /* Free memory is not checked again: the job's own processes have taken some since. */
-    if (decision_hides(request->options) &&
+    if (options_limit_count(request->options) &&
         (precedent->basis < (request->options->exclusive ? BASIS_EXCLUSIVE : BASIS_REQUIREMENT) ||
          precedent->winners.count != decision->wanted ||
          gpu_list_mask(&precedent->winners, MAX_GPUS) & ~decision->hopefuls))

@@ -68,12 +68,6 @@ struct decision {
     uint64_t claims; /* the GPUs that this process is expected to use */
 };
 
-/* Whether the options leave a job exactly its N GPUs. */
-bool decision_hides(const struct options *options);
-
-/* Whether they may hide any GPU at all. */
-bool decision_restricts(const struct options *options);
-
 /* Decides all that does not depend on how busy the GPUs are. */
 struct decision decision_frame(const struct machine *machine, const struct request *request);
 

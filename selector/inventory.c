@@ -153,24 +153,29 @@ static uint64_t bytes_of(const nvmlProcessInfo_t *process)
                                                                                   : process->usedGpuMemory;
 }
 
-static void read_processes(struct gpu *gpu, nvmlDevice_t handle, nvmlProcessInfo_t *listing)
+static void read_compute_processes(struct gpu *gpu, nvmlDevice_t handle, nvmlProcessInfo_t *listing)
 {
-    gpu->unlisted = read_memory(gpu, handle);
-    gpu->process_count = 0;
     unsigned count = LISTING_SIZE;
     if (CALL(nvmlDeviceGetComputeRunningProcesses_v3, handle, &count, listing))
         count = 0;
-    for (unsigned i = 0; i < MIN(count, GPU_MAX_PROCESSES); i++) {
-        gpu->processes[gpu->process_count++] =
-            (struct gpu_process){(int)listing[i].pid, bytes_of(&listing[i])};
-        gpu->unlisted -= MIN(gpu->unlisted, bytes_of(&listing[i]));
-    }
-    count = LISTING_SIZE;
-    if (CALL(nvmlDeviceGetGraphicsRunningProcesses_v3, handle, &count, listing))
-        count = 0;
-    gpu->display = count > 0;
-    for (unsigned i = 0; i < count; i++)
-        gpu->unlisted -= MIN(gpu->unlisted, bytes_of(&listing[i]));
+    gpu->process_count = (int)MIN(count, GPU_MAX_PROCESSES);
+    for (int i = 0; i < gpu->process_count; i++)
+        gpu->processes[i] = (struct gpu_process){(int)listing[i].pid, bytes_of(&listing[i])};
+}
+
+static void read_use(struct gpu *gpu, nvmlDevice_t handle, nvmlProcessInfo_t *listing)
+{
+    /* Memory is read on both sides, so that a process that comes or goes meanwhile leaves none unexplained.
+     */
+    uint64_t before = read_memory(gpu, handle), listed = 0;
+    read_compute_processes(gpu, handle, listing);
+    for (int i = 0; i < gpu->process_count; i++)
+        listed += gpu->processes[i].bytes;
+    uint64_t after = read_memory(gpu, handle), used = MIN(before, after);
+    gpu->unlisted = used - MIN(used, listed);
+    unsigned count = 0;
+    nvmlReturn_t status = CALL(nvmlDeviceGetGraphicsRunningProcesses_v3, handle, &count, NULL);
+    gpu->display = status == NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
 void inventory_refresh(struct machine *machine, uint64_t set, bool with_load)
@@ -180,7 +185,7 @@ void inventory_refresh(struct machine *machine, uint64_t set, bool with_load)
         struct gpu *gpu = &machine->gpus[i];
         if (!(set & GPU_BIT(i)) || !gpu_is_present(gpu))
             continue;
-        read_processes(gpu, inventory->handles[i], inventory->listing);
+        read_use(gpu, inventory->handles[i], inventory->listing);
         nvmlUtilization_t load;
         bool known = with_load && !CALL(nvmlDeviceGetUtilizationRates, inventory->handles[i], &load);
         gpu->load = known ? (int)MIN(load.gpu, 100) : -1;
@@ -223,14 +228,13 @@ void inventory_stop(struct machine *machine)
 
 bool inventory_reread(struct machine *machine, int index)
 {
+    /* A fresh handle, in case the program has shut NVML down once too often. */
+    struct inventory *inventory = (struct inventory *)machine;
     nvmlDevice_t handle;
-    if (CALL(nvmlInit_v2))
+    if (!inventory->started || CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle))
         return false;
-    bool found = !CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle);
-    if (found)
-        read_processes(&machine->gpus[index], handle, ((struct inventory *)machine)->listing);
-    CALL(nvmlShutdown);
-    return found;
+    read_compute_processes(&machine->gpus[index], handle, inventory->listing);
+    return true;
 }
 
 void inventory_close(struct machine *machine)

@@ -55,7 +55,7 @@ static bool write_from_machine(const struct request *request, char *text)
         return false;
     struct decision decision = decision_frame(machine, request);
     struct gpu_list list = gpu_list_filter(&decision.field, decision.hopefuls);
-    if (decision_hides(request->options))
+    if (options_limit_count(request->options))
         list.count = decision.wanted;
     if (decision.verdict == VERDICT_OPEN)
         visible_write_indices(machine, &list, text);
@@ -79,8 +79,8 @@ static bool set_placeholder(struct scratch *scratch, int launch_ranks)
     char *text = scratch->text + 1;
     /* Most Python processes never touch CUDA, so NVML is asked only if the length or the model depends on it.
      */
-    bool plain = !request.visible && !options->devices.indices && !options->devices.uuid_count &&
-                 !options->min_cc && (options->count > 0 || request.ranks == 1);
+    bool plain = !request.visible && !options_list_devices(options) && !options->min_cc &&
+                 (options->count > 0 || request.ranks == 1);
     if (options->bad_requirement || !options->count)
         *text = '\0';
     else if (plain)
@@ -88,7 +88,7 @@ static bool set_placeholder(struct scratch *scratch, int launch_ranks)
     else if (!write_from_machine(&request, text))
         return false;
     /* A leading zero changes no number, and tells the placeholder from a "0" that the program sets itself. */
-    if (decision_hides(options) && *text >= '0' && *text <= '9')
+    if (options_limit_count(options) && *text >= '0' && *text <= '9')
         *--text = '0';
     copy_variable(USER_LIST_VARIABLE, VISIBLE_VARIABLE);
     setenv(PLACEHOLDER_VARIABLE, text, true);
@@ -115,7 +115,7 @@ bool placeholder_start(int launch_ranks)
     if ((inherited || placeholder_is_python()) && mentions_requirement() &&
         (scratch = malloc(sizeof *scratch)))
         options_read(&scratch->options, environ, false);
-    bool restricted = scratch && decision_restricts(&scratch->options);
+    bool restricted = scratch && options_restrict(&scratch->options);
     /* Another program keeps the one that it inherits: it may have a copy of the environment already. */
     if (inherited && (!restricted || placeholder_is_python()))
         placeholder_remove();

@@ -51,7 +51,7 @@ bool placement_begin(struct placement *placement, const struct origin *origin)
 /* A job that neither waits nor wants a GPU to itself has no reason to let the queue go first. */
 static bool minds_queue(const struct options *options)
 {
-    return decision_hides(options) && (options->wait_ns || options->exclusive);
+    return options_limit_count(options) && (options->wait_ns || options->exclusive);
 }
 
 static void decide(struct placement *placement, uint64_t set)
@@ -86,7 +86,7 @@ static void attempt(struct placement *placement)
     const struct options *options = placement->request.options;
     const struct decision open = placement->decision;
     uint64_t field = gpu_list_mask(&open.field, MAX_GPUS);
-    if (open.field.count > 1 || decision_hides(options) || options->verbosity == VERBOSITY_VERBOSE)
+    if (open.field.count > 1 || options_limit_count(options) || options->verbosity == VERBOSITY_VERBOSE)
         inventory_refresh(placement->machine, field,
                           open.field.count > 1 || options->exclusive ||
                               options->verbosity == VERBOSITY_VERBOSE);

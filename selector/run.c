@@ -30,7 +30,7 @@ bool selector_prepare_run(void)
 {
     struct placement placement = {.request.options = options_get()};
     struct origin origin;
-    if (!decision_restricts(placement.request.options))
+    if (!options_restrict(placement.request.options))
         return true;
     placeholder_remove();
     origin_note(&origin, (char *[]){NULL});

@@ -104,16 +104,13 @@ const char *selector_choose(void)
     LOCKED;
     const struct options *options = options_get();
     struct placement *placement = &state.placement;
-    if (options->policy == POLICY_OFF && options->timing == TIMING_OFF && !decision_restricts(options))
-        return NULL;
     if (!origin.pid)
         origin_note(&origin, NULL);
-    inventory_close(placement->machine); /* of a cuInit that failed */
     /* The program may have set a launch's variables since, but Python has counted the placeholder. */
     *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
                                                 .first_device = first_device, .nvml_read = nvml_read}};
     if (!placement_begin(placement, &origin))
-        return decision_restricts(options) ? "" : NULL;
+        return options_restrict(options) ? "" : NULL;
     placement_choose(placement);
     const struct decision *decision = &placement->decision;
     if (placeholder_is_python() && !placeholder_is_set() && decision->verdict == VERDICT_ORDER &&
@@ -127,8 +124,10 @@ const char *selector_choose(void)
 void selector_after_init(bool succeeded)
 {
     LOCKED;
-    /* Not sooner: without persistence mode the driver would shut the GPUs down and start them again. */
-    inventory_stop(state.placement.machine);
+    /* The profiler asks about sharing for as long as it runs. And before cuInit, without persistence mode,
+     * the driver would shut the GPUs down only to start them again. */
+    if (!succeeded || options_get()->timing == TIMING_OFF)
+        inventory_stop(state.placement.machine);
     if (!succeeded)
         board_close();
 }

@@ -20,7 +20,7 @@ static bool warn(const struct usage *usage, const struct placement *placement, i
     const struct gpu *gpu = &placement->machine->gpus[index];
     bool alone_and_first = placement->job.lone && !usage->used;
     if (alone_and_first && ordinal > 0 && ordinal < decision->field.count &&
-        decision->field.at[ordinal] != index && !decision_hides(placement->request.options)) {
+        decision->field.at[ordinal] != index && !options_limit_count(placement->request.options)) {
         message("device %d is GPU %d here, since GPU %d was best and became device 0. "
                 "GPUSHIM_POLICY=off keeps the driver's numbering",
                 ordinal, index, decision->order.at[0]);
@@ -62,6 +62,6 @@ bool usage_is_shared(const struct placement *placement, const struct gpu *gpu)
         found_self |= each->pid == getpid();
         users += each->pid != getpid() && each->bytes > GPU_BARE_CONTEXT;
     }
-    /* In a container NVML gives the host's pids, so one of the users may be this process. */
+    /* In a container NVML gives the host's pids, so a sole user may be this process. */
     return users > !found_self || is_claimed_by_others(placement, gpu, true);
 }

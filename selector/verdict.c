@@ -70,7 +70,7 @@ static void add_needs(struct words *words, const struct placement *placement)
     const struct options *options = placement->request.options;
     int wanted = placement->decision.wanted;
     add(words, "%d %sGPU%s", wanted, options->exclusive ? "unused " : "", wanted > 1 ? "s" : "");
-    if (options->devices.indices || options->devices.uuid_count)
+    if (options_list_devices(options))
         add(words, " of GPUSHIM_DEVICES");
     if (options->min_free)
         add(words, " with %s free", text_bytes((double)options->min_free).text);

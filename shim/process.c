@@ -19,9 +19,7 @@ static uint64_t run; /* the `gpushim run` that this process is under, or 0 */
 bool process_is_active(void)
 {
     const struct options *options = options_get();
-    bool required = options->bad_requirement || options->devices.indices || options->devices.uuid_count ||
-                    options->count >= 0 || options->min_free || options->min_cc || options->exclusive;
-    return options->timing != TIMING_OFF || options->policy != POLICY_OFF || required;
+    return options->timing != TIMING_OFF || options->policy != POLICY_OFF || options_restrict(options);
 }
 
 static bool is_set(const char *variable)

@@ -58,7 +58,9 @@ def sweep(having):
     if having != "nothing":
         start_cuda(context=having == "context")
     environment = os.environ | {"STEPS": f"say meet={RANKS}"}
-    for child in [subprocess.Popen(f"{os.environ['OCCUPANT']}; :", shell=True, env=environment) for _ in range(RANKS)]:
+    for child in [
+        subprocess.Popen(f"{os.environ['OCCUPANT']}; :", shell=True, env=environment) for _ in range(RANKS)
+    ]:
         child.wait()
 
 

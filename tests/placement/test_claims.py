@@ -94,14 +94,24 @@ sys.stdin.read()
 """
         self.folder.chmod(0o777)
         for gpu in range(3):
-            self.occupy(gpu, launcher=(sys.executable, "-S", "-c", script), AS=60000 + gpu, SIM_STATE=None)
+            self.occupy(
+                gpu,
+                launcher=(sys.executable, "-S", "-c", script),
+                AS=60000 + gpu,
+                SIM_STATE=None,
+                GPUSHIM_TIMING="off",
+            )
 
 
 class Obstacles(ServerTest):
     def test_nothing_left_in_the_folder_stops_claims_or_is_written_through(self):
         elsewhere, claims = self.folder / "elsewhere", self.folder / "run/claims"
         elsewhere.mkdir()
-        for leave in (os.mkfifo, lambda path: path.symlink_to(elsewhere), lambda path: path.write_text("junk")):
+        for leave in (
+            os.mkfifo,
+            lambda path: path.symlink_to(elsewhere),
+            lambda path: path.write_text("junk"),
+        ):
             claims.parent.mkdir()
             leave(claims)
             job = self.occupy(0, "use=0 say hold")
@@ -199,7 +209,9 @@ ctypes.CDLL("libcuda.so.1").cuInit(0)
                 said = [json.loads(line) for line in job.stdout.read().splitlines()]
                 if said:
                     self.assertEqual(said[0]["status"], 0)
-                    spans.append((said[0]["gpu"], said[0]["time"], said[1]["time"] if said[1:] else killed[job]))
+                    spans.append(
+                        (said[0]["gpu"], said[0]["time"], said[1]["time"] if said[1:] else killed[job])
+                    )
                 job.end()
             for before, after in pairwise(sorted(spans)):
                 self.assertTrue(before[0] != after[0] or before[2] <= after[1], (before, after))

@@ -120,6 +120,7 @@ TEST(the_users_own_placement_and_doubt_keep_the_drivers_order)
     assert_order("123", .visible = "1,2,3", .own_list = true);
     assert_order("0123", .named = 1);
     assert_order("0123", .first_device = 1);
+    assert_order("2301", .first_device = 1, .ranks = 2);
     assert_order("0123", .doubtful_rank = true);
     assert_order("0123", OPTIONS("GPUSHIM_POLICY=off"));
     assert_int_equal(decide_alone(machine, (struct request){.visible = "1,2,3", .named = 6}).claims, 0xc);
@@ -222,10 +223,10 @@ static void check_order(const struct machine *machine, const struct options *opt
     assert_int_equal(shown & ~allowed, 0);
     assert_true(decision->claims && !(decision->claims & ~shown));
     assert_int_equal(order->count,
-                     decision_hides(options) ? decision->wanted : __builtin_popcountll(allowed));
+                     options_limit_count(options) ? decision->wanted : __builtin_popcountll(allowed));
     uint64_t winners = gpu_list_mask(order, decision->wanted);
     for (int place = 0; place < order->count; place++) {
-        if (decision_hides(options))
+        if (options_limit_count(options))
             assert_int_equal(ranking_objection(&machine->gpus[order->at[place]], options), OBJECTION_NONE);
         bool was_winner = winners & GPU_BIT(decision->field.at[place]);
         if (!decision->models.count && was_winner == (place < decision->wanted))

@@ -20,7 +20,12 @@ def torch_rank(rank, port=29500):
 
 
 def slurm_rank(rank, step=0):
-    launch = {"SLURM_JOB_ID": 9, "SLURM_STEP_NUM_TASKS": 5, "SLURM_STEP_TASKS_PER_NODE": "2,3", "SLURM_NODEID": 1}
+    launch = {
+        "SLURM_JOB_ID": 9,
+        "SLURM_STEP_NUM_TASKS": 5,
+        "SLURM_STEP_TASKS_PER_NODE": "2,3",
+        "SLURM_NODEID": 1,
+    }
     return launch | {"SLURM_STEP_ID": step, "SLURM_LOCALID": rank}
 
 
@@ -42,7 +47,9 @@ class Ranks(JobTest):
         ):
             steps = "set={0} use={0} alloc=30 say hold"
             common = {"SIM_GPUS": gpus, "SIM_UTIL": 100}
-            jobs = [self.occupy(cards[rank], steps.format(rank), **common, **variables(rank)) for rank in ranks]
+            jobs = [
+                self.occupy(cards[rank], steps.format(rank), **common, **variables(rank)) for rank in ranks
+            ]
             for job in jobs:
                 job.end()
 
@@ -91,7 +98,9 @@ class Launchers(JobTest):
     @unittest.skipUnless(shutil.which("ompi_info"), "Open MPI is not installed")
     def test_open_mpi(self):
         mpirun = Path(shutil.which("ompi_info")).with_name("mpiexec")
-        self.check(shutil.which("mpiexec.openmpi") or mpirun, "--allow-run-as-root", "--oversubscribe", "-n", 3)
+        self.check(
+            shutil.which("mpiexec.openmpi") or mpirun, "--allow-run-as-root", "--oversubscribe", "-n", 3
+        )
 
     @unittest.skipUnless(shutil.which("mpiexec.hydra"), "MPICH is not installed")
     def test_mpich(self):
@@ -133,7 +142,13 @@ class Families(JobTest):
         self.assert_agree(self.family("sweep", "context"), 4, BEST_ONE)
 
     def test_a_shells_commands_are_placed_on_their_own(self):
-        batch = {"SLURM_JOB_ID": 9, "SLURM_PROCID": 0, "SLURM_NTASKS": 3, "MASTER_ADDR": "a", "MASTER_PORT": 1}
+        batch = {
+            "SLURM_JOB_ID": 9,
+            "SLURM_PROCID": 0,
+            "SLURM_NTASKS": 3,
+            "MASTER_ADDR": "a",
+            "MASTER_PORT": 1,
+        }
         for script in ("for i in 1 2 3; do $0 & done; wait", "seq 3 | xargs -P3 -n1 $0"):
             (self.folder / "meeting").unlink(missing_ok=True)
             self.assert_apart(self.launch("bash", "-c", script, OCCUPANT, STEPS="say meet=3", **batch))

@@ -80,7 +80,9 @@ class Requirements(ServerTest):
         needs = {"GPUSHIM_MIN_FREE": "30G", "GPUSHIM_MIN_CC": "9.0", "GPUSHIM_EXCLUSIVE": 1}
         said = self.expect([], GPUSHIM_VERBOSITY="quiet", GPUSHIM_DEVICES="0,1,3", **needs).splitlines()
         self.assertIn("no GPU", said[0])
-        for gpu, why in enumerate(["in use", "capability 8.0", "not in GPUSHIM_DEVICES", "only 9.65 GiB free"]):
+        for gpu, why in enumerate(
+            ["in use", "capability 8.0", "not in GPUSHIM_DEVICES", "only 9.65 GiB free"]
+        ):
             self.assertRegex(said[1 + gpu], f"GPU {gpu} .*{why}")
 
     def test_a_bad_requirement_gives_no_gpu(self):
@@ -90,7 +92,9 @@ class Requirements(ServerTest):
         self.expect([], GPUSHIM_MIN_FREE="200G", GPUSHIM_WAIT="forever", saying="in all")
 
     def test_a_wait_runs_out(self):
-        self.expect([], GPUSHIM_MIN_FREE="60G", GPUSHIM_DEVICES=0, GPUSHIM_WAIT="300ms", saying="only 39.6 GiB")
+        self.expect(
+            [], GPUSHIM_MIN_FREE="60G", GPUSHIM_DEVICES=0, GPUSHIM_WAIT="300ms", saying="only 39.6 GiB"
+        )
 
     def test_displays_and_bare_contexts_leave_a_gpu_unused(self):
         self.expect([0], GPUSHIM_EXCLUSIVE=1, SIM_GPUS="h100:display:used=1G:process=999999/500M")
@@ -209,8 +213,10 @@ sys.argv[1:] and nvml.nvmlInit_v2()
 ctypes.CDLL("libcuda.so.1").cuInit(0)
 print(nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)), nvml.nvmlShutdown(), nvml.nvmlShutdown())
 """
-        self.assertEqual(self.run_program(sys.executable, "-S", "-c", script).stdout, "1 1 1\n")
-        self.assertEqual(self.run_program(sys.executable, "-S", "-c", script, "init").stdout, "0 0 1\n")
+        python = (sys.executable, "-S", "-c", script)
+        self.assertEqual(self.run_program(*python, GPUSHIM_TIMING="off").stdout, "1 1 1\n")
+        self.assertEqual(self.run_program(*python, "init", GPUSHIM_TIMING="off").stdout, "0 0 1\n")
+        self.assertRegex(self.run_program(*python, "init").stdout, "^0 0")
 
 
 class Devices(ServerTest):
