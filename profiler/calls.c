@@ -14,6 +14,7 @@ static struct {
 } shared;
 
 static pthread_key_t thread_key;
+static bool has_key;
 
 void calls_set_measuring(bool measuring)
 {
@@ -39,7 +40,7 @@ static void detach_thread(void *state)
 
 static void create_key(void)
 {
-    pthread_key_create(&thread_key, detach_thread);
+    has_key = !pthread_key_create(&thread_key, detach_thread);
 }
 
 void calls_attach_thread(void)
@@ -54,7 +55,8 @@ void calls_attach_thread(void)
     if (!thread && (thread = aligned_alloc(RECORD_ALIGNMENT, roundup(sizeof *thread, RECORD_ALIGNMENT))))
         *thread = (struct thread){.random = random_mix(clock_ticks() ^ (uintptr_t)thread)};
     this_thread = thread;
-    pthread_setspecific(thread_key, thread);
+    if (has_key)
+        pthread_setspecific(thread_key, thread);
 }
 
 void calls_after_fork(void)

@@ -11,6 +11,7 @@ uint32_t contexts_generation = 1;
 /* These change under the record's lock. */
 static struct device *devices[MAX_GPUS];
 static struct context *contexts;
+static struct context *volatile gone; /* or a LeakSanitizer in the program would fail it for our sake */
 
 void contexts_handles_changed(void)
 {
@@ -135,8 +136,11 @@ void context_forget(struct context *context)
     struct context **link = &contexts;
     while (*link && *link != context)
         link = &(*link)->next;
-    if (*link)
+    if (*link) {
         PUBLISH(*link, context->next);
+        context->next_gone = gone;
+        gone = context;
+    }
     record_unlock();
     contexts_handles_changed();
 }

@@ -21,7 +21,7 @@ struct context {
     struct device *device;
     struct timer *timer; /* NULL until the first work, and where work cannot be timed */
     bool timer_tried;
-    struct context *next;
+    struct context *next, *next_gone;
 };
 
 /* What only NVML knows about a GPU. The shim sets these before the first use. */

@@ -12,32 +12,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Word by word, since writers change whole words. The race with them is the design, so TSan is told nothing.
- */
+/* In the pieces that writers change whole. The race with them is the design, so TSan is told nothing. */
 __attribute__((no_sanitize("thread"))) static void snapshot(void *copy, const void *live, size_t size)
 {
-    typedef uint64_t __attribute__((may_alias)) word;
-    for (size_t i = 0; i < size / sizeof(word); i++)
-        ((word *)copy)[i] = ((const volatile word *)live)[i];
-    for (size_t i = size / sizeof(word) * sizeof(word); i < size; i++)
-        ((char *)copy)[i] = ((const volatile char *)live)[i];
+    size_t done = 0;
+    for (; (uintptr_t)live % sizeof(record_pair) == 0 && done + sizeof(record_pair) <= size;
+         done += sizeof(record_pair)) {
+        record_pair pair = *(const volatile record_pair *)((const char *)live + done);
+        memcpy((char *)copy + done, &pair, sizeof pair);
+    }
+    for (; done < size; done += sizeof(uint64_t)) {
+        uint64_t word = *(const volatile uint64_t *)((const char *)live + done);
+        memcpy((char *)copy + done, &word, MIN(sizeof word, size - done));
+    }
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
 }
 
 /* The size of the entry at `ref`, or 0. */
 static size_t entry_size(struct reading *reading, record_ref ref, enum record_type type, size_t least)
 {
-    struct record_entry entry;
-    if (ref % RECORD_ALIGNMENT == 0 && ref >= sizeof reading->header) {
-        if (ref + least > reading->size && ref >= reading->header.used)
-            return 0;
-        if (ref + least <= reading->size) {
-            snapshot(&entry, reading->base + ref, sizeof entry);
-            if (entry.type == type && entry.size >= least)
-                return MIN(entry.size, reading->size - ref);
-        }
-    }
-    reading->damaged = true;
+    struct record_entry entry = {0};
+    bool placed = ref % RECORD_ALIGNMENT == 0 && ref >= sizeof reading->header;
+    bool begins = placed && ref + sizeof entry <= reading->size;
+    if (begins)
+        snapshot(&entry, reading->base + ref, sizeof entry);
+    bool sound = placed && (!begins || (entry.type == type && entry.size >= least));
+    if (sound && begins && entry.size <= reading->size - ref)
+        return entry.size;
+    reading->damaged |= !sound || !reading->partial;
     return 0;
 }
 
@@ -57,7 +59,7 @@ const char *reading_text(struct reading *reading, record_ref ref)
            size = ref ? entry_size(reading, ref, RECORD_TEXT, head + 1) : 0;
     if (size && !reading->base[ref + size - 1])
         return reading->base + ref + head;
-    reading->damaged |= size && ref < reading->header.used;
+    reading->damaged |= size != 0;
     return "";
 }
 
@@ -187,7 +189,9 @@ static void take_entries(struct reading *reading, size_t end)
         snapshot(&entry, reading->base + at, sizeof entry);
         if (!entry.size || entry.size % RECORD_ALIGNMENT || !entry.type || entry.type >= RECORD_TYPES)
             reading->damaged = true;
-        else if (entry.size <= end - at && takers[entry.type])
+        else if (entry.size > end - at)
+            reading->damaged = !reading->partial;
+        else if (takers[entry.type])
             takers[entry.type](reading, (record_ref)at);
     }
     reading_finish_work(reading);
@@ -219,11 +223,11 @@ static const char *read_record(struct reading *reading, enum reader_source sourc
     if (header->version != RECORD_VERSION)
         return "the record was written by another version of gpushim";
     uint32_t cut = header->cut & (source == READER_OWN_MEMORY ? RECORD_CUT_MEMORY : ~0U);
-    if (header->used > reading->size && source != READER_LIVE_FILE && !cut)
+    reading->partial = source == READER_LIVE_FILE || cut & RECORD_CUT_FILE;
+    if (header->used > reading->size && !reading->partial)
         return "the record is cut short";
-    if (cut) /* what lies past the end of the file is known to be missing */
-        header->used = (uint32_t)MIN(header->used, reading->size);
-    reading->damaged = !is_sane(header->tick_ns) || header->used % RECORD_ALIGNMENT;
+    reading->damaged =
+        !is_sane(header->tick_ns) || header->used % RECORD_ALIGNMENT || header->used < sizeof *header;
     reading->process = (struct process_row){
         .host = reading_text(reading, header->host),
         .pid = header->pid,

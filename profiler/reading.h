@@ -10,13 +10,14 @@ struct reading {
     const char *base;
     size_t size;
     struct record_header header;
+    bool partial; /* its entries may lie past `size`: the file is still growing, or could not grow */
     bool damaged;
     struct process_row process;
     struct map works, calls; /* reader_work.c's */
 };
 
 /* Copies the entry at `ref`. Returns false, and zeros the copy, if it is not there: a record that does not
- * hold what it refers to is marked damaged, unless its file has grown since it was mapped. */
+ * hold what it refers to is marked damaged, unless it is partial. */
 bool reading_copy(struct reading *reading, record_ref ref, enum record_type type, void *copy, size_t size);
 
 /* The text at `ref`, or "". */

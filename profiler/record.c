@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,116 +20,148 @@ struct record_header *record;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-/* The whole of RECORD_MOST_BYTES is reserved as anonymous memory, and the file is mapped over it as it grows.
- * If the file cannot grow, the process goes on in the memory beneath. */
+/* Addresses for the largest record are reserved, and the file is mapped over them as it grows. If the file
+ * cannot grow, the process goes on in plain memory. The rest stays inaccessible, so that neither mlockall()
+ * nor strict overcommit charges the program for it. */
 static struct {
-    char path[PATH_MAX];
+    char *base;
+    size_t reserved, usable;
     ino_t inode;
-    size_t mapped;
     bool survives;
     int pauses;
     struct map texts, notes;
 } file;
+static char path[PATH_MAX];
 
-static void *reserve(void *address)
+enum { GROWTH_STEP = 64 << 10 }; /* a multiple of every page size */
+
+/* Under `ulimit -v`, addresses are scarce, and they are the program's. */
+static int reserve(void)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
-    return mmap(address, RECORD_MOST_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
+    enum { SHARE = 64 };
+    struct rlimit limit = {RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &limit);
+    size_t size = roundup(MIN(limit.rlim_cur / SHARE, RECORD_MOST_BYTES), GROWTH_STEP);
+    void *base = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED)
+        return errno;
+    file.reserved = size;
+    PUBLISH(file.base, base);
+    return 0;
+}
+
+/* Maps the addresses from file.usable up to `size`: to the file, or with a descriptor of -1 to plain memory.
+ */
+static int map_up_to(size_t size, int descriptor)
+{
+    int flags = MAP_FIXED | (descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
+    if (mmap(file.base + file.usable, size - file.usable, PROT_READ | PROT_WRITE, flags, descriptor,
+             (off_t)file.usable) == MAP_FAILED)
+        return errno;
+    file.usable = size;
+    return 0;
 }
 
 struct growth {
     int descriptor;
-    char *base;
     size_t size;
 };
 
 /* Claims the blocks first: a write to a mapped hole on a full disk would raise SIGBUS. */
-static int map_more(void *context)
+static int extend(void *context)
 {
-    struct growth *growth = context;
-    off_t from = (off_t)file.mapped;
-    size_t more = growth->size - file.mapped;
+    const struct growth *growth = context;
     int error;
-    while ((error = posix_fallocate(growth->descriptor, from, (off_t)more)) == EINTR) {
-    }
-    if (error)
-        return error;
-    if (mmap(growth->base + from, more, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, growth->descriptor,
-             from) == MAP_FAILED)
-        return errno;
-    file.mapped = growth->size;
-    return 0;
+    do
+        error = posix_fallocate(growth->descriptor, (off_t)file.usable, (off_t)(growth->size - file.usable));
+    while (error == EINTR);
+    return error ? error : map_up_to(growth->size, growth->descriptor);
 }
-
-enum { GROWTH_STEP = 64 << 10 }; /* a multiple of every page size */
 
 /* Opens the file anew each time, because the program may close any descriptor that we keep. */
-static void grow_file(size_t needed)
+static bool grow_file(size_t size)
 {
-    size_t size = MIN(roundup(needed + needed / 4, GROWTH_STEP), RECORD_MOST_BYTES);
-    int descriptor = open(file.path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (descriptor < 0)
+        return false;
     struct stat status;
-    file.survives = descriptor >= 0 && !fstat(descriptor, &status) && status.st_ino == file.inode &&
-                    !message_without_signals(map_more, &(struct growth){descriptor, (char *)record, size});
-    if (descriptor >= 0)
-        close(descriptor);
-    if (!file.survives)
-        PUBLISH(record->cut, record->cut | RECORD_CUT_FILE);
+    bool grown = !fstat(descriptor, &status) && status.st_ino == file.inode &&
+                 !message_without_signals(extend, &(struct growth){descriptor, size});
+    close(descriptor);
+    return grown;
 }
 
-static void create_file(uint64_t group, char *base)
+static bool make_room(size_t needed)
 {
-    int descriptor = store_create(group, file.path);
+    size_t size = MIN(roundup(needed + needed / 4, GROWTH_STEP), file.reserved);
+    if (needed <= file.usable || needed > size)
+        return needed <= file.usable;
+    if (file.survives && grow_file(size))
+        return true;
+    PUBLISH(file.survives, false);
+    PUBLISH(record->cut, record->cut | RECORD_CUT_FILE);
+    return !map_up_to(size, -1);
+}
+
+/* The header goes in first and whole, so that a file is either empty or a record. */
+static bool create_file(uint64_t group, const struct record_header *header)
+{
+    int descriptor = store_create(group, path);
     if (descriptor < 0)
-        return;
+        return false;
     struct stat status;
-    file.survives = !fstat(descriptor, &status) &&
-                    !message_without_signals(map_more, &(struct growth){descriptor, base, GROWTH_STEP});
-    if (file.survives)
+    bool created = !fstat(descriptor, &status) && !message_write(descriptor, header, sizeof *header) &&
+                   !message_without_signals(extend, &(struct growth){descriptor, GROWTH_STEP});
+    if (created)
         file.inode = status.st_ino;
     else
-        unlink(file.path);
+        unlink(path);
     close(descriptor);
+    return created;
 }
 
-bool record_open(uint64_t group)
+int record_open(uint64_t group)
 {
-    struct record_header *header = reserve(NULL);
-    if (header == MAP_FAILED)
-        return false;
-    madvise(header, RECORD_MOST_BYTES, MADV_DONTDUMP);
-    create_file(group, (char *)header);
-    *header = (struct record_header){
+    struct record_header header = {
+        .magic = RECORD_MAGIC,
         .version = RECORD_VERSION,
-        .used = sizeof *header,
+        .used = sizeof header,
         .start_us = clock_unix_ns() / NS_PER_US,
         .start_ticks = clock_ticks(),
         .tick_ns = clock_span_ns(1),
         .pid = getpid(),
         .rank = options_rank(),
     };
-    record = header;
+    int error = reserve();
+    if (error || (!(file.survives = create_file(group, &header)) && (error = map_up_to(GROWTH_STEP, -1))))
+        return error;
+    if (!file.survives)
+        memcpy(file.base, &header, sizeof header);
+    PUBLISH(record, (struct record_header *)file.base);
     char host[HOST_NAME_MAX + 1], *command = command_line_public();
     options_expand("%h", host, sizeof host);
-    header->host = record_text(host);
-    header->command = record_text(command);
+    PUBLISH(record->host, record_text(host));
+    PUBLISH(record->command, record_text(command));
     free(command);
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    memcpy(header->magic, RECORD_MAGIC, sizeof header->magic);
-    return true;
+    return 0;
 }
 
 bool record_survives(void)
 {
-    return OBSERVE(file.survives);
+    struct stat status;
+    return OBSERVE(file.survives) && !stat(path, &status) && status.st_ino == file.inode;
 }
 
 void record_after_fork(void)
 {
-    if (!record)
+    if (!file.base)
         return;
-    /* Replacing the mapping drops the lock that shows the parent alive, and leaves old pointers harmless. */
-    reserve(record);
+    /* Replacing the mapping drops the lock that shows the parent alive. This thread may have forked inside a
+     * call, so what it still points to stays harmless. */
+    size_t used = MAX(file.usable, GROWTH_STEP);
+    file.usable = 0;
+    map_up_to(used, -1);
+    munmap(file.base + used, file.reserved - used);
     record = NULL;
     memset(&file, 0, sizeof file);
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -155,11 +188,9 @@ static void *append(enum record_type type, const void *head, size_t head_size, c
     int saved = errno, cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     record_lock();
-    if (record->used + size > RECORD_MOST_BYTES) {
+    if (!make_room(record->used + size)) {
         PUBLISH(record->cut, record->cut | RECORD_CUT_MEMORY);
     } else {
-        if (file.survives && record->used + size > file.mapped)
-            grow_file(record->used + size);
         entry = record_at(record->used);
         char *end = mempcpy(entry + 1, (const struct record_entry *)head + 1, head_size - sizeof *entry);
         memcpy(end, tail, tail_size);

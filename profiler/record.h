@@ -13,10 +13,11 @@ extern struct record_header *record;
 #define PUBLISH(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 #define OBSERVE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
-/* Makes the record, in memory alone if no file can be made. Returns false if not even that is possible. */
-bool record_open(uint64_t group);
+/* Makes the record, in memory alone if no file can be made. Returns 0, or the errno if not even that works.
+ */
+int record_open(uint64_t group);
 
-/* Whether the file holds the whole record. */
+/* Whether the file is still there, and holds the whole record. */
 bool record_survives(void);
 
 /* In the child of a fork: lets go of the parent's record. Async-signal-safe. */

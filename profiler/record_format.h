@@ -14,11 +14,14 @@ enum { RECORD_VERSION = 1, RECORD_ALIGNMENT = 64, RECORD_MOST_BYTES = 512 << 20 
 /* An entry's offset in the file. 0 is none, and reads as the empty string. */
 typedef uint32_t record_ref;
 
+/* Two figures that change together, by one instruction. */
+typedef uint64_t record_pair __attribute__((vector_size(16), may_alias));
+
 /* Where there was no room for some entries. */
 enum { RECORD_CUT_FILE = 1, RECORD_CUT_MEMORY = 2 };
 
 struct record_header {
-    char magic[8];
+    char magic[8] __attribute__((nonstring));
     uint32_t version;
     uint32_t used; /* bytes, this header included */
     uint64_t start_us, start_ticks;
@@ -136,7 +139,12 @@ struct record_work {
 struct record_tally {
     struct record_entry entry;
     record_ref work;
-    uint64_t count, bytes;
+    union {
+        struct {
+            uint64_t count, bytes;
+        };
+        record_pair count_and_bytes;
+    };
     uint64_t leads; /* how many were the first work of their call */
 };
 

@@ -237,8 +237,7 @@ void work_end(struct thread *thread, struct work_item *item, bool succeeded)
         return;
     }
     struct record_tally *tally = item->tally->row;
-    PUBLISH(tally->count, tally->count + 1);
-    PUBLISH(tally->bytes, tally->bytes + item->bytes);
+    *(volatile record_pair *)&tally->count_and_bytes = tally->count_and_bytes + (record_pair){1, item->bytes};
     PUBLISH(tally->leads, tally->leads + !thread->queued++);
     if (UNLIKELY(!OBSERVE(item->tally->work->described)))
         describe(item);

@@ -1,6 +1,7 @@
 /* Prepares a function on its first call. Any thread; allocates; takes no lock. */
 #include "shim/hook.h"
 
+#include "shim/loader.h"
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -85,6 +86,8 @@ static uint8_t find_hooks(const struct description *function, bool watched_only,
 struct api *api_prepare(struct library *library, unsigned index)
 {
     static uint32_t next_id;
+    if (loader_is_spare())
+        return NULL;
     int saved = errno;
     struct description function = library_describe(library, index);
     /* Looking up a function is not using CUDA, and must not fix the options as a first call does. */

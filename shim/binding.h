@@ -34,9 +34,15 @@ static inline void *binding_find(struct library *library, unsigned index, const 
     return LIKELY(real) ? real : binding_resolve(library, index, caller);
 }
 
-/* The wrapper to hand out in place of `real`, which a look-up of this function in `handle` gave. It is `real`
- * itself where the wrapper could not be sure to reach that very pointer. May leave dlerror() set. */
-void *binding_hand_out(struct library *library, unsigned index, void *handle, void *real);
+/* The wrapper to hand out in place of `real`, which a look-up of this function gave. It is `real` itself
+ * where the wrapper could not be sure to reach that very pointer. */
+void *binding_hand_out(struct library *library, unsigned index, void *real);
+
+/* The function that this wrapper of `symbol` stands for, or NULL. */
+void *binding_behind(const void *wrapper, const char *symbol, const void *caller);
+
+/* Looks in the caller's module and the libraries that it needs. `version` may be NULL. Changes dlerror(). */
+void *binding_look_up_from(const void *caller, const char *symbol, const char *version);
 
 /* Forgets every pointer into a module that is no longer loaded. */
 void binding_forget_unloaded(void);

@@ -10,6 +10,11 @@ _Static_assert(sizeof(struct call) <= sizeof(struct call_space), "wrappers leave
 
 static THREAD_LOCAL uint8_t inside;
 
+bool call_is_under_way(void)
+{
+    return inside;
+}
+
 static void run_before(struct call *call)
 {
     int saved = errno;

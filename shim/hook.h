@@ -82,6 +82,9 @@ static inline uint64_t *call_kept(struct call *call)
     return &call->kept[call->hook_at];
 }
 
+/* Whether this thread is inside a wrapped call. */
+bool call_is_under_way(void);
+
 /* A value for `wanted`. Only such hooks apply to calls that are watched but never counted. */
 bool hook_always(void);
 
@@ -92,5 +95,5 @@ bool hook_matches(const struct hook *hook, const struct description *function,
 /* The tables. Each ends with a row of NULLs, and api.c lists them in order. */
 extern const struct hook hooks_route[], hooks_start[], hooks_context[], hooks_work[];
 
-/* Describes a function and attaches its hooks. NULL if memory ran out. */
+/* Describes a function and attaches its hooks. NULL if its calls are to pass by. */
 COLD struct api *api_prepare(struct library *library, unsigned index);

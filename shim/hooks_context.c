@@ -83,8 +83,8 @@ static void after_look_up(struct call *call)
 
 const struct hook hooks_context[] = {
     {"cuCtxCreate cuDevicePrimaryCtxRetain", "", NULL, after_create, process_is_active},
-    {"cuCtxDestroy cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset", "ctx? dev?", before_destroy,
-     after_destroy, process_is_active},
+    {"cuCtxDestroy cuCtxDetach cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset", "ctx? dev?",
+     before_destroy, after_destroy, process_is_active},
     {"cuModuleUnload cuLibraryUnload cuGreenCtxDestroy", "", NULL, after_unload, process_is_active},
     {"cuGraphExecDestroy", "hGraphExec", before_graph_destroy},
     {"cuCtxSynchronize cuStreamSynchronize cuEventSynchronize cuMemcpyDtoH cuMemcpy", "", NULL, after_wait},

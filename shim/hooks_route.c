@@ -1,21 +1,20 @@
 /* Hands out wrappers through cuGetProcAddress, which is how cudart and every library reach the driver. */
 #include "shim/binding.h"
 #include "shim/hook.h"
-#include "shim/loader.h"
-#include <dlfcn.h>
+#include "shim/modules.h"
 #include <string.h>
 
 /* The version and the flags of the request decide which export comes back, by rules that are the driver's
  * own. So the name only narrows the search, and the pointer decides. */
-static void *wrapper_for(struct library *library, void *handle, const char *name, void *real)
+static void *wrapper_for(struct library *library, const char *name, void *real)
 {
     size_t length = strlen(name);
     for (unsigned index = library_search(library, name);; index++) {
         const char *symbol = library_symbol(library, index);
         if (!length || strncmp(symbol, name, length) != 0)
             return real;
-        if ((!symbol[length] || symbol[length] == '_') && loader_dlsym(handle, symbol) == real)
-            return binding_hand_out(library, index, handle, real);
+        if ((!symbol[length] || symbol[length] == '_') && modules_define_at(real, symbol, NULL).first == real)
+            return binding_hand_out(library, index, real);
     }
 }
 
@@ -28,12 +27,7 @@ static void after_get_proc_address(struct call *call)
     struct library *const *library = libraries;
     while (!(*library)->by_pointer)
         library++;
-    void *handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    if (handle) {
-        *function = wrapper_for(*library, handle, name, *function);
-        loader_dlclose(handle);
-    }
-    dlerror();
+    *function = wrapper_for(*library, name, *function);
 }
 
 const struct hook hooks_route[] = {

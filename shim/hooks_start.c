@@ -3,8 +3,8 @@
 #include "shim/binding.h"
 #include "shim/hook.h"
 #include "shim/loader.h"
+#include "shim/modules.h"
 #include "shim/process.h"
-#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -65,14 +65,10 @@ static void after_nvml_read(struct call *call)
 {
     if (call->status || OBSERVE(choosing_began))
         return;
-    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    int (*index_of)(void *device, unsigned *index) = nvml ? loader_dlsym(nvml, "nvmlDeviceGetIndex") : NULL;
+    int (*index_of)(void *, unsigned *) = modules_define_at(call->real, "nvmlDeviceGetIndex", NULL).first;
     unsigned index;
     if (index_of && !index_of(call_pointer(call, 0), &index))
         selector_note_nvml_read(index);
-    if (nvml)
-        loader_dlclose(nvml);
-    dlerror();
 }
 
 /* Asks the runtime that the program has just called. A static one cannot be asked, and stays unknown. */

@@ -1,6 +1,7 @@
 #include "shim/loader.h"
 
 #include "shim/binding.h"
+#include "shim/modules.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
@@ -48,24 +49,40 @@ EARLY bool loader_is_ours(const void *address)
     return (uintptr_t)address - (uintptr_t)__ehdr_start < (uintptr_t)__etext - (uintptr_t)__ehdr_start;
 }
 
+/* Every copy of the shim refers to the first one's. */
+EXPORT bool (*volatile gpushim_first_copy)(const void *) = loader_is_ours;
+
+bool loader_is_spare(void)
+{
+    return gpushim_first_copy != loader_is_ours;
+}
+
+/* What the real dlsym would give this caller, where we can tell. RTLD_NEXT from a module after us is an
+ * interposer asking for the real function. */
+static void *find_real(void *handle, const char *symbol, const void *caller)
+{
+    if (handle == RTLD_NEXT && !modules_we_are_next(caller, symbol))
+        return NULL;
+    void *real = loader_dlsym(handle, symbol);
+    return real || handle != RTLD_DEFAULT ? real : binding_look_up_from(caller, symbol, NULL);
+}
+
 /* The wrapper for what this look-up finds, or NULL to leave it to the real dlsym. */
-static void *find_wrapper(void *handle, const char *symbol)
+static void *find_wrapper(void *handle, const char *symbol, const void *caller)
 {
     int saved = errno;
     void *real = NULL, *wrapper = NULL;
-    for (struct library *const *each = libraries; *each && !wrapper; each++) {
+    for (struct library *const *each = libraries; *each && !wrapper && !loader_is_spare(); each++) {
         struct library *library = *each;
         unsigned index = library_search(library, symbol);
         if ((library->is_driver && !library->by_pointer) ||
             strcmp(library_symbol(library, index), symbol) != 0)
             continue;
-        if (!real && !(real = loader_dlsym(handle, symbol)))
+        if (!real && !(real = find_real(handle, symbol, caller)))
             break;
-        void *given = binding_hand_out(library, index, handle, real);
+        void *given = binding_hand_out(library, index, real);
         wrapper = given == real ? NULL : given;
     }
-    if (wrapper)
-        dlerror(); /* as after any dlsym that succeeds */
     errno = saved;
     return wrapper;
 }
@@ -78,11 +95,12 @@ struct route {
 
 EARLY __attribute__((used)) struct route loader_route(void *handle, const char *symbol, const void *caller)
 {
-    /* RTLD_NEXT comes from another interposer, which wants the real function. */
     bool likely_cuda = symbol && ((symbol[0] == 'c' && symbol[1] == 'u') ||
                                   (symbol[0] == 'n' && (symbol[1] == 'c' || symbol[1] == 'v')));
+    /* A sanitizer asks for the next cuserid before anything else may run. */
+    bool too_early = handle == RTLD_NEXT && !__atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
     void *wrapper =
-        likely_cuda && handle != RTLD_NEXT && !loader_is_ours(caller) ? find_wrapper(handle, symbol) : NULL;
+        likely_cuda && !too_early && !loader_is_ours(caller) ? find_wrapper(handle, symbol, caller) : NULL;
     return (struct route){wrapper ? NULL : find_dlsym(), wrapper};
 }
 
@@ -134,6 +152,17 @@ EXPORT int dlclose(void *handle)
         binding_forget_unloaded();
     errno = saved;
     return result;
+}
+
+/* Programs find where a library is installed by asking about one of its functions. */
+EXPORT int dladdr(const void *address, Dl_info *info)
+{
+    void *module; /* dladdr1 is the same function under a name that we leave alone */
+    int found = dladdr1(address, info, &module, RTLD_DL_LINKMAP);
+    if (!found || !loader_is_ours(address) || info->dli_saddr != address)
+        return found;
+    void *real = binding_behind(address, info->dli_sname, __builtin_return_address(0));
+    return real ? dladdr1(real, info, &module, RTLD_DL_LINKMAP) : found;
 }
 
 void loader_override_devices(const char *value)

@@ -1,5 +1,5 @@
-/* The C library functions that the shim stands in for: dlsym, dlclose and getenv. Any thread, and valid
- * before any constructor has run. */
+/* The C library functions that the shim stands in for: dlsym, dladdr, dlclose and getenv. Any thread, and
+ * valid before any constructor has run. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +10,9 @@ int loader_dlclose(void *handle);
 
 /* Whether this address is in the shim's code. */
 bool loader_is_ours(const void *address);
+
+/* Whether another copy of the shim was preloaded before this one, which must then do nothing. */
+bool loader_is_spare(void);
 
 /* Notes that pointers into other modules are being kept, so that dlclose has to check them. */
 void loader_watch_unloads(void);

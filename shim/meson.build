@@ -50,6 +50,7 @@ shim_sources = files(
   'hooks_work.c',
   'library.c',
   'loader.c',
+  'modules.c',
   'process.c',
 )
 shim_objects = []

@@ -8,9 +8,16 @@
 #include "profiler/work.h"
 #include "selector/selector.h"
 #include "shim/family.h"
+#include "shim/hook.h"
+#include "shim/loader.h"
+#include "shim/modules.h"
 #include <errno.h>
+#include <fenv.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static pthread_once_t started = PTHREAD_ONCE_INIT;
@@ -47,50 +54,155 @@ static enum timing choose_timing(void)
     return timing;
 }
 
-/* The first of our two exit handlers. It is registered late so that it runs early, while the driver is still
- * up and before the program closes stderr. It waits for nothing: samples that are still running are lost. */
+/* Programs set these variables themselves, often after their first CUDA call but before cuInit. */
+static void set_timing(void)
+{
+    static const char *const names[] = {[TIMING_AUTO] = "auto", [TIMING_ALL] = "all", [TIMING_HOST] = "host"};
+    enum timing timing = choose_timing();
+    PUBLISH(record->timing, record_text(names[timing]));
+    work_set_timing(timing);
+}
+
+static bool has_record(void)
+{
+    return OBSERVE(record) && record->pid == getpid();
+}
+
+/* What a thread of the program has set, and our own work must neither obey nor change. */
+struct borrowed {
+    int error, cancelling;
+    fenv_t arithmetic;
+};
+
+static struct borrowed borrow_thread(void)
+{
+    struct borrowed borrowed = {errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &borrowed.cancelling);
+    fegetenv(&borrowed.arithmetic);
+    fesetenv(FE_DFL_ENV);
+    return borrowed;
+}
+
+static void return_thread(const struct borrowed *borrowed)
+{
+    fesetenv(&borrowed->arithmetic);
+    pthread_setcancelstate(borrowed->cancelling, NULL);
+    errno = borrowed->error;
+}
+
+#define BORROW_THREAD \
+    __attribute__((cleanup(return_thread))) UNUSED const struct borrowed borrowed = borrow_thread()
+
+/* A signal handler may call exit() in the middle of a call, while this thread holds the driver's locks or
+ * ours. */
+static bool may_ask_driver(void)
+{
+    return has_record() && OBSERVE(driver_ready) && !call_is_under_way();
+}
+
+/* The first of our exit handlers. It is registered late so that it runs early, while the driver is still up
+ * and before the program closes stderr. It waits for nothing: samples that are still running are lost. */
 static void begin_exit(void)
 {
-    if (!record || record->pid != getpid())
-        return;
-    int saved = errno;
-    message_hold_stderr();
-    if (OBSERVE(driver_ready))
+    BORROW_THREAD;
+    if (has_record())
+        message_hold_stderr();
+    if (may_ask_driver())
         timer_collect(true);
-    errno = saved;
+}
+
+static void begin_exit_with_driver(void)
+{
+    BORROW_THREAD;
+    begin_exit();
+    if (may_ask_driver())
+        contexts_check_sharing(true);
+}
+
+/* exit() is about to do this. Where both go to one file, the report would otherwise split a line of output.
+ */
+static void flush_output_first(void)
+{
+    struct stat output, report;
+    if (!fstat(STDOUT_FILENO, &output) && !fstat(message_stderr(), &report) &&
+        output.st_dev == report.st_dev && output.st_ino == report.st_ino && !ftrylockfile(stdout)) {
+        fflush_unlocked(stdout);
+        funlockfile(stdout);
+    }
+}
+
+/* The last exit handler: it is registered before the loader's own, so it follows every destructor. */
+static void finish(int status UNUSED, void *unused UNUSED)
+{
+    bool recorded = has_record();
+    if (!recorded && !family_has_workers())
+        return;
+    BORROW_THREAD;
+    struct profile profile = {0};
+    if (recorded)
+        PUBLISH(record->end_ticks, clock_ticks());
+    if (recorded && !(run && record_survives() && store_group_is_held(run)))
+        reader_add(&profile, record, RECORD_MOST_BYTES, READER_OWN_MEMORY);
+    family_add_workers(&profile);
+    if (profile.processes.count) {
+        flush_output_first();
+        output_deliver(&profile, options_get()->output);
+    }
+    profile_free(&profile);
+}
+
+static void before_fork(void)
+{
+    family_before_fork();
+    modules_before_fork();
+}
+
+static void after_fork_in_child(void)
+{
+    started = (pthread_once_t)PTHREAD_ONCE_INIT;
+    driver_ready = false;
+    modules_after_fork_in_child();
+    calls_after_fork();
+    record_after_fork();
+    selector_after_fork();
+}
+
+/* From our constructor, or before it from another library's that calls CUDA, and may then fork or exit. */
+static void add_handlers(void)
+{
+    static bool added;
+    if (__atomic_exchange_n(&added, true, __ATOMIC_RELAXED))
+        return;
+    on_exit(finish, NULL);
+    pthread_atfork(before_fork, modules_after_fork_in_parent, after_fork_in_child);
 }
 
 static void start(void)
 {
     static pthread_once_t calibrated = PTHREAD_ONCE_INIT;
-    static const char *const names[] = {[TIMING_AUTO] = "auto", [TIMING_ALL] = "all", [TIMING_HOST] = "host"};
     const char *variable = getenv(STORE_RUN_VARIABLE);
     run = variable ? strtoull(variable, NULL, 16) : 0;
+    if (run && !store_group_is_held(run)) /* it has ended, or is on another host */
+        run = 0;
+    add_handlers();
     pthread_once(&calibrated, clock_calibrate);
-    if (!record_open(run ? run : family_join()))
+    int error = record_open(run ? run : family_join());
+    if (error) {
+        message("nothing is measured: cannot map memory for the record: %s", strerror(error));
         return;
-    enum timing timing = choose_timing();
-    PUBLISH(record->timing, record_text(names[timing]));
-    work_set_timing(timing);
+    }
+    set_timing();
     calls_set_measuring(options_get()->from_start);
     atexit(begin_exit);
 }
 
 bool process_attach_thread(void)
 {
-    int saved = errno;
+    BORROW_THREAD;
     pthread_once(&started, start);
     if (record)
         calls_attach_thread();
-    errno = saved;
     return this_thread;
-}
-
-static void begin_exit_with_driver(void)
-{
-    begin_exit();
-    if (record && record->pid == getpid() && OBSERVE(driver_ready))
-        contexts_check_sharing(true);
 }
 
 void process_driver_started(void)
@@ -100,42 +212,16 @@ void process_driver_started(void)
         return;
     driver.cuDriverGetVersion(&version);
     PUBLISH(record->driver_version, version);
+    set_timing();
     atexit(begin_exit_with_driver);
-}
-
-/* The last exit handler: it is registered before the loader's own, so it follows every destructor. */
-static void finish(int status UNUSED, void *unused UNUSED)
-{
-    bool recorded = record && record->pid == getpid();
-    if (!recorded && !family_has_workers())
-        return;
-    int saved = errno;
-    struct profile profile = {0};
-    if (recorded)
-        PUBLISH(record->end_ticks, clock_ticks());
-    if (recorded && !(run && record_survives() && store_group_is_held(run)))
-        reader_add(&profile, record, RECORD_MOST_BYTES, READER_OWN_MEMORY);
-    family_add_workers(&profile);
-    if (profile.processes.count)
-        output_deliver(&profile, options_get()->output);
-    profile_free(&profile);
-    errno = saved;
-}
-
-static void after_fork_in_child(void)
-{
-    started = (pthread_once_t)PTHREAD_ONCE_INIT;
-    driver_ready = false;
-    calls_after_fork();
-    record_after_fork();
-    selector_after_fork();
 }
 
 __attribute__((constructor)) static void load(int argc, char **argv)
 {
+    if (loader_is_spare())
+        return;
     int saved = errno;
-    on_exit(finish, NULL);
-    pthread_atfork(family_before_fork, NULL, after_fork_in_child);
+    add_handlers();
     selector_start(argc, argv);
     errno = saved;
 }

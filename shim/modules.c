@@ -1,0 +1,203 @@
+#include "shim/modules.h"
+
+#include "common/macros.h"
+#include "shim/loader.h"
+#include <link.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { VERSION_HIDDEN = 0x8000 };
+
+static pthread_rwlock_t reading = PTHREAD_RWLOCK_INITIALIZER;
+
+struct tables {
+    const ElfW(Sym) * symbols;
+    const char *names;
+    const uint32_t *gnu_hash, *old_hash;
+    const ElfW(Half) * versions;
+    const char *version_list;
+};
+
+struct search {
+    uintptr_t address;
+    const char *symbol, *version;
+    struct segment segment;
+    struct definitions found;
+    bool passed_us;
+};
+
+static const void *at(uintptr_t address)
+{
+    return (const void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static struct tables tables_of(const struct dl_phdr_info *module)
+{
+    struct tables tables = {0};
+    const ElfW(Dyn) *entry = NULL;
+    for (int i = 0; i < module->dlpi_phnum; i++)
+        if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            entry = at(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+    for (; entry && entry->d_tag != DT_NULL; entry++) {
+        /* The loader relocates some of these in place, depending on the tag, its version and the module. */
+        uintptr_t value = entry->d_un.d_ptr;
+        const void *table = at(value < module->dlpi_addr ? value + module->dlpi_addr : value);
+        tables.symbols = entry->d_tag == DT_SYMTAB ? table : tables.symbols;
+        tables.names = entry->d_tag == DT_STRTAB ? table : tables.names;
+        tables.gnu_hash = entry->d_tag == DT_GNU_HASH ? table : tables.gnu_hash;
+        tables.old_hash = entry->d_tag == DT_HASH ? table : tables.old_hash;
+        tables.versions = entry->d_tag == DT_VERSYM ? table : tables.versions;
+        tables.version_list = entry->d_tag == DT_VERDEF ? table : tables.version_list;
+    }
+    return tables;
+}
+
+static bool version_is(const struct tables *tables, unsigned number, const char *name)
+{
+    for (const char *next = tables->version_list; next;) {
+        const ElfW(Verdef) *version = (const void *)next;
+        if (version->vd_ndx == number)
+            return !strcmp(tables->names + ((const ElfW(Verdaux) *)(next + version->vd_aux))->vda_name, name);
+        next = version->vd_next ? next + version->vd_next : NULL;
+    }
+    return false;
+}
+
+/* Counts this entry of the symbol table if it answers the search. */
+static bool consider(struct search *search, const struct tables *tables, uintptr_t base, uint32_t index)
+{
+    const ElfW(Sym) *symbol = &tables->symbols[index];
+    if (symbol->st_shndx == SHN_UNDEF || strcmp(tables->names + symbol->st_name, search->symbol) != 0)
+        return false;
+    unsigned number = tables->versions ? tables->versions[index] : VER_NDX_GLOBAL;
+    bool exact = search->version && version_is(tables, number & ~VERSION_HIDDEN, search->version);
+    if (!exact && number >= (search->version ? VER_NDX_GLOBAL + 1 : VERSION_HIDDEN))
+        return false;
+    /* Only the loader can tell what an indirect function stands for. */
+    bool direct = ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC;
+    if (!search->found.count++ && direct)
+        search->found = (struct definitions){1, (void *)at(base + symbol->st_value), exact};
+    return true;
+}
+
+static void look_in(const struct dl_phdr_info *module, struct search *search)
+{
+    struct tables tables = tables_of(module);
+    uint32_t gnu = 5381, old = 0;
+    for (const unsigned char *letter = (const unsigned char *)search->symbol; *letter; letter++) {
+        gnu = gnu * 33 + *letter;
+        old = (old << 4) + *letter;
+        old = (old ^ (old >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    if (tables.gnu_hash && tables.gnu_hash[0]) {
+        /* Its buckets, its first symbol, its filter's words and shift; then the filter, buckets and chains.
+         */
+        const uint32_t *head = tables.gnu_hash, *buckets = head + 4 + head[2] * sizeof(ElfW(Addr)) / 4;
+        for (uint32_t index = buckets[gnu % head[0]]; index;) {
+            uint32_t link = buckets[head[0] + index - head[1]];
+            bool found = (link | 1) == (gnu | 1) && consider(search, &tables, module->dlpi_addr, index);
+            index = found || link & 1 ? 0 : index + 1;
+        }
+    } else if (tables.old_hash && tables.old_hash[0]) {
+        const uint32_t *buckets = tables.old_hash + 2, *chains = buckets + tables.old_hash[0];
+        uint32_t index = buckets[old % tables.old_hash[0]];
+        while (index && !consider(search, &tables, module->dlpi_addr, index))
+            index = chains[index];
+    }
+}
+
+/* Whether the module holds the address searched for. Notes its segment, and whether the module is the shim.
+ */
+static bool arrive(const struct dl_phdr_info *module, struct search *search)
+{
+    search->passed_us |= loader_is_ours(module->dlpi_phdr);
+    for (int i = 0; i < module->dlpi_phnum && search->address; i++) {
+        const ElfW(Phdr) *part = &module->dlpi_phdr[i];
+        uintptr_t start = module->dlpi_addr + part->p_vaddr;
+        if (part->p_type == PT_LOAD && search->address - start < part->p_memsz) {
+            search->segment = (struct segment){start, part->p_memsz, module->dlpi_name, !search->passed_us};
+            return true;
+        }
+    }
+    return false;
+}
+
+static int visit_at(struct dl_phdr_info *module, size_t size UNUSED, void *context)
+{
+    struct search *search = context;
+    bool here = arrive(module, search);
+    if (here && search->symbol)
+        look_in(module, search);
+    return here;
+}
+
+static int visit_after_us(struct dl_phdr_info *module, size_t size UNUSED, void *context)
+{
+    struct search *search = context;
+    if (search->passed_us)
+        look_in(module, search);
+    arrive(module, search);
+    return 0;
+}
+
+static int visit_up_to_us(struct dl_phdr_info *module, size_t size UNUSED, void *context)
+{
+    struct search *search = context;
+    if (search->segment.size && !loader_is_ours(module->dlpi_phdr))
+        look_in(module, search);
+    arrive(module, search);
+    return search->passed_us;
+}
+
+static struct search walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search search)
+{
+    bool locked = !pthread_rwlock_rdlock(&reading); /* refused in a handler of this thread's own fork */
+    dl_iterate_phdr(visit, &search);
+    if (locked)
+        pthread_rwlock_unlock(&reading);
+    return search;
+}
+
+struct segment modules_segment(const void *address)
+{
+    return walk(visit_at, (struct search){(uintptr_t)address}).segment;
+}
+
+struct definitions modules_define_at(const void *address, const char *symbol, const char *version)
+{
+    return walk(visit_at, (struct search){(uintptr_t)address, symbol, version}).found;
+}
+
+struct definitions modules_define_after_us(const char *symbol, const char *version)
+{
+    return walk(visit_after_us, (struct search){0, symbol, version}).found;
+}
+
+bool modules_we_are_next(const void *address, const char *symbol)
+{
+    struct search search = walk(visit_up_to_us, (struct search){(uintptr_t)address, symbol});
+    return search.segment.before_us && !search.found.count;
+}
+
+static THREAD_LOCAL bool forking;
+
+/* It gives up in time, since a reader may be waiting for the program, or be the thread that a signal stopped.
+ */
+void modules_before_fork(void)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 2;
+    forking = !pthread_rwlock_timedwrlock(&reading, &deadline);
+}
+
+void modules_after_fork_in_parent(void)
+{
+    if (forking)
+        pthread_rwlock_unlock(&reading);
+}
+
+void modules_after_fork_in_child(void)
+{
+    reading = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+}

@@ -1,0 +1,40 @@
+/* Reads the loaded modules' own symbol tables. dlsym would wipe the program's pending dlerror(), and would
+ * wait for any constructor that a dlopen is running, which may be waiting for us. Any thread; never
+ * allocates.
+ *
+ * A `version` of NULL asks for what dlsym would find. Any other asks for what a reference to that version
+ * would bind to, which may be a definition with no version. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct segment {
+    uintptr_t start, size;
+    const char *path; /* its module's, for as long as that is loaded; empty for the program itself */
+    bool before_us;   /* it is the program or an earlier preload */
+};
+
+/* The loaded segment that holds this address. Its size is 0 if there is none. */
+struct segment modules_segment(const void *address);
+
+struct definitions {
+    unsigned count;
+    void *first;
+    bool exact; /* the first has the version that was asked for */
+};
+
+/* Those of a function in the module that holds this address. */
+struct definitions modules_define_at(const void *address, const char *symbol, const char *version);
+
+/* Those in all the modules that were loaded after the shim, whatever their scope. */
+struct definitions modules_define_after_us(const char *symbol, const char *version);
+
+/* Whether the shim follows the module that holds this address, with no definition of the function between. */
+bool modules_we_are_next(const void *address, const char *symbol);
+
+/* Around a fork. glibc leaves the list of modules locked for ever in a child if another thread was reading
+ * it. */
+void modules_before_fork(void);
+void modules_after_fork_in_parent(void);
+void modules_after_fork_in_child(void);
