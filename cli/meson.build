@@ -1,4 +1,4 @@
-verb_names = ['run', 'devices', 'report', 'diff']
+verb_names = ['run', 'devices', 'report', 'diff', 'top']
 cli_sources = files(
   'activity.c',
   'bar.c',
@@ -13,6 +13,8 @@ cli_sources = files(
   'preload.c',
   'report.c',
   'run.c',
+  'survey.c',
+  'top.c',
   'view.c',
 )
 
@@ -25,7 +27,7 @@ libdir_from_bindir = run_command(
   check: true,
 ).stdout().strip()
 
-cli_dependencies = [selector, profiler, json_c]
+cli_dependencies = [selector, profiler, json_c, dependency('ncursesw')]
 verbs = static_library(
   'verbs',
   cli_sources,

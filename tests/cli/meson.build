@@ -1,6 +1,6 @@
 launch = executable('launch', 'launch.c', dependencies: sim_driver)
 
-foreach name : ['diff', 'manual', 'records', 'report', 'run']
+foreach name : ['diff', 'exporter', 'manual', 'records', 'report', 'run', 'top']
   test(
     'cli_' + name,
     python,
