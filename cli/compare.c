@@ -120,8 +120,9 @@ bool compare_profiles(struct comparison *comparison, const struct profile profil
     size_t most = 1;
     for (const struct profile *profile = profiles; profile < profiles + SIDES; profile++)
         most += profile->kernels.count + profile->work.count + 2 * profile->calls.count;
-    if (!(comparison->changes = calloc(most, sizeof(struct change *))) ||
-        !add_profile(comparison, OLD, &profiles[OLD]) || !add_profile(comparison, NEW, &profiles[NEW]))
+    *comparison = (struct comparison){calloc(most, sizeof(struct change *))};
+    if (!comparison->changes || !add_profile(comparison, OLD, &profiles[OLD]) ||
+        !add_profile(comparison, NEW, &profiles[NEW]))
         return false;
     struct change *total = &comparison->total;
     *total = (struct change){CHANGE_WORK, "all GPU work"};

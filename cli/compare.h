@@ -25,7 +25,7 @@ struct comparison {
 
 enum verdict { VERDICT_PASS, VERDICT_UNSURE, VERDICT_REGRESSION };
 
-/* Fills a comparison of all zeros. Returns false if memory ran out. */
+/* Returns false if memory ran out. */
 bool compare_profiles(struct comparison *comparison, const struct profile profiles[SIDES]);
 
 void compare_free(struct comparison *comparison);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define BLANKS " \t\r\n\xef\xbb\xbf" /* with a byte order mark */
 enum { FIRST_READ = 1 << 16 };
 
 struct contents {
@@ -41,7 +42,7 @@ static const char *load(struct profile *profile, const char *path, FILE *file, s
         return reader_add_file(profile, path);
     /* A checkpoint or a log that was named by mistake is refused from its start, however large it is. */
     size_t blank = 0;
-    while (blank < contents->size && memchr(" \t\r\n\xef\xbb\xbf", contents->bytes[blank], 7))
+    while (blank < contents->size && contents->bytes[blank] && strchr(BLANKS, contents->bytes[blank]))
         blank++;
     bool wanted = record || blank == contents->size || contents->bytes[blank] == '{';
     while (wanted && !feof(file)) {

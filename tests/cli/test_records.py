@@ -48,6 +48,12 @@ class Run(RecordTest):
         self.assertEqual(len(re.findall(r"^  cuLaunchKernel ", result.stderr, re.M)), 1)
         self.assertRegex(result.stderr, r"my_kernel .* 7 ")
 
+    def test_any_format_is_written_or_else_text_goes_to_stderr(self):
+        self.gpushim("run", "-o", "out.prom", LAUNCH, "my_kernel", 3, 5000)
+        self.assertIn('kernel_launches{kernel="my_kernel"} 3', (self.folder / "out.prom").read_text())
+        result = self.gpushim("run", "-o", "no/out.html", LAUNCH, "my_kernel", 3, 5000)
+        self.assertRegex(result.stderr, r"no/out.html: No such file(?s:.*)my_kernel")
+
     def test_the_report_comes_after_a_signal(self):
         run = self.start(CLI, "run", LAUNCH, "my_kernel", 3, 5000, "wait", shim=False)
         run.terminate()

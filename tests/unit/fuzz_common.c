@@ -41,11 +41,17 @@ static char *make_text(void)
     return strdup(text);
 }
 
+/* They are all copies of one, so their padding is alike too. */
+static bool differ(const void *one, const void *other)
+{
+    return memcmp(one, other, sizeof(struct options)) != 0;
+}
+
 TEST(a_value_is_read_the_same_in_any_case_or_changes_nothing)
 {
     static struct options defaults, plain, shouted;
     options_read(&defaults, NULL, false);
-    size_t rows = 0, accepted = 0;
+    size_t rows = 1, accepted = 0;
     while (option_rows[rows].name)
         rows++;
     for (int round = 0; round < 5 * ROUNDS; round++) {
@@ -58,8 +64,8 @@ TEST(a_value_is_read_the_same_in_any_case_or_changes_nothing)
         assert_true(asprintf(&padded, " \t%s \r\n", text) > 0);
         for (char *at = padded; !keeps_case && *at; at++)
             *at = (char)toupper((unsigned char)*at);
-        if (options_set(&shouted, row, padded) != good || memcmp(&plain, &shouted, sizeof plain) != 0 ||
-            (!good && memcmp(&plain, &defaults, sizeof plain) != 0) || plain.count > MAX_GPUS ||
+        if (options_set(&shouted, row, padded) != good || differ(&plain, &shouted) ||
+            (!good && differ(&plain, &defaults)) || plain.count > MAX_GPUS ||
             plain.devices.uuid_count > MAX_GPUS)
             fail_msg("GPUSHIM_%s=\"%s\"", row->name, text);
         accepted += good && !keeps_case;
