@@ -19,6 +19,7 @@ MAJORS = (13, 12)
 NEEDED = {
     "cuda.h": ("nvidia-cuda-runtime==13.0.*", "nvidia-cuda-runtime-cu12==12.9.*"),
     "crt/host_defines.h": ("nvidia-cuda-crt==13.0.*", "nvidia-cuda-nvcc-cu12==12.9.*"),
+    "nv/target": ("nvidia-cuda-cccl==13.0.*", "nvidia-cuda-cccl-cu12==12.9.*"),
     "nvml.h": ("nvidia-nvml-dev==13.0.*", "nvidia-nvml-dev-cu12==12.9.*"),
     "cublas_v2.h": ("nvidia-cublas==13.1.*", "nvidia-cublas-cu12==12.9.*"),
     "curand.h": ("nvidia-curand==10.4.0.*", "nvidia-curand-cu12==10.3.*"),
