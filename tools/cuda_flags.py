@@ -28,7 +28,8 @@ def flags(newest: int) -> list[str]:
         "cublas_v2.h": f"libcublas.so.{major}",
         "curand.h": "libcurand.so.10",
     }
-    result = [f"-I{folder}" for folder in complete(major, includes, NEEDED, download=True)]
+    headers = {header: packages for header, packages in NEEDED.items() if header != "nvml.h"}
+    result = [f"-I{folder}" for folder in complete(major, includes, headers, download=True)]
     for header, library in libraries.items():
         present = (path for folder in includes for path in folder.parent.glob(f"lib*/**/{library}"))
         path = next(present, None) or fetch(NEEDED[header][MAJORS.index(major)], part="lib") / library

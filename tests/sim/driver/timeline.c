@@ -9,6 +9,8 @@
 #include "driver.h"
 
 enum { HALF_QUEUE = 512, POLL_NS = 20 * NS_PER_US };
+/* A sleep overshoots, so a real wait spins through its end, as the real driver's does. */
+enum { SPIN_NS = 100 * NS_PER_US };
 
 static _Atomic uint64_t offset __attribute__((aligned(64)));
 /* Where this thread last queued a gate, and that stream's id: it may have been destroyed since. */
@@ -28,10 +30,10 @@ static void pause_for(uint64_t ns)
 void timeline_reach(uint64_t time)
 {
     for (uint64_t seen = offset, real; (real = clock_ns()) + seen < time;)
-        if (driver.realtime)
-            pause_for(time - real);
-        else if (atomic_compare_exchange_weak(&offset, &seen, time - real))
+        if (!driver.realtime && atomic_compare_exchange_weak(&offset, &seen, time - real))
             return;
+        else if (driver.realtime && time - real > SPIN_NS)
+            pause_for(time - real - SPIN_NS);
 }
 
 static void time_out(CUstream stream, unsigned *slot, unsigned ticket, uint64_t limit_ns)
