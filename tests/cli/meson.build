@@ -1,4 +1,4 @@
-launch = executable('launch', 'launch.c', dependencies: sim_driver)
+launch = executable('launch', 'launch.c', dependencies: [sim_driver, sim_nvml])
 
 foreach name : ['diff', 'exporter', 'manual', 'records', 'report', 'run', 'top']
   test(
@@ -7,7 +7,7 @@ foreach name : ['diff', 'exporter', 'manual', 'records', 'report', 'run', 'top']
     args: files('test_@0@.py'.format(name)),
     env: test_environment,
     depends: [cli, launch, manual, shim, sim_driver_library],
-    suite: 'cli',
+    suite: name == 'report' ? ['cli', 'stress'] : 'cli', # its inputs are read on several threads
     timeout: 180,
   )
 endforeach

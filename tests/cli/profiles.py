@@ -1,6 +1,7 @@
 """Makes JSON profiles whose every figure is known, and runs the command on them."""
 
 import json
+import math
 import statistics
 from collections import Counter
 
@@ -21,7 +22,7 @@ def stats(times, **changes):
         "samples": len(times),
         "total_ns": sum(times),
         "mean_ns": statistics.fmean(times),
-        "stddev_ns": statistics.pstdev(times),
+        "stddev_ns": math.dist(times, [statistics.fmean(times)] * len(times)) / math.sqrt(len(times)),
         "min_ns": ordered[0],
         "max_ns": ordered[-1],
         "p50_ns": ordered[(len(times) - 1) // 2],

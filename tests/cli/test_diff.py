@@ -2,10 +2,9 @@
 
 import random
 import re
-import statistics
 import unittest
 
-from profiles import SAXPY, CommandTest, profile, work
+from profiles import SAXPY, CommandTest, profile, stats, work
 
 MAIN = work("main", [100_000] * 100)
 
@@ -91,7 +90,7 @@ class Diff(CommandTest):
                 times = [
                     generator.gauss(10_000, 100 * (i + 1)) * (slowdown if i == 5 else 1) for _ in range(50)
                 ]
-                error = 5000 * statistics.stdev(times) / 50**0.5
+                error = 5000 * stats(times)["stddev_ns"] / 50**0.5
                 sampled = work(f"k{i}", times, count=5000, total_ns=100 * sum(times), standard_error_ns=error)
                 rows.append(sampled | {"count": 5000})
             return rows
