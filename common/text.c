@@ -4,15 +4,12 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <string.h>
 
-/* The length of the printable UTF-8 character at `at`, or 0. */
+/* The length of the printable character at `at` if it takes several bytes of UTF-8, else 0. */
 static size_t printable_length(const unsigned char *at)
 {
     static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
-    if (*at < 0x80)
-        return *at >= ' ' && *at != 0x7f;
     size_t length = *at >= 0xf8 ? 0 : *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : *at >= 0xc0 ? 2 : 0;
     uint32_t code = *at & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
@@ -28,6 +25,10 @@ static size_t printable_length(const unsigned char *at)
 char *text_clean(char *text)
 {
     for (unsigned char *at = (unsigned char *)text; *at;) {
+        while (*at >= ' ' && *at < 0x7f)
+            at++;
+        if (!*at)
+            break;
         size_t length = printable_length(at);
         if (length)
             at += length;
@@ -42,7 +43,7 @@ struct unit {
     double size;
 };
 
-/* Prints through integers, because %f follows the program's locale. */
+/* Without printf, whose %f follows the program's locale, and which is slow for a large report. */
 static struct text scaled(double value, const struct unit *units, size_t count)
 {
     struct text result;
@@ -53,8 +54,17 @@ static struct text scaled(double value, const struct unit *units, size_t count)
     size = fmin(size / units[at].size, 1e15);
     int decimals = at == 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
     long long shift = decimals == 2 ? 100 : decimals ? 10 : 1, digits = llround(size * (double)shift);
-    snprintf(result.text, sizeof result.text, "%s%lld%s%.*lld %s", value < 0 && digits ? "-" : "",
-             digits / shift, decimals ? "." : "", decimals, digits % shift, units[at].name);
+    char reversed[20], *end = stpcpy(result.text, value < 0 && digits ? "-" : "");
+    int length = 0;
+    for (; digits || length <= decimals; digits /= 10)
+        reversed[length++] = (char)('0' + digits % 10);
+    while (length--) {
+        *end++ = reversed[length];
+        if (decimals && length == decimals)
+            *end++ = '.';
+    }
+    *end++ = ' ';
+    stpcpy(end, units[at].name);
     return result;
 }
 

@@ -63,6 +63,8 @@ static double idle_gpu(const struct facts *facts, struct finding *finding)
     if (!facts->timed || totals->shared || totals->gpu.count < often(facts, 20) ||
         outside < totals->wall / 2 || busy >= allowed * outside)
         return 0;
+    if (totals->gpu.total < totals->wall / 200) /* a trial run, which was all compiling and start-up */
+        return 0;
     SAY(finding, "it worked for %s of the run, and the program spent %s outside CUDA.",
         totals_percent(totals->gpu.total / totals->wall).text, totals_percent(outside / totals->wall).text);
     return outside - busy;

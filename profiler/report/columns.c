@@ -52,22 +52,23 @@ static struct cell margin(const struct stats *stats)
 {
     double fraction = stats->total > 0 ? stats_margin(stats) / stats->total : 0;
     bool matters = fraction >= (stats_is_estimate(stats) ? 1e-9 : 0.01);
-    return matters ? (struct cell){totals_percent(fraction), fraction} : blank;
+    return matters
+               ? (struct cell){fraction < 1 ? totals_percent(fraction) : text_duration(stats_margin(stats)),
+                               fraction}
+               : blank;
 }
 
-/* An amount a nanosecond. Where some calls were not timed, the amount that goes with the time is unknown. */
+/* An amount a nanosecond. Where some calls were not timed, the amount that goes with the time is unknown;
+ * where the time is within its own error, the quotient could be anything. */
 static struct cell rate(double amount, const struct stats *stats)
 {
-    if (amount <= 0 || stats->total <= 0 || stats->untimed)
+    if (amount <= 0 || stats->total <= 0 || stats->untimed || stats_margin(stats) > stats->total / 2)
         return blank;
     double value = amount / stats->total;
     const char *mark = stats->upper_bound ? ">" : totals_mark(stats);
-    return value < 0.005 && !stats->upper_bound ? printed(value, "<0.01")
-                                                : printed(value, "%s%.*f", mark,
-                                                          value >= 99.95   ? 0
-                                                          : value >= 9.995 ? 1
-                                                                           : 2,
-                                                          value);
+    if (value < 0.005)
+        return stats->upper_bound ? blank : printed(value, "<0.01");
+    return printed(value, "%s%.*f", mark, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2, value);
 }
 
 static struct cell extent(const int64_t size[3])

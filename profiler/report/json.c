@@ -58,12 +58,15 @@ void json_number(FILE *out, double value)
         return;
     }
     uint64_t whole = (uint64_t)(int64_t)value;
-    unsigned rest = (unsigned)((value - (double)(int64_t)whole) * 1000 + 0.5);
-    put_digits(out, whole + rest / 1000);
-    if (rest %= 1000)
+    enum { BILLION = 1000000000 };
+    double fraction = value - (double)(int64_t)whole;
+    unsigned rest =
+        whole ? (unsigned)lround(fraction * 1000) * (BILLION / 1000) : (unsigned)lround(fraction * BILLION);
+    put_digits(out, whole + rest / BILLION);
+    if (rest %= BILLION)
         putc_unlocked('.', out);
-    for (; rest; rest = rest % 100 * 10)
-        putc_unlocked((int)('0' + rest / 100), out);
+    for (; rest; rest = rest % (BILLION / 10) * 10)
+        putc_unlocked((int)('0' + rest / (BILLION / 10)), out);
 }
 
 /* The key is a literal, so that its length is known here. */

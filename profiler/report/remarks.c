@@ -119,7 +119,7 @@ static void on_time(struct remarks *remarks, const struct profile *profile, cons
                        several ? " (the longest)" : "");
     if (totals->gpu.moments.samples) {
         remarks_extend(remarks, "%s", totals_time(&totals->gpu).text);
-        if (stats_is_estimate(&totals->gpu) && stats_margin(&totals->gpu) > totals->gpu.total / 1000 &&
+        if (*totals_mark(&totals->gpu) == '~' && stats_margin(&totals->gpu) > totals->gpu.total / 1000 &&
             totals->gpu.total > 0)
             remarks_extend(remarks, " +-%s",
                            totals_percent(stats_margin(&totals->gpu) / totals->gpu.total).text);

@@ -70,6 +70,18 @@ static void put_gap(struct page *page)
     page->lines++;
 }
 
+/* Absolute paths lose their folders, from the left, before anything is cut. */
+static void fit_command(char *text, int room)
+{
+    for (char *word = text; *word && table_width(text) > room; word += strspn(word, " ")) {
+        char *slash = *word == '/' ? memrchr(word, '/', strcspn(word, " ")) : NULL;
+        if (slash && slash[1] && slash[1] != ' ')
+            memmove(word, slash + 1, strlen(slash));
+        word += strcspn(word, " ");
+    }
+    table_cut(text, room);
+}
+
 static void put_topic(struct page *page, enum topic topic)
 {
     static const size_t on_screen[TOPIC_COUNT] = {
@@ -83,7 +95,7 @@ static void put_topic(struct page *page, enum topic topic)
         if (page->remarks.rows[i].topic != topic || count++ >= most)
             continue;
         if (topic == TOPIC_COMMAND && page->settings->height && page->settings->width)
-            table_cut(text, MAX(page->settings->width - MARGIN, 10));
+            fit_command(text, MAX(page->settings->width - MARGIN, 10));
         if (topic == TOPIC_ADVICE && count == 1)
             put_gap(page);
         put_paragraph(page, count > 1 ? "" : topic_titles[topic], style, text,
@@ -174,16 +186,21 @@ static void share_lines(struct page *page)
                 grow(page, i, (size_t)shown, false);
 }
 
+/* The footer explains only the marks that were used. */
+static void note_mark(struct page *page, const char *figure)
+{
+    page->estimates |= *figure == '~';
+    page->upper_bounds |= *figure == '<' && strchr(figure, ' '); /* not "<0.1%" */
+    page->lower_bounds |= *figure == '>';
+}
+
 static void add_cells(struct page *page, struct table *table, const struct listing *listing,
                       const struct entry *entry)
 {
     for (const struct column *const *column = listing->section->columns; *column; column++) {
         struct cell cell = entry->row || (*column)->sums ? (*column)->cell(listing, entry) : (struct cell){0};
-        const char *text = cell.shown.text;
-        page->estimates |= *text == '~';
-        page->upper_bounds |= *text == '<' && strchr(text, ' '); /* not "<0.1%" */
-        page->lower_bounds |= *text == '>';
-        table_text(table, text);
+        note_mark(page, cell.shown.text);
+        table_text(table, cell.shown.text);
     }
 }
 
@@ -254,6 +271,8 @@ bool text_write(FILE *out, struct profile *profile, const struct report_settings
     if (done && settings->height && !settings->limit)
         share_lines(&page);
     page.out = out;
+    note_mark(&page, totals_time(&totals.gpu).text);
+    note_mark(&page, totals_time(&totals.host).text);
     if (done) {
         put_opening(&page);
         for (size_t i = 0; i < SECTION_COUNT; i++)

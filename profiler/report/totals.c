@@ -11,17 +11,29 @@ void totals_add(struct stats *into, const struct stats *from)
     stats_merge(into, &plain);
 }
 
+static void add_gpu_time(struct totals *totals, double *bounded, const struct stats *time)
+{
+    totals_add(&totals->gpu, time);
+    *bounded += time->upper_bound ? time->total : 0;
+}
+
 struct totals totals_of(const struct profile *profile)
 {
     struct totals totals = {0};
+    double bounded = 0;
     for (size_t i = 0; i < profile->kernels.count; i++) {
-        totals_add(&totals.gpu, &profile->kernels.rows[i]->gpu);
+        add_gpu_time(&totals, &bounded, &profile->kernels.rows[i]->gpu);
         totals.launches += profile->kernels.rows[i]->count;
         totals.captured += profile->kernels.rows[i]->captured;
     }
     for (size_t i = 0; i < profile->work.count; i++)
         if (!totals_is_kernel(profile->work.rows[i]))
-            totals_add(&totals.gpu, &profile->work.rows[i]->time);
+            add_gpu_time(&totals, &bounded, &profile->work.rows[i]->time);
+    /* A few upper bounds among many estimates do not make the sum one. They widen its interval instead. */
+    if (stats_is_estimate(&totals.gpu) && bounded < totals.gpu.total / 20) {
+        totals.gpu.upper_bound = false;
+        totals.gpu.slack += bounded;
+    }
     for (size_t i = 0; i < profile->calls.count; i++) {
         totals_add(&totals.host, &profile->calls.rows[i]->host);
         totals.calls += profile->calls.rows[i]->count;
@@ -43,15 +55,14 @@ const char *totals_mark(const struct stats *stats)
     bool partial = stats->untimed > stats->count / 100;
     if (partial != stats->upper_bound)
         return partial ? ">" : "<";
-    return partial || stats_is_estimate(stats) ? "~" : "";
+    return partial || stats_is_estimate(stats) || stats->slack > stats->total / 2 ? "~" : "";
 }
 
 struct text totals_time(const struct stats *stats)
 {
     struct text result = {""};
     if (stats->moments.samples)
-        snprintf(result.text, sizeof result.text, "%s%.30s", totals_mark(stats),
-                 text_duration(stats->total).text);
+        stpcpy(stpcpy(result.text, totals_mark(stats)), text_duration(stats->total).text);
     return result;
 }
 

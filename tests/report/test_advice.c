@@ -69,6 +69,9 @@ TEST(start_up_sharing_and_untimed_work_are_not_idleness)
     call("cuInit", 1, 7 * SECONDS);
     kernel("step", 100, 1 * MS);
     expect("");
+    start(30 * SECONDS);
+    kernel("compiled", 100, 50 * US);
+    expect("");
     start(60 * SECONDS);
     kernel("step", 1000, 10 * MS);
     gpu->shared = true;

@@ -89,6 +89,20 @@ class Text(ReportTest):
         copy["time"]["untimed"] = 1
         self.assertNotIn("GB/s", self.screen(profile(work=[copy])))
 
+    def test_a_time_within_its_own_error_gives_no_rate(self):
+        time = stats([2]) | {"margin_ns": 250}
+        text = self.screen(
+            profile(work=[{"kind": "memset", "name": "memset", "count": 1, "bytes": 4, "time": time}])
+        )
+        self.assertEqual(line(text, "memset")[2:6], ["~2", "ns", "250", "ns"])
+        self.assertNotIn("GB/s", text)
+
+    def test_a_long_command_loses_its_folders_first(self):
+        command = f"/{'a' * 60}/bin/python3 /{'b' * 60}/train.py --steps 5"
+        self.assertIn(
+            "gpushim  python3 train.py --steps 5", self.screen(profile(processes=[process(command=command)]))
+        )
+
     def test_kernels_stand_under_the_library_call_that_ran_them(self):
         calls = [call(name, [1], "cublas", gpu=stats([ns])) for name, ns in [("small", 10), ("large", 900)]]
         inside = [("a", "small", 10), ("b", "large", 300), ("c", "large", 600), ("d", "cudaLaunchKernel", 5)]
