@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NAME_WIDTH = 60 };
+enum { NAME_WIDTH = 56 };
 
 static void put_remarks(FILE *out, const struct remarks *remarks)
 {

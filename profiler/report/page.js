@@ -6,6 +6,7 @@ const main = document.querySelector("main");
 const COLORS = ["#2f6fd0", "#e8873a", "#2fa084", "#c4508f", "#8064c9", "#c9a227"];
 const REST = "var(--rest)";
 const FIRST_ROWS = 15;
+const FIRST_NESTED = 3;
 const MORE_ROWS = 500;
 
 function build(element, attributes, children) {
@@ -71,7 +72,10 @@ function breakdown(title, rows) {
     parts.push({ name: `${rest.length.toLocaleString("en")} more`, total, time: mark + duration(total), color: REST });
   }
   for (const part of parts) part.figures = [part.time, percent(part.total / whole)];
-  return html("div", {}, html("h3", {}, title), stack(parts, whole), key(parts));
+  const visible = rest.filter((row) => row.total > whole / 100).map((row) => ({ ...row, color: REST }));
+  const segments = [...parts.slice(0, COLORS.length), ...visible];
+  segments.push({ total: whole - sum(segments.map((row) => row.total)), color: REST });
+  return html("div", {}, html("h3", {}, title), stack(segments, whole), key(parts));
 }
 
 // The least duration of a histogram's bucket: there are 16 to each power of two.
@@ -154,8 +158,11 @@ function table({ id, title, columns: titles, rows }) {
 
   function draw(change) {
     const found = arrange(rows, Object.assign(state, change).words, state);
-    const left = found.length - state.limit;
-    body.replaceChildren(...found.slice(0, state.limit).map((row) => tableLine(row, columns, drawn)));
+    let nested = 0; // at first, a call shows only its largest kernels, so that other calls get their turn
+    const brief = (row) => (nested = row.nested ? nested + 1 : 0) <= FIRST_NESTED;
+    const shown = (state.limit > FIRST_ROWS ? found : found.filter(brief)).slice(0, state.limit);
+    const left = found.length - shown.length;
+    body.replaceChildren(...shown.map((row) => tableLine(row, columns, drawn)));
     heads.forEach((cell, i) => {
       if (state.sign && columns[i] === state.column) cell.setAttribute("aria-sort", state.sign > 0 ? "ascending" : "descending");
       else cell.removeAttribute("aria-sort");
