@@ -186,7 +186,7 @@ static int run(int argc, char **argv)
     argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &first);
     const struct options *options = options_get();
     anchor_folder(options);
-    if (!preload_add() || !selector_prepare_run())
+    if (!preload_add() || !selector_prepare_run(argv + first))
         return EXIT_NOT_STARTED;
     static struct harvest harvest;
     bool reporting = options->timing != TIMING_OFF && take_reporting(&harvest);

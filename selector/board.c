@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_POSTED = 4 * MAX_GPUS + 16, TURN_US = 500 * 1000, MOST_TURNS = 10 };
+enum { MOST_POSTED = 6 * MAX_GPUS, TURN_US = 500 * 1000, MOST_TURNS = 10 };
 
 static struct {
     int descriptor;
@@ -96,10 +96,10 @@ static bool open_named(const char *dir)
     }
     /* Closing any descriptor of a folder drops its locks, so claims have one that nothing else opens. */
     char *end = path + strlen(path);
-    strcpy(end, "/claims");
+    stpcpy(end, "/claims");
     bool made = !mkdir(path, 0755);
     if (!open_folder()) {
-        strcpy(end, "/."); /* every job meets the same obstacle, and takes the same way round */
+        stpcpy(end, "/."); /* every job meets the same obstacle, and takes the same way round */
         return open_folder();
     }
     if (made)
@@ -187,11 +187,7 @@ void board_close(void)
     board.count = 0;
 }
 
-void board_after_fork(void)
-{
-    board_close();
-}
-
+/* Shifted, so that one turn ago is never negative. */
 static uint64_t now_us(void)
 {
     return clock_ns() / NS_PER_US + TURN_US;
@@ -201,7 +197,7 @@ static bool another_has_turn(void)
 {
     struct notice other;
     uint64_t now = now_us();
-    return find_any(BOARD_TURN, now - TURN_US, now + (uint64_t)MOST_TURNS * TURN_US, &other);
+    return find_any(BOARD_TURN, now - TURN_US, now + TURN_US, &other);
 }
 
 uint64_t board_take_turn(void)

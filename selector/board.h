@@ -44,11 +44,8 @@ void board_withdraw(enum board_kind kind, uint64_t first, uint64_t last);
 /* Reads up to `most` distinct entries that other processes post from `first` to `last`, sorted. */
 int board_read(enum board_kind kind, uint64_t first, uint64_t last, struct notice *notices, int most);
 
-/* Takes down everything and closes the folder. */
+/* Takes down everything and closes the folder. Async-signal-safe: the child of a fork must call it. */
 void board_close(void);
-
-/* In the child of a fork, which holds no notice. Async-signal-safe. */
-void board_after_fork(void);
 
 /* Waits until no other process is choosing, and returns a token for board_end_turn(). A turn lapses after
  * half a second, so a stopped process holds nobody up for longer. */

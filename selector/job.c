@@ -99,17 +99,16 @@ static uint64_t id_of_launch(const struct origin *origin, const struct ancestry 
 {
     struct launch launch = origin_launch(origin);
     bool hydra = ancestry->hydra && launch.launcher > LAUNCHER_HYDRA;
-    if (!hydra && launch.launcher == LAUNCHER_NONE)
-        return 0;
     /* Only the parent that started it as a rank counts: a sweep is no part of a launch that its child makes.
      */
-    bool started = hydra || origin->launch.launcher == launch.launcher;
+    bool started =
+        hydra || (origin->launch.launcher == launch.launcher && (launch.key || origin->launch.is_rank));
     uint64_t parents = started && !origin->arguments.worker ? job_of(ancestry->parent) : 0;
     if (parents)
         return parents;
     if (hydra)
         return id_of(key_of_process(ancestry->hydra));
-    return id_of(key_add(launch.key, launch.loopback ? process_namespace("net") : 0));
+    return launch.key ? id_of(key_add(launch.key, launch.loopback ? process_namespace("net") : 0)) : 0;
 }
 
 struct job job_identify(const struct options *options, const struct origin *origin,

@@ -10,7 +10,7 @@ enum launcher { LAUNCHER_TORCH, LAUNCHER_PMIX, LAUNCHER_HYDRA, LAUNCHER_SLURM, L
 
 struct launch {
     enum launcher launcher;
-    uint64_t key;  /* the same in all its ranks */
+    uint64_t key;  /* the same in all its ranks; 0 without a launcher */
     bool loopback; /* the key is unique only within this network namespace */
     int ranks;     /* on this host; at least 1 */
     bool is_rank;  /* the process is one of several ranks, whether or not the launcher is known */

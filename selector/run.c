@@ -26,14 +26,14 @@ static void export(const struct placement *placement, const char *list)
     setenv(VISIBLE_VARIABLE, list, true);
 }
 
-bool selector_prepare_run(void)
+bool selector_prepare_run(char **command)
 {
     struct placement placement = {.request.options = options_get()};
     struct origin origin;
     if (!options_restrict(placement.request.options))
         return true;
     placeholder_remove();
-    origin_note(&origin, (char *[]){NULL});
+    origin_note(&origin, command);
     if (!placement_begin(&placement, &origin))
         return false;
     placement_choose(&placement);

@@ -6,4 +6,4 @@
 /* With a requirement set, chooses and claims GPUs for the command, perhaps waits, and says so on stderr. Then
  * it edits this process's environment, so that whatever it starts is one job on those GPUs. The claims last
  * as long as this process. Returns false, having said why, if the requirement is bad or unmet. */
-bool selector_prepare_run(void);
+bool selector_prepare_run(char **command);

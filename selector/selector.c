@@ -66,9 +66,8 @@ void selector_after_fork(void)
 {
     int saved = errno;
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    if (state.placement.machine) /* to write here in every fork of a shell would cost it a page */
-        memset(&state, 0, sizeof state);
-    board_after_fork();
+    memset(&state, 0, sizeof state);
+    board_close();
     errno = saved;
 }
 

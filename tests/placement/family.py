@@ -38,11 +38,13 @@ def workers(method, own_list=None):
         child.join()
 
 
-def lightning(when):
+def lightning(when, port="12910"):
     """Rank 0 sets the launch's variables and starts the others, having reached CUDA before or not."""
     if when == "before":
         start_cuda()
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="12910", WORLD_SIZE=str(RANKS), LOCAL_RANK="0")
+    os.environ.update(MASTER_ADDR="127.0.0.1", WORLD_SIZE=str(RANKS), LOCAL_RANK="0")
+    if port:
+        os.environ["MASTER_PORT"] = port
     rank = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environments = [os.environ | {"LOCAL_RANK": str(i), "STEPS": "say hold"} for i in range(1, RANKS)]
     children = [subprocess.Popen(os.environ["OCCUPANT"], env=each, **rank) for each in environments]
@@ -64,5 +66,40 @@ def sweep(having):
         child.wait()
 
 
+def torch_rank(rank, barrier):
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="12911", WORLD_SIZE=str(RANKS), RANK=str(rank))
+    work(barrier)
+    barrier.wait(60)
+
+
+def torch_spawn():
+    import torch
+
+    barrier = multiprocessing.get_context("spawn").Barrier(RANKS + 1)
+    ranks = torch.multiprocessing.spawn(torch_rank, (barrier,), RANKS, join=False)
+    barrier.wait(120)
+    work(barrier)
+    while not ranks.join():
+        pass
+
+
+def torch_loader():
+    import torch
+
+    batches = iter(
+        torch.utils.data.DataLoader(range(9), num_workers=RANKS, worker_init_fn=lambda _: start_cuda())
+    )
+    start_cuda()
+    list(batches)
+
+
+def torch_count():
+    """What PyTorch counts from Python's environment and NVML, which a CPU build can do too."""
+    import torch
+
+    print(json.dumps({"count": torch.cuda._device_count_nvml()}), flush=True)
+    start_cuda()
+
+
 if __name__ == "__main__":
-    {"workers": workers, "lightning": lightning, "sweep": sweep}[sys.argv[1]](*sys.argv[2:])
+    globals()[sys.argv[1]](*sys.argv[2:])

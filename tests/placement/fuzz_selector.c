@@ -94,7 +94,7 @@ static int post_in_child(void (*post)(uint64_t seed), uint64_t seed)
     assert_false(pipe(ready) | pipe(done));
     if (!fork()) {
         close(done[1]);
-        board_after_fork();
+        board_close();
         board_open(folder);
         post(seed);
         close(ready[1]);

@@ -4,6 +4,7 @@ machines = declare_dependency(
 )
 occupant = executable('occupant', 'occupant.c', dependencies: [sim_driver, sim_nvml, sim_runtime])
 
+executable('choosing', 'choosing.c', dependencies: [cuda_headers, selector])
 benchmark('arrivals', executable('arrivals', 'arrivals.c', dependencies: machines), timeout: 300)
 
 foreach name : ['decision', 'parsing']

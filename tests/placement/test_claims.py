@@ -13,7 +13,7 @@ from collections import Counter
 from itertools import pairwise
 
 from harness import CLI
-from server import ServerTest
+from server import OCCUPANT, ServerTest
 
 TRIALS = int(os.environ.get("TRIALS", "2"))
 WAITING = {"GPUSHIM_EXCLUSIVE": 1, "GPUSHIM_WAIT": "forever"}
@@ -74,13 +74,6 @@ class Claims(ServerTest):
         self.occupy(0, "init close use=0 say hold")
         self.expect([1, 0, 2, 3])
 
-    def test_jobs_meet_in_the_standard_folder_by_default(self):
-        # Another run of the tests may claim these cards too, so this asks only about one process.
-        job = self.start("say hold", GPUSHIM_DIR=None, GPUSHIM_TIMING="off")
-        job.said()
-        shown = self.run_program(CLI, "devices", GPUSHIM_DIR=None, shim=False).stdout
-        self.assertRegex(shown, f"claimed by .* pid {job.pid}\n")
-
     @unittest.skipIf(os.geteuid(), "only root can act as two users")
     def test_claims_cross_users_whatever_their_umask(self):
         # The build may lie where other users cannot read, so each job loads its libraries as root.
@@ -101,6 +94,31 @@ sys.stdin.read()
                 SIM_STATE=None,
                 GPUSHIM_TIMING="off",
             )
+
+
+CONTAINER = ("unshare", "--map-root-user", "--pid", "--fork", "--mount-proc")
+
+
+class Containers(ServerTest):
+    def setUp(self):
+        super().setUp()
+        if not shutil.which("unshare") or self.run_program(*CONTAINER, "true", status=None).returncode:
+            self.skipTest("this user cannot make namespaces")
+
+    def test_containers_that_share_the_folder_share_claims_though_their_pids_are_equal(self):
+        jobs = [self.occupy(gpu, launcher=CONTAINER, SIM_STATE=None) for gpu in range(3)]
+        self.expect([3, 1, 2, 0])
+        self.assertIn("pid", self.run_program(CLI, "devices", shim=False).stdout)
+        jobs[1].end()
+        self.expect([1], GPUSHIM_EXCLUSIVE=1, GPUSHIM_DEVICES=1, GPUSHIM_WAIT="1m")
+
+    def test_by_default_jobs_meet_without_creating_a_file(self):
+        if not os.path.isdir("/run/lock"):
+            self.skipTest("there is no /run/lock to stand in for")
+        script = 'mount -t tmpfs -o ro,mode=755 none /run/lock && { "$0" & "$0"; wait; }'
+        defaults = {"GPUSHIM_DIR": None, "GPUSHIM_TIMING": "off", "SIM_STATE": None}
+        said = self.launch(*CONTAINER, "sh", "-c", script, OCCUPANT, STEPS="say meet=2", **defaults)
+        self.assertCountEqual([each["order"][0] for each in said], [0, 1])
 
 
 class Obstacles(ServerTest):

@@ -35,6 +35,10 @@ class JobTest(ServerTest):
     def assert_agree(self, said, count, order):
         self.assertEqual([each["order"] for each in said], [order] * count)
 
+    def check_launcher(self, *launcher):
+        said = self.launch(*launcher, OCCUPANT, STEPS="use=0 alloc=10 say meet=3", SIM_UTIL=100)
+        self.assert_agree(said, 3, BEST_THREE)
+
     def assert_apart(self, said, cards=(1, 3, 5)):
         self.assertCountEqual([each["order"][0] for each in said], cards)
 
@@ -91,29 +95,21 @@ class Ranks(JobTest):
 
 
 class Launchers(JobTest):
-    def check(self, *launcher):
-        said = self.launch(*launcher, OCCUPANT, STEPS="use=0 alloc=10 say meet=3", SIM_UTIL=100)
-        self.assert_agree(said, 3, BEST_THREE)
-
     @unittest.skipUnless(shutil.which("ompi_info"), "Open MPI is not installed")
     def test_open_mpi(self):
         mpirun = Path(shutil.which("ompi_info")).with_name("mpiexec")
-        self.check(
+        self.check_launcher(
             shutil.which("mpiexec.openmpi") or mpirun, "--allow-run-as-root", "--oversubscribe", "-n", 3
         )
 
     @unittest.skipUnless(shutil.which("mpiexec.hydra"), "MPICH is not installed")
     def test_mpich(self):
-        self.check("mpiexec.hydra", "-n", 3)
-
-    @unittest.skipUnless(shutil.which("torchrun"), "PyTorch is not installed")
-    def test_torchrun(self):
-        self.check("torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=3", "--no-python")
+        self.check_launcher("mpiexec.hydra", "-n", 3)
 
     def test_the_descendants_of_one_hydra_proxy(self):
         proxy = shutil.copy("/bin/sh", self.folder / "hydra_pmi_proxy")
         script = 'export MPI_LOCALNRANKS=3; for r in 0 1 2; do PMI_RANK=$r sh -c "$0; :" & done; wait'
-        self.check(proxy, "-c", script)
+        self.check_launcher(proxy, "-c", script)
 
 
 class Families(JobTest):
@@ -132,6 +128,7 @@ class Families(JobTest):
 
     def test_ranks_that_a_parent_starts_agree_with_it(self):
         self.assert_agree(self.family("lightning", "before"), 3, BEST_ONE)
+        self.assert_agree(self.family("lightning", "before", ""), 3, BEST_ONE)
         self.assert_agree(self.family("lightning", "after"), 3, BEST_THREE)
 
     def test_a_sweeps_commands_are_placed_on_their_own_even_if_it_has_counted_gpus(self):
@@ -162,6 +159,28 @@ class Families(JobTest):
         self.assert_apart(run())
         self.assert_agree(run("--job", "one"), 3, BEST_ONE)
         self.assert_agree(run("--count", "3"), 3, BEST_THREE[:3])
+
+
+@unittest.skipUnless(shutil.which("torchrun"), "PyTorch is not installed")
+class PyTorch(JobTest):
+    def torch(self, function, **variables):
+        python = Path(shutil.which("torchrun")).resolve().with_name("python3")
+        return self.launch(python if python.exists() else sys.executable, FAMILY, function, **variables)
+
+    def test_torchrun(self):
+        self.check_launcher(
+            "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=3", "--no-python"
+        )
+
+    def test_spawned_ranks_get_the_best_cards_and_their_parent_agrees(self):
+        self.assert_agree(self.torch("torch_spawn"), 4, BEST_THREE)
+
+    def test_data_loader_workers_agree_with_their_parent(self):
+        self.assert_agree(self.torch("torch_loader"), 4, BEST_ONE)
+
+    def test_its_own_count_of_gpus_is_the_drivers(self):
+        for order, needs in (([3, 1], {"GPUSHIM_COUNT": 2}), ([5, 4], {"GPUSHIM_DEVICES": "4-9"})):
+            self.assertEqual(self.torch("torch_count", **needs), [{"count": 2}, {"order": order}])
 
 
 if __name__ == "__main__":

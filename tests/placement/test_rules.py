@@ -107,6 +107,10 @@ class Requirements(ServerTest):
         job.go_on()
         self.assertLessEqual({"gpu": 1, "visible": "1"}.items(), job.said().items())
 
+    def test_run_respects_a_device_that_its_command_names(self):
+        (said,) = self.launch(CLI, "run", "--devices=0,1", "--", OCCUPANT, "--gpu=0", STEPS="say", shim=False)
+        self.assertEqual(said["order"], [0, 1])
+
     def test_run_does_not_start_a_command_whose_requirement_is_unmet(self):
         result = self.run_program(CLI, "run", "--min-cc", "10.0", "--", OCCUPANT, STEPS="say", status=None)
         self.assertEqual((result.stdout, result.returncode != 0), ("", True))

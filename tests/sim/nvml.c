@@ -48,6 +48,13 @@ API nvmlInit_v2(void)
     return nvmlInitWithFlags(0);
 }
 
+/* PyTorch asks for the old name. */
+#undef nvmlInit
+API nvmlInit(void)
+{
+    return nvmlInitWithFlags(0);
+}
+
 API nvmlShutdown(void)
 {
     if (!users)

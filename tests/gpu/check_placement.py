@@ -1,0 +1,138 @@
+"""Checks selection on a machine with one real, idle GPU. Usage: check_placement.py BUILD
+
+Needs shim/libgpushim.so, cli/gpushim and tests/placement/choosing from the build, and PyTorch and JAX.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+BUILD = Path(sys.argv[1]).resolve()
+FOLDER = tempfile.TemporaryDirectory()
+BASE = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"} | {
+    "GPUSHIM_DIR": FOLDER.name,
+    "GPUSHIM_OUTPUT": "none",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+SHIM = {"LD_PRELOAD": str(BUILD / "shim/libgpushim.so")}
+TIMEOUT_S = 40
+
+# Each program loads its libraries, waits for a line, and prints its answer and the C library's variable.
+FRAME = """
+import ctypes, sys
+{}
+sys.stdin.readline()
+libc = ctypes.CDLL(None)
+libc.getenv.restype = ctypes.c_char_p
+print({}, libc.getenv(b"CUDA_VISIBLE_DEVICES"), flush=True)
+"""
+DRIVER = FRAME.format("cuda = ctypes.CDLL('libcuda.so.1')", "cuda.cuInit(0)")
+HOLDER = DRIVER + "sys.stdin.readline()"
+TORCH = FRAME.format("import torch", "torch.ones(4).cuda().sum().item() == 4 * torch.cuda.device_count()")
+JAX = FRAME.format("import jax", "jax.numpy.ones(4).sum().item() == 4 * len(jax.devices('gpu'))")
+failures = []
+
+
+def check(name, passed, detail=""):
+    print(f"{'ok  ' if passed else 'FAIL'} {name} {detail}".rstrip(), flush=True)
+    if not passed:
+        failures.append(name)
+
+
+def start(program, variables):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-c", program], env=BASE | variables, text=True, **pipes)
+
+
+def finish(process):
+    """The program's answer, its CUDA_VISIBLE_DEVICES, and its stderr."""
+    try:
+        output, errors = process.communicate("\n", timeout=TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return "timed out", "", ""
+    answer, _, visible = output.strip().partition(" ")
+    return answer, visible, errors.strip()[-300:]
+
+
+def output_of(*command, **variables):
+    run = subprocess.run(command, env=BASE | variables, capture_output=True, text=True, timeout=TIMEOUT_S)
+    return run.stdout
+
+
+def devices(**variables):
+    return json.loads(output_of(BUILD / "cli/gpushim", "devices", "--json", **variables))
+
+
+def check_cost():
+    runs = [[float(word) for word in output_of(BUILD / "tests/placement/choosing").split()] for _ in range(5)]
+    choosing, probing, contexts = zip(*runs, strict=True)
+    choosing, probing = statistics.median(choosing), statistics.median(probing)
+    check(
+        "choosing takes a tenth of probing", choosing <= probing / 10, f"{choosing} ms against {probing} ms"
+    )
+    check("choosing makes no context", not any(contexts))
+
+
+def check_lists(pool, uuid):
+    def agree(value):
+        status = finish(start(DRIVER, {"CUDA_VISIBLE_DEVICES": value}))[0]
+        return (status == "0") == bool(devices(CUDA_VISIBLE_DEVICES=value)["order"])
+
+    values = [" 0", "00", "+0", "0x", "0,-1", ",0", "1,0", "-0", "0,0", "all", "GPU-", uuid.lower()]
+    values += [uuid[:8].upper(), f"{uuid},0", f"0,{uuid}", f"{uuid},{uuid}", f" {uuid}", f"{uuid} "]
+    wrong = [value for value, same in zip(values, pool.map(agree, values), strict=True) if not same]
+    check("CUDA_VISIBLE_DEVICES is read as the driver reads it", not wrong, repr(wrong) if wrong else "")
+
+
+def check_claims():
+    exclusive = SHIM | {"GPUSHIM_EXCLUSIVE": "1"}
+    holder = start(HOLDER, exclusive | {"GPUSHIM_WAIT": "10s"})
+    print(file=holder.stdin, flush=True)
+    holder.stdout.readline()
+    claims = [claim["pid"] for claim in devices()["gpus"][0]["claims"]]
+    check("a claim shows", claims == [holder.pid], repr(claims))
+    answer, _, errors = finish(start(DRIVER, exclusive))
+    check("a second exclusive job gets no device", answer == "100" and "claimed by" in errors, repr(errors))
+    waiter = start(DRIVER, exclusive | {"GPUSHIM_WAIT": "10s"})
+    print(file=waiter.stdin, flush=True)
+    waiting = waiter.stderr.readline()
+    holder.kill()
+    check("a waiting job starts when the holder is killed", "waiting" in waiting and finish(waiter)[0] == "0")
+
+
+def check_frameworks(pool, shared, exclusive):
+    # An exclusive job would find the others on the card, so those come last, and queue behind each other.
+    for group in (shared, exclusive):
+        for name, (answer, visible, errors) in zip(group, pool.map(finish, group.values()), strict=True):
+            passed = answer == "True" and "GPU-" not in visible
+            check(f"{name} runs and sees no UUID", passed, "" if passed else f"{answer} {visible} {errors!r}")
+
+
+def start_frameworks(*requirements):
+    return {
+        f"{name} with {' '.join(needs)}": start(program, SHIM | needs)
+        for name, program in (("PyTorch", TORCH), ("JAX", JAX))
+        for needs in requirements
+    }
+
+
+def main():
+    check_cost()
+    each = ("DEVICES", "0"), ("COUNT", "1"), ("MIN_FREE", "2G"), ("MIN_CC", "7.0")
+    shared = start_frameworks(*({f"GPUSHIM_{name}": value} for name, value in each))
+    exclusive = start_frameworks({"GPUSHIM_EXCLUSIVE": "1", "GPUSHIM_WAIT": "30s"})
+    with ThreadPoolExecutor(8) as pool:
+        check_claims()
+        check_lists(pool, devices()["gpus"][0]["uuid"])
+        check_frameworks(pool, shared, exclusive)
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
