@@ -31,7 +31,6 @@ static void detach_thread(void *state)
     this_thread = NULL;
     thread->callee = NULL;
     thread->whole = NULL;
-    thread->phase = 0;
     record_lock();
     thread->next_free = shared.free_threads;
     shared.free_threads = thread;

@@ -27,12 +27,11 @@ struct thread {
     struct whole *whole;    /* the sum of its samples, while every piece has been sampled */
     char error_detail[256]; /* why it failed, if a hook knows */
 
-    record_ref phase; /* the text of the NVTX range that the thread is in */
     uint64_t random;
     struct record_call **rows; /* by callee id */
     uint32_t row_count;
     uint32_t previous_work;
-    struct map tallies, kernels;
+    struct map tallies, kernels, problems;
     uint32_t kernels_generation;
     struct thread *next_free;
 };
@@ -85,6 +84,12 @@ static inline void calls_leave(struct thread *thread)
                           thread->weight);
     }
     thread->callee = NULL;
+}
+
+/* The host time so far of the call under way, unless it is a getter that is not timed. */
+static inline double calls_elapsed_ns(const struct thread *thread)
+{
+    return clock_span_ns(clock_ticks() - thread->started - thread->own_ticks);
 }
 
 /* Takes the time since `ticks` out of the call under way, if there is one. */

@@ -55,6 +55,8 @@ struct device *device_of(int ordinal)
         row.name = record_text(name);
         row.memory_bytes = bytes;
         found.row = record_add(RECORD_GPU, &row, sizeof row);
+        if (record && !ordinal)
+            PUBLISH(record->first_gpu, found.gpu);
         *device = found;
         PUBLISH(devices[ordinal], device);
     }

@@ -12,10 +12,13 @@ driver_elapsed_time cuEventElapsedTime;
 #define DRIVER_FUNCTIONS(X)                        \
     X(cuCtxGetCurrent)                             \
     X(cuCtxGetDevice)                              \
+    X(cuCtxGetId)                                  \
     X(cuCtxPopCurrent)                             \
     X(cuCtxPushCurrent)                            \
     X(cuCtxSetLimit)                               \
+    X(cuCtxSynchronize)                            \
     X(cuDeviceGetAttribute)                        \
+    X(cuDeviceGetCount)                            \
     X(cuDeviceGetName)                             \
     X(cuDeviceGetUuid)                             \
     X(cuDevicePrimaryCtxGetState)                  \

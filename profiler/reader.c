@@ -176,10 +176,18 @@ static void take_gpu(struct reading *reading, record_ref ref)
 
 /* Entries of the other types are read through those that refer to them. */
 static void (*const takers[RECORD_TYPES])(struct reading *reading, record_ref ref) = {
-    [RECORD_NOTE] = take_note,           [RECORD_GPU] = take_gpu,
-    [RECORD_CALL] = take_call,           [RECORD_ERROR] = take_error,
-    [RECORD_KERNEL] = take_kernel,       [RECORD_WORK] = reading_take_work,
-    [RECORD_TALLY] = reading_take_tally, [RECORD_WHOLE] = reading_take_whole,
+    [RECORD_NOTE] = take_note,
+    [RECORD_GPU] = take_gpu,
+    [RECORD_CALL] = take_call,
+    [RECORD_ERROR] = take_error,
+    [RECORD_KERNEL] = take_kernel,
+    [RECORD_WORK] = reading_take_work,
+    [RECORD_TALLY] = reading_take_tally,
+    [RECORD_WHOLE] = reading_take_whole,
+    [RECORD_MEMORY] = reading_take_memory,
+    [RECORD_HANDLES] = reading_take_handles,
+    [RECORD_PHASE] = reading_take_phase,
+    [RECORD_SITE] = reading_take_site,
 };
 
 static void take_entries(struct reading *reading, size_t end)

@@ -201,7 +201,7 @@ static void add_call(struct reading *reading, struct read_call *call)
                            .gpu = *time};
     profile_add_calls(reading->profile, &row);
     struct record_problem problem = problem_at(reading, call->key[2]);
-    if (problem.text)
+    if (problem.text && !problem.partial)
         profile_add_problems(reading->profile,
                              &(struct problem_row){row.name, reading_text(reading, problem.text), time->count,
                                                    problem.flops * (double)time->count,

@@ -34,3 +34,9 @@ void reading_take_whole(struct reading *reading, record_ref ref);
 
 /* Turns what those three took into rows, and frees it. */
 void reading_finish_work(struct reading *reading);
+
+/* Each adds the rows of the entry at `ref`. */
+void reading_take_memory(struct reading *reading, record_ref ref);
+void reading_take_handles(struct reading *reading, record_ref ref);
+void reading_take_phase(struct reading *reading, record_ref ref);
+void reading_take_site(struct reading *reading, record_ref ref);

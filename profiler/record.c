@@ -154,6 +154,7 @@ bool record_survives(void)
 
 void record_after_fork(void)
 {
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     if (!file.base)
         return;
     /* Replacing the mapping drops the lock that shows the parent alive. This thread may have forked inside a
@@ -164,7 +165,6 @@ void record_after_fork(void)
     munmap(file.base + used, file.reserved - used);
     record = NULL;
     memset(&file, 0, sizeof file);
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 void record_lock(void)

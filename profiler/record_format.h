@@ -32,6 +32,7 @@ struct record_header {
     int32_t pid, rank, driver_version, runtime_version;
     record_ref host, command, timing;
     uint32_t cut;
+    int32_t first_gpu; /* what the reports call CUDA's device 0 */
 } __attribute__((aligned(RECORD_ALIGNMENT)));
 
 enum record_type {
@@ -46,6 +47,10 @@ enum record_type {
     RECORD_TALLY,
     RECORD_PROBLEM,
     RECORD_WHOLE,
+    RECORD_MEMORY,
+    RECORD_HANDLES,
+    RECORD_PHASE,
+    RECORD_SITE,
     RECORD_TYPES
 };
 
@@ -152,6 +157,7 @@ struct record_tally {
 struct record_problem {
     struct record_entry entry;
     record_ref text;
+    uint32_t partial; /* some of its work was folded into rows of no problem, so a rate would be too high */
     double flops;
     uint64_t bytes;
 };
@@ -161,4 +167,44 @@ struct record_whole {
     struct record_entry entry;
     record_ref call, library, problem;
     struct record_series time;
+};
+
+enum { RECORD_CURVE_POINTS = 127 };
+
+/* Point i is the most that was held during step i. */
+struct record_curve {
+    uint64_t step_ns, count;
+    uint64_t points[RECORD_CURVE_POINTS];
+};
+
+/* The process's memory on one GPU. What is owed is the program's to free, and has leaked if the run is over.
+ */
+struct record_memory {
+    struct record_entry entry;
+    int32_t gpu;
+    uint32_t version; /* its lowest bit picks the curve */
+    uint64_t held, peak, allocations, alive, peak_alive, owed, owed_bytes;
+    struct record_curve curves[2];
+};
+
+struct record_handles {
+    struct record_entry entry;
+    record_ref library;
+    int32_t gpu; /* -1: made with no context current, so it is the first device's */
+    uint64_t made, reused, alive, make_ns, foreign_uses;
+};
+
+struct record_phase {
+    struct record_entry entry;
+    record_ref name;
+    struct record_series wall;
+};
+
+enum site_kind { SITE_SLOW, SITE_LEAK };
+
+struct record_site {
+    struct record_entry entry;
+    uint32_t kind;
+    record_ref call, stack;
+    uint64_t count, ns, bytes;
 };

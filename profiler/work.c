@@ -1,5 +1,6 @@
 #include "profiler/work.h"
 
+#include "profiler/phases.h"
 #include "profiler/sampler.h"
 #include "profiler/shape.h"
 #include "profiler/timer.h"
@@ -198,7 +199,7 @@ void work_begin(struct thread *thread, struct work_item *item)
     item->key.kind = (uint8_t)item->subject->kind;
     item->key.gpu = (uint8_t)item->context->device->gpu;
     item->key.callee = thread->callee->id;
-    item->key.phase = thread->phase;
+    item->key.phase = phases_now();
     item->key.problem = thread->problem;
     item->key.stratum = 0;
     item->tally = work_find_tally(thread, &item->key, item->subject);

@@ -39,6 +39,8 @@ static struct work *find_room(const struct thread *thread, struct work_key key, 
     if (!work)
         work =
             find_work(thread, &key, subject, rows < WORK_MOST_ROWS && subject->rows < WORK_MOST_ROWS_OF_ONE);
+    if (!work && key.problem)
+        PUBLISH(((struct record_problem *)record_at(key.problem))->partial, true);
     key = (struct work_key){.name = key.name,
                             .phase = key.phase,
                             .callee = key.callee,

@@ -7,7 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct hook *const tables[] = {hooks_route, hooks_start, hooks_context, hooks_work};
+/* The first two read a call's time, so their `after` hooks must be the last. */
+const struct hook *const hook_tables[] = {hooks_journal,  hooks_callers, hooks_route,  hooks_start,
+                                          hooks_context,  hooks_limits,  hooks_memory, hooks_handles,
+                                          hooks_problems, hooks_work,    NULL};
 
 /* They never block, so a sample of their host times is as good as all of them. */
 static const char getters[] =
@@ -75,8 +78,9 @@ static bool is_profiling(void)
 static uint8_t find_hooks(const struct description *function, bool watched_only, struct attached_hook *hooks)
 {
     uint8_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        for (const struct hook *hook = tables[i]; hook->functions && count < HOOK_MOST_A_FUNCTION; hook++)
+    for (size_t i = 0; hook_tables[i]; i++)
+        for (const struct hook *hook = hook_tables[i]; hook->functions && count < HOOK_MOST_A_FUNCTION;
+             hook++)
             count += (!watched_only || hook->wanted == hook_always) &&
                      hook_matches(hook, function, &hooks[count]) &&
                      (hook->wanted ? hook->wanted() : is_profiling());

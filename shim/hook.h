@@ -82,6 +82,11 @@ static inline uint64_t *call_kept(struct call *call)
     return &call->kept[call->hook_at];
 }
 
+static inline void *call_kept_pointer(struct call *call)
+{
+    return (void *)(uintptr_t)*call_kept(call); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Whether this thread is inside a wrapped call. */
 bool call_is_under_way(void);
 
@@ -93,7 +98,12 @@ bool hook_matches(const struct hook *hook, const struct description *function,
                   struct attached_hook *attached);
 
 /* The tables. Each ends with a row of NULLs, and api.c lists them in order. */
-extern const struct hook hooks_route[], hooks_start[], hooks_context[], hooks_work[];
+extern const struct hook hooks_route[], hooks_start[], hooks_context[], hooks_work[], hooks_journal[],
+    hooks_callers[], hooks_memory[], hooks_handles[], hooks_problems[], hooks_limits[];
+extern const struct hook *const hook_tables[]; /* ends with NULL */
+
+/* hooks_handles.c's, in the child of a fork. Async-signal-safe. */
+void handles_after_fork(void);
 
 /* Describes a function and attaches its hooks. NULL if its calls are to pass by. */
 COLD struct api *api_prepare(struct library *library, unsigned index);

@@ -1,7 +1,9 @@
 /* Follows the lifetimes of contexts and handles, and reads finished samples when the program has waited. */
+#include "profiler/memory.h"
 #include "profiler/timer.h"
 #include "selector/selector.h"
 #include "shim/hook.h"
+#include "shim/pool.h"
 #include "shim/process.h"
 #include <string.h>
 
@@ -36,8 +38,11 @@ static void after_destroy(struct call *call)
     if (strstr(call->api->callee.name, "Release"))
         destroyed = context_find_primary((int)call_argument(call, DEVICE)) != context;
     timer_resume(context, destroyed);
-    if (destroyed)
-        context_forget(context);
+    if (!destroyed)
+        return;
+    memory_forget_context(context);
+    pool_forget_context(context);
+    context_forget(context);
 }
 
 static void after_unload(struct call *call UNUSED)

@@ -2,6 +2,7 @@
 
 #include "shim/binding.h"
 #include "shim/modules.h"
+#include "shim/nvtx.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
@@ -181,8 +182,11 @@ EARLY EXPORT char *getenv(const char *name)
     if (UNLIKELY(devices) && !strcmp(name, "CUDA_VISIBLE_DEVICES"))
         return (char *)devices;
     char *(*next)(const char *) = __atomic_load_n(&next_getenv, __ATOMIC_RELAXED);
-    if (next)
-        return next(name);
+    if (next) {
+        char *value = next(name);
+        bool for_nvtx = !value && name[0] == 'N' && !strcmp(name, NVTX_TOOL_VARIABLE);
+        return UNLIKELY(for_nvtx) ? nvtx_tool_path(__builtin_return_address(0)) : value;
+    }
     for (char **variable = environ; variable && *variable && *name; variable++) {
         size_t at = 0;
         while (name[at] && name[at] == (*variable)[at])

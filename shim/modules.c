@@ -163,6 +163,18 @@ struct segment modules_segment(const void *address)
     return walk(visit_at, (struct search){(uintptr_t)address}).segment;
 }
 
+bool modules_is_library(const void *address)
+{
+    static const char *const prefixes[] = {"libcuda.so", "libcublas",   "libcudnn",    "libcufft",
+                                           "libcufile",  "libcupti",    "libcurand",   "libcusolver",
+                                           "libnccl",    "libcusparse", "libcutensor", "libnvshmem"};
+    const char *path = modules_segment(address).path;
+    for (size_t i = 0; path && i < COUNT_OF(prefixes); i++)
+        if (!strncmp(basename(path), prefixes[i], strlen(prefixes[i])))
+            return true;
+    return false;
+}
+
 struct definitions modules_define_at(const void *address, const char *symbol, const char *version)
 {
     return walk(visit_at, (struct search){(uintptr_t)address, symbol, version}).found;

@@ -18,6 +18,10 @@ struct segment {
 /* The loaded segment that holds this address. Its size is 0 if there is none. */
 struct segment modules_segment(const void *address);
 
+/* Whether the address is in one of NVIDIA's libraries. The runtime is none: it only does what the program
+ * asks. */
+bool modules_is_library(const void *address);
+
 struct definitions {
     unsigned count;
     void *first;

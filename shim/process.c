@@ -1,16 +1,21 @@
 #include "shim/process.h"
 
 #include "common/message.h"
+#include "profiler/phases.h"
+#include "profiler/problems.h"
 #include "profiler/reader.h"
 #include "profiler/report/output.h"
+#include "profiler/sites.h"
 #include "profiler/store.h"
 #include "profiler/timer.h"
 #include "profiler/work.h"
 #include "selector/selector.h"
 #include "shim/family.h"
 #include "shim/hook.h"
+#include "shim/journal.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
+#include "shim/nvtx.h"
 #include <errno.h>
 #include <fenv.h>
 #include <pthread.h>
@@ -141,6 +146,7 @@ static void finish(int status UNUSED, void *unused UNUSED)
     struct profile profile = {0};
     if (recorded)
         PUBLISH(record->end_ticks, clock_ticks());
+    journal_finish();
     if (recorded && !(run && record_survives() && store_group_is_held(run)))
         reader_add(&profile, record, RECORD_MOST_BYTES, READER_OWN_MEMORY);
     family_add_workers(&profile);
@@ -165,6 +171,12 @@ static void after_fork_in_child(void)
     calls_after_fork();
     record_after_fork();
     selector_after_fork();
+    handles_after_fork();
+    journal_after_fork();
+    nvtx_after_fork();
+    phases_after_fork();
+    problems_after_fork();
+    sites_after_fork();
 }
 
 /* From our constructor, or before it from another library's that calls CUDA, and may then fork or exit. */
@@ -191,6 +203,7 @@ static void start(void)
         message("nothing is measured: cannot map memory for the record: %s", strerror(error));
         return;
     }
+    journal_open();
     set_timing();
     calls_set_measuring(options_get()->from_start);
     atexit(begin_exit);

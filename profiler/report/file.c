@@ -68,6 +68,19 @@ bool file_written_since(const char *path, uint64_t since_ns)
     return written >= since_ns && written <= clock_unix_ns();
 }
 
+int file_open_to_append(const char *path, int flags)
+{
+    struct stat file;
+    if (!stat(path, &file) && own_descriptor(&file) >= 0)
+        return fcntl(own_descriptor(&file), F_DUPFD_CLOEXEC, 0);
+    int descriptor = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags, 0666);
+    if (descriptor >= 0)
+        fcntl(descriptor, F_SETFL, O_APPEND);
+    else if (errno == ENXIO)
+        errno = EPIPE;
+    return descriptor;
+}
+
 static int write_in_place(const char *path, file_filler *fill, void *context)
 {
     struct stat file;

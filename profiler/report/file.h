@@ -30,3 +30,7 @@ bool file_written_since(const char *path, uint64_t since_ns);
 
 /* Writes to an open descriptor; a short text goes in one piece. Returns 0 or an errno. */
 int file_send(int descriptor, file_filler *fill, void *context);
+
+/* A blocking descriptor that appends, or -1 and errno. `flags` is 0 or O_CREAT. A pipe with no reader fails.
+ */
+int file_open_to_append(const char *path, int flags);

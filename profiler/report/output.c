@@ -12,8 +12,10 @@
 #include "profiler/report/report.h"
 #include "profiler/store.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 /* Forks inherit it, so that they all respect the files of those before them. */
@@ -101,6 +103,29 @@ bool output_path(const char *pattern, char *path)
         if (!add_tag(path, "", getpid()))
             return false;
     return true;
+}
+
+/* A process keeps its file locked, for one that starts while it has nothing to write. */
+int output_open(const char *what, const char *pattern, char *path)
+{
+    char asked[PATH_MAX];
+    bool fits = options_expand_path(pattern, asked) && output_path(pattern, path);
+    if (fits && file_is_stream(path))
+        return file_open_to_append(path, 0);
+    for (; fits; fits = add_tag(path, "", getpid())) {
+        int descriptor = file_open_to_append(path, O_CREAT);
+        if (descriptor < 0)
+            return -1;
+        bool locked = flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+        if (!locked && !file_written_since(path, started_ns) && !ftruncate(descriptor, 0)) {
+            if (strcmp(asked, path) != 0 && options_get()->verbosity != VERBOSITY_QUIET)
+                message("%s of this process is in %s, to leave the plain name to another", what, path);
+            return descriptor;
+        }
+        close(descriptor);
+    }
+    errno = ENAMETOOLONG;
+    return -1;
 }
 
 struct delivery {

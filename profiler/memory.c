@@ -1,0 +1,206 @@
+#include "profiler/memory.h"
+
+#include "profiler/calls.h"
+#include "profiler/sites.h"
+#include <stdlib.h>
+
+struct mapping {
+    uint64_t bytes;
+    struct allocation *allocation; /* NULL for memory that was made elsewhere */
+};
+
+static struct record_memory *accounts[MAX_GPUS];
+static struct map spaces[MEMORY_SPACES], mappings;
+static bool exiting;
+
+/* The CUDA runtime destroys its contexts in an exit handler, which must not pass for the program freeing its
+ * memory. Ours is registered at the first allocation, after the runtime's, and so runs before it. */
+static void note_exit(void)
+{
+    PUBLISH(exiting, true);
+}
+
+static struct record_memory *open_account(const struct device *device)
+{
+    enum { FIRST_STEP_NS = 100 * NS_PER_US };
+    struct record_memory **account = &accounts[device->ordinal];
+    if (UNLIKELY(!*account)) {
+        struct record_memory fresh = {.gpu = device->gpu, .curves[0].step_ns = FIRST_STEP_NS};
+        *account = record_add(RECORD_MEMORY, &fresh, sizeof fresh);
+    }
+    return *account;
+}
+
+/* Doubles the step, in the copy that no reader is meant to look at. */
+static COLD struct record_curve *coarsen(struct record_memory *account)
+{
+    const struct record_curve *old = &account->curves[account->version & 1];
+    struct record_curve *curve = &account->curves[~account->version & 1];
+    *curve = (struct record_curve){.step_ns = 2 * old->step_ns, .count = (old->count + 1) / 2};
+    for (uint64_t i = 0; i < old->count; i++)
+        curve->points[i / 2] = MAX(curve->points[i / 2], old->points[i]);
+    PUBLISH(account->version, account->version + 1);
+    return curve;
+}
+
+static void set_held(struct record_memory *account, uint64_t bytes)
+{
+    uint64_t now = (uint64_t)clock_span_ns(clock_ticks() - record->start_ticks);
+    struct record_curve *curve = &account->curves[account->version & 1];
+    while (UNLIKELY(now >= curve->step_ns * RECORD_CURVE_POINTS))
+        curve = coarsen(account);
+    while (now >= curve->step_ns * curve->count) {
+        PUBLISH(curve->points[curve->count], account->held);
+        PUBLISH(curve->count, curve->count + 1);
+    }
+    PUBLISH(curve->points[curve->count - 1], MAX(curve->points[curve->count - 1], bytes));
+    PUBLISH(account->held, bytes);
+    PUBLISH(account->peak, MAX(account->peak, bytes));
+}
+
+/* `sign` is 1 when the allocation comes and -1 when it goes. */
+static void book(const struct allocation *allocation, int sign)
+{
+    struct record_memory *account = accounts[allocation->device->ordinal];
+    uint64_t bytes = sign * allocation->bytes;
+    set_held(account, account->held + bytes);
+    PUBLISH(account->alive, account->alive + sign);
+    PUBLISH(account->peak_alive, MAX(account->peak_alive, account->alive));
+    if (allocation->owed) {
+        PUBLISH(account->owed, account->owed + sign);
+        PUBLISH(account->owed_bytes, account->owed_bytes + bytes);
+        sites_add(allocation->site, sign, 0, bytes);
+    }
+}
+
+static void *find(const struct map *map, uint64_t key)
+{
+    return map_find(map, random_mix(key), NULL, NULL);
+}
+
+static struct allocation *take_out(enum memory_space space, struct allocation *allocation)
+{
+    map_remove(&spaces[space], random_mix(allocation->key), allocation);
+    book(allocation, -1);
+    return allocation;
+}
+
+static bool put_in(enum memory_space space, struct allocation *allocation)
+{
+    struct allocation *stale = find(&spaces[space], allocation->key); /* freed in a way that we do not see */
+    if (UNLIKELY(stale) && stale->mappings)
+        map_remove(&spaces[space], random_mix(stale->key), stale);
+    else if (UNLIKELY(stale))
+        free(take_out(space, stale));
+    bool added = map_add(&spaces[space], random_mix(allocation->key), allocation);
+    if (added)
+        book(allocation, 1);
+    else
+        free(allocation);
+    return added;
+}
+
+void memory_add(enum memory_space space, uint64_t key, const struct allocation *allocation)
+{
+    static bool watching_exit;
+    if (UNLIKELY(!OBSERVE(watching_exit)) && !__atomic_exchange_n(&watching_exit, true, __ATOMIC_RELAXED))
+        atexit(note_exit);
+    record_lock();
+    struct record_memory *account = open_account(allocation->device);
+    struct allocation *kept = account ? malloc(sizeof *kept) : NULL;
+    if (kept) {
+        *kept = *allocation;
+        kept->key = key;
+        kept->holds = 1;
+        if (put_in(space, kept))
+            PUBLISH(account->allocations, account->allocations + allocation->counted);
+    }
+    record_unlock();
+}
+
+struct allocation *memory_begin_free(enum memory_space space, uint64_t key)
+{
+    record_lock();
+    struct allocation *allocation = find(&spaces[space], key);
+    bool last = allocation && allocation->holds && !--allocation->holds && !allocation->mappings;
+    if (last)
+        take_out(space, allocation);
+    record_unlock();
+    return last ? allocation : NULL;
+}
+
+void memory_end_free(enum memory_space space, struct allocation *allocation, bool freed)
+{
+    if (freed || !allocation) {
+        free(allocation);
+        return;
+    }
+    allocation->holds = 1;
+    allocation->owed = false;
+    record_lock();
+    put_in(space, allocation);
+    record_unlock();
+}
+
+void memory_retain(uint64_t handle)
+{
+    record_lock();
+    struct allocation *allocation = find(&spaces[MEMORY_HANDLE], handle);
+    if (allocation)
+        allocation->holds++;
+    record_unlock();
+}
+
+void memory_map(uint64_t address, uint64_t bytes, uint64_t handle)
+{
+    struct mapping *mapping = malloc(sizeof *mapping);
+    if (!mapping)
+        return;
+    record_lock();
+    *mapping = (struct mapping){bytes, find(&spaces[MEMORY_HANDLE], handle)};
+    if (!map_add(&mappings, random_mix(address), mapping))
+        free(mapping);
+    else if (mapping->allocation)
+        mapping->allocation->mappings++;
+    record_unlock();
+}
+
+void memory_unmap(uint64_t address, uint64_t bytes)
+{
+    record_lock();
+    struct mapping *mapping;
+    for (uint64_t at = address; at - address < bytes && (mapping = find(&mappings, at));) {
+        struct allocation *allocation = mapping->allocation;
+        if (allocation && !--allocation->mappings && !allocation->holds)
+            free(take_out(MEMORY_HANDLE, allocation));
+        map_remove(&mappings, random_mix(at), mapping);
+        at += mapping->bytes;
+        free(mapping);
+    }
+    record_unlock();
+}
+
+uint64_t memory_held(const struct device *device)
+{
+    record_lock();
+    uint64_t bytes = accounts[device->ordinal] ? accounts[device->ordinal]->held : 0;
+    record_unlock();
+    return bytes;
+}
+
+void memory_forget_context(const struct context *context)
+{
+    if (OBSERVE(exiting))
+        return;
+    record_lock();
+    const struct map *pointers = &spaces[MEMORY_POINTER];
+    /* A removal moves a later item into the slot, so the slot is looked at again. */
+    for (size_t at = 0; at < pointers->capacity;) {
+        struct allocation *allocation = pointers->slots[at].item;
+        if (allocation && allocation->context == context)
+            free(take_out(MEMORY_POINTER, allocation));
+        else
+            at++;
+    }
+    record_unlock();
+}

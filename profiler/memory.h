@@ -1,0 +1,38 @@
+/* Follows the process's GPU memory. Any thread, once driver_ready. Allocates, and takes the record's lock. */
+#pragma once
+
+#include "profiler/contexts.h"
+
+enum memory_space { MEMORY_POINTER, MEMORY_HANDLE, MEMORY_SPACES };
+
+struct allocation {
+    uint64_t bytes;
+    struct device *device;
+    struct context *context;  /* that takes it along when it is destroyed, or NULL */
+    bool counted;             /* it was made while measuring */
+    bool owed;                /* the program has to free it; a library's own is never a leak */
+    struct record_site *site; /* where it was made, if it is owed and callers are recorded */
+
+    uint64_t key; /* memory.c's */
+    unsigned holds, mappings;
+};
+
+void memory_add(enum memory_space space, uint64_t key, const struct allocation *allocation);
+
+/* Comes before the driver's free, after which another thread may be given the same key. Returns what
+ * memory_end_free() takes. */
+struct allocation *memory_begin_free(enum memory_space space, uint64_t key);
+
+/* Memory that the driver would not free is still held, but is no leak: the program did ask. */
+void memory_end_free(enum memory_space space, struct allocation *allocation, bool freed);
+
+/* A handle's memory lasts until its last hold and its last mapping are gone. */
+void memory_retain(uint64_t handle);
+void memory_map(uint64_t address, uint64_t bytes, uint64_t handle);
+void memory_unmap(uint64_t address, uint64_t bytes);
+
+/* The bytes that the process holds on this device. */
+uint64_t memory_held(const struct device *device);
+
+/* The driver has destroyed the context, and its memory with it. */
+void memory_forget_context(const struct context *context);

@@ -1,0 +1,28 @@
+/* GPUSHIM_TRACE: a timeline in the JSON array form of the Trace Event Format, an event a line. That form
+ * needs no closing bracket, so it opens however the process ends. Any thread. Times are on clock_ns()'s
+ * scale. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Calls stop at the first size, so that the rarer GPU work and ranges can go on to the second. */
+enum { TRACE_MOST_CALL_BYTES = 192 << 20, TRACE_MOST_BYTES = 256 << 20 };
+
+/* Opens the file if the option asks for one. It comes after record_open() and before work_set_timing(). */
+void trace_open(void);
+
+/* True until the options are known, and then if there is a timeline. */
+bool trace_may_be_wanted(void);
+
+/* A call that has just returned on this thread. `error` is NULL if it succeeded. */
+void trace_call(const char *name, const char *library, const char *error, uint64_t start_ns);
+
+/* A range that has just ended: this thread's, or with an id one of the whole process. */
+void trace_range(const char *name, uint64_t start_ns, uint64_t id);
+
+/* At the end of the process. It never allocates. */
+void trace_finish(void);
+
+/* In the child of a fork. Async-signal-safe. */
+void trace_after_fork(void);

@@ -1,0 +1,181 @@
+/* Counts the libraries' handles, notices one that is used on the wrong GPU, and feeds the pool. */
+#include "shim/callers.h"
+#include "shim/pool.h"
+#include "shim/process.h"
+#include <stdlib.h>
+#include <string.h>
+
+struct handle {
+    struct poolable poolable;
+    struct device *device;      /* NULL if no context was current when it was made */
+    struct record_handles *row; /* NULL if it was made while nothing was measured */
+    struct record_site *site;
+};
+
+/* These change under the record's lock. */
+static struct {
+    struct map handles, rows;
+} known;
+static uint64_t changes = 1;
+
+void handles_after_fork(void)
+{
+    memset(&known, 0, sizeof known);
+    changes++;
+}
+
+static struct handle *find(const void *pointer)
+{
+    return map_find(&known.handles, random_mix((uintptr_t)pointer), NULL, NULL);
+}
+
+static void book(const struct handle *handle, int sign)
+{
+    if (handle->row)
+        PUBLISH(handle->row->alive, handle->row->alive + sign);
+    sites_add(handle->site, sign, 0, 0);
+    PUBLISH(changes, changes + 1);
+}
+
+/* The caller frees it. */
+static struct handle *take_out(const void *pointer)
+{
+    record_lock();
+    struct handle *handle = find(pointer);
+    if (handle) {
+        map_remove(&known.handles, random_mix((uintptr_t)pointer), handle);
+        book(handle, -1);
+    }
+    record_unlock();
+    return handle;
+}
+
+static bool wants_pool(void)
+{
+    return options_get()->handle_pool && process_is_active();
+}
+
+static bool wants_handles(void)
+{
+    return options_get()->timing != TIMING_OFF || wants_pool();
+}
+
+static void before_create(struct call *call)
+{
+    void **result = call_pointer(call, 0);
+    struct handle *handle = calloc(1, sizeof *handle);
+    *call_kept(call) = (uintptr_t)handle;
+    if (handle && result && wants_pool() && pool_take(call->real, &handle->poolable)) {
+        *result = handle->poolable.handle;
+        call->real = NULL;
+        call->status = 0;
+    }
+}
+
+static void count(const struct call *call, struct handle *handle)
+{
+    uint64_t ns = (uint64_t)calls_elapsed_ns(call->thread);
+    struct record_handles fresh = {.library = call->thread->row->library,
+                                   .gpu = handle->device ? handle->device->gpu : -1};
+    handle->site = callers_leak_site(call);
+    record_lock();
+    struct record_handles *row = handle->row =
+        record_find_or_add(&known.rows, RECORD_HANDLES, &fresh, sizeof fresh, 2 * sizeof(record_ref));
+    if (row) {
+        PUBLISH(row->made, row->made + 1);
+        PUBLISH(row->reused, row->reused + !call->real);
+        PUBLISH(row->make_ns, row->make_ns + ns);
+    }
+    record_unlock();
+}
+
+static void after_create(struct call *call)
+{
+    struct handle *handle = call_kept_pointer(call);
+    if (!handle || call->status) {
+        free(handle);
+        return;
+    }
+    void *pointer = *(void **)call_pointer(call, 0);
+    struct context *context = OBSERVE(driver_ready) ? context_of(NULL) : NULL;
+    handle->device = context ? context->device : NULL;
+    if (call->thread)
+        count(call, handle);
+    if (call->real && wants_pool())
+        handle->poolable = pool_describe(call->api->callee.name, call->real, pointer);
+    record_lock();
+    free(take_out(pointer)); /* one that was destroyed by a route that we do not see */
+    if (map_add(&known.handles, random_mix((uintptr_t)pointer), handle))
+        book(handle, 1);
+    else
+        free(handle);
+    record_unlock();
+}
+
+/* Before, because another thread may be given the same pointer as soon as it is destroyed. */
+static void before_destroy(struct call *call)
+{
+    struct handle *handle = take_out(call_pointer(call, 0));
+    if (handle && handle->poolable.library && pool_put(&handle->poolable)) {
+        call->real = NULL;
+        call->status = 0;
+    }
+    free(handle);
+}
+
+static void before_set(struct call *call)
+{
+    record_lock();
+    struct handle *handle = find(call_pointer(call, 0));
+    if (handle && !pool_can_undo(&handle->poolable, call->api->callee.name))
+        handle->poolable.library = NULL;
+    record_unlock();
+}
+
+static void after_use(struct call *call)
+{
+    static THREAD_LOCAL struct use {
+        const void *pointer;
+        uint64_t changes;
+        struct device *device;
+        struct record_handles *row;
+    } recent[4];
+    const void *pointer = call_pointer(call, 0);
+    if (!call->thread)
+        return;
+    struct use *use = recent;
+    while (use < recent + COUNT_OF(recent) - 1 && use->pointer != pointer)
+        use++;
+    if (UNLIKELY(use->pointer != pointer || use->changes != OBSERVE(changes))) {
+        memmove(recent + 1, recent, (size_t)(use - recent) * sizeof *use);
+        record_lock();
+        const struct handle *handle = find(pointer);
+        use = recent;
+        *use = (struct use){pointer, changes, handle ? handle->device : NULL, handle ? handle->row : NULL};
+        record_unlock();
+    }
+    const struct context *context = use->device && use->row ? context_of(NULL) : NULL;
+    if (UNLIKELY(context && context->device != use->device))
+        __atomic_add_fetch(&use->row->foreign_uses, 1, __ATOMIC_RELAXED);
+}
+
+static bool may_be_misused(void)
+{
+    int devices = 2;
+    if (OBSERVE(driver_ready))
+        driver.cuDeviceGetCount(&devices);
+    return devices > 1 && options_get()->timing != TIMING_OFF;
+}
+
+#define HANDLE "handle|lightHandle|generator"
+
+const struct hook hooks_handles[] = {
+    {"cublasCreate cublasLtCreate cusolver??Create cudnnCreate curandCreateGenerator", HANDLE, before_create,
+     after_create, wants_handles},
+    {"cublasDestroy cublasLtDestroy cusolver??Destroy cudnnDestroy curandDestroyGenerator", HANDLE,
+     before_destroy, NULL, wants_handles},
+    /* cuDNN's other setters that take a handle only use it. */
+    {"cublasSet* cusolverDnSet*", HANDLE, before_set, NULL, wants_pool},
+    {"cublas* cusolver* cudnn* curand*", HANDLE, NULL, after_use, may_be_misused},
+    {NULL},
+};
