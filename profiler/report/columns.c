@@ -1,6 +1,7 @@
 #include "profiler/report/columns.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -135,8 +136,9 @@ COLUMN(registers, "Regs", 6, false, counted((uint64_t)ROW(work)->registers));
 COLUMN(shared, "Shared", 7, false,
        sized((uint64_t)ROW(work)->static_shared + (uint64_t)ROW(work)->dynamic_shared));
 COLUMN(occupancy, "Occupancy", 1, false,
-       ROW(work)->occupancy > 0 ? printed(ROW(work)->occupancy, "%.0f%%", 100 * ROW(work)->occupancy)
-                                : blank);
+       ROW(work)->occupancy > 0
+           ? printed(ROW(work)->occupancy, "%ld%%", lrint(100 * fmin(ROW(work)->occupancy, 1)))
+           : blank);
 COLUMN(limiter, "Limited by", 3, false, printed(*ROW(work)->limiter, "%s", ROW(work)->limiter));
 COLUMN(best_block, "Best block", 5, false, counted((uint64_t)ROW(work)->best_block));
 COLUMN(fills, "Fills GPU", 4, false, filling(ROW(work)->waves));

@@ -5,6 +5,7 @@
 
 #include "common/macros.h"
 #include "common/text.h"
+#include "profiler/map.h"
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -19,6 +20,9 @@ enum { SYMBOL_LIMIT = 16 << 10, NAME_LIMIT = 32 << 10, STACK_SIZE = 32 << 20 };
 
 static THREAD_LOCAL enum { ROOM_UNKNOWN, ROOM_AMPLE, ROOM_REFUSED } room;
 
+/* A report names most kernels in several tables. Items are a symbol and its name, one after the other. */
+static THREAD_LOCAL struct map *known;
+
 struct task {
     int (*action)(void *);
     void *context;
@@ -28,8 +32,12 @@ struct task {
 static void *run_task(void *context)
 {
     struct task *task = context;
+    struct map names = {0};
     room = ROOM_AMPLE;
+    known = &names;
     task->result = task->action(task->context);
+    known = NULL;
+    map_clear(&names, free);
     return NULL;
 }
 
@@ -92,7 +100,7 @@ static int demangle(void *context)
                                       work);
 }
 
-char *name_demangle(const char *symbol)
+static char *demangled(const char *symbol)
 {
     struct demangling *work = NULL;
     if (!strncmp(symbol, "_Z", 2) && strlen(symbol) <= SYMBOL_LIMIT && (work = malloc(sizeof *work))) {
@@ -104,4 +112,26 @@ char *name_demangle(const char *symbol)
     char *name = strdup(symbol);
     free(work);
     return name ? text_clean(name) : NULL;
+}
+
+static bool same_symbol(const void *item, const void *symbol)
+{
+    return !strcmp(item, symbol);
+}
+
+char *name_demangle(const char *symbol)
+{
+    enum { MOST_KEPT = 1024 }; /* bytes of a name, so that the memory stays near the profile's own */
+    size_t length = strlen(symbol);
+    uint64_t hash = map_hash(0, symbol, length);
+    char *item = known ? map_find(known, hash, same_symbol, symbol) : NULL;
+    if (item)
+        return strdup(item + length + 1);
+    char *name = demangled(symbol);
+    if (known && name && strlen(name) < MOST_KEPT && (item = malloc(length + strlen(name) + 2))) {
+        stpcpy(stpcpy(item, symbol) + 1, name);
+        if (!map_add(known, hash, item))
+            free(item);
+    }
+    return name;
 }

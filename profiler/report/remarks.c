@@ -60,6 +60,14 @@ static void group_gpus(struct profile *groups, const struct profile *profile)
     }
 }
 
+/* The earliest process names the job, unless it is one of Python's workers, whose command says nothing. */
+static bool names_job_better(const struct process_row *process, const struct process_row *other)
+{
+    bool worker = strstr(process->command, "from multiprocessing."),
+         other_worker = strstr(other->command, "from multiprocessing.");
+    return worker != other_worker ? other_worker : process->start_us < other->start_us;
+}
+
 static void on_command(struct remarks *remarks, const struct profile *profile)
 {
     struct profile hosts = {0};
@@ -67,7 +75,7 @@ static void on_command(struct remarks *remarks, const struct profile *profile)
     for (size_t i = 0; i < profile->processes.count; i++) {
         const struct process_row *process = profile->processes.rows[i];
         profile_add_notes(&hosts, &(struct note_row){process->host});
-        first = !first || process->start_us < first->start_us ? process : first;
+        first = !first || names_job_better(process, first) ? process : first;
     }
     remarks_add(remarks, TOPIC_COMMAND, "%s",
                 !first            ? "No process used CUDA"

@@ -220,21 +220,19 @@ static bool same_name(const void *item, const void *key)
 static void find_twins(struct named *rows, size_t count)
 {
     struct map firsts = {0};
-    for (size_t i = 0; i < 2 * count; i++) { /* the second round reaches repeats of a first that has a twin */
-        struct named *row = &rows[i % count];
+    for (struct named *row = rows; row < rows + count; row++) {
         uint64_t hash = map_hash(0, row->name, strlen(row->name));
         struct named *first = map_find(&firsts, hash, same_name, row->name);
-        if (i < count)
-            row->twin = NULL;
-        if (!first) {
+        row->twin = first;
+        if (!first)
             map_add(&firsts, hash, row);
-        } else if (!strcmp(first->symbol, row->symbol)) {
-            row->twin = first->twin;
-        } else {
-            row->twin = first;
-            first->twin = first->twin ? first->twin : row;
-        }
+        else if (!first->twin && strcmp(first->symbol, row->symbol) != 0)
+            first->twin = row;
     }
+    for (struct named *row = rows; row < rows + count;
+         row++) /* the first kernel again shares the first's fate */
+        if (row->twin && !strcmp(row->twin->symbol, row->symbol))
+            row->twin = row->twin->twin;
     map_clear(&firsts, NULL);
 }
 

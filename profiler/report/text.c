@@ -76,7 +76,7 @@ static void fit_command(char *text, int room)
     for (char *word = text; *word && table_width(text) > room; word += strspn(word, " ")) {
         char *slash = *word == '/' ? memrchr(word, '/', strcspn(word, " ")) : NULL;
         if (slash && slash[1] && slash[1] != ' ')
-            memmove(word, slash + 1, strlen(slash));
+            memmove(word, slash + 1, strlen(slash + 1) + 1);
         word += strcspn(word, " ");
     }
     table_cut(text, room);

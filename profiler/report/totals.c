@@ -1,7 +1,7 @@
 #include "profiler/report/totals.h"
 
+#include "profiler/report/table.h"
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 void totals_add(struct stats *into, const struct stats *from)
@@ -68,12 +68,12 @@ struct text totals_time(const struct stats *stats)
 
 struct text totals_percent(double fraction)
 {
-    struct text result = {"<0.1%"};
-    long long tenths = llround(fmin(fraction, 1e9) * 1000);
-    if (tenths >= 1000 || fraction <= 0)
-        snprintf(result.text, sizeof result.text, "%lld%%", (tenths + 5) / 10);
-    else if (tenths)
-        snprintf(result.text, sizeof result.text, "%lld.%lld%%", tenths / 10, tenths % 10);
+    uint64_t tenths = (uint64_t)llround(fmin(fmax(fraction, 0), 1e9) * 1000);
+    if (!tenths && fraction > 0)
+        return (struct text){"<0.1%"};
+    bool whole = !tenths || tenths >= 1000;
+    struct text result = table_count((tenths + (whole ? 5 : 0)) / 10);
+    stpcpy(strchr(result.text, '\0'), whole ? "%" : (char[]){'.', (char)('0' + tenths % 10), '%', '\0'});
     return result;
 }
 

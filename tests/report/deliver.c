@@ -44,7 +44,8 @@ int main(int count, char **words)
     if (size < 0 || fclose(file) || json_load(&profile, bytes, (size_t)size))
         return 2;
     free(bytes);
-    setlocale(LC_ALL, "");
+    if (getenv("LOCPATH") && !setlocale(LC_ALL, ""))
+        return 2;
     for (int i = 3; i < count; i++) {
         bool spawn = !strcmp(words[i], "spawn");
         if (!strcmp(words[i], "record") && write(store_create(1, path), "x", 1) != 1)

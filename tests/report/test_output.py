@@ -151,7 +151,9 @@ class Output(ShimTest):
             "time": kernel("", [1000])["gpu"],
         }
         save(self.input, profile(processes=[process()], work=[copy]))
-        self.assertIn(" 2.50 ", self.deliver("", LOCPATH=self.folder, LC_ALL="de_DE.UTF-8").stderr)
+        german = {"LOCPATH": self.folder, "LC_ALL": "de_DE.UTF-8"}
+        german["ASAN_OPTIONS"] = "detect_leaks=0"  # glibc's newlocale() leaks its copy of LOCPATH
+        self.assertIn(" 2.50 ", self.deliver("", **german).stderr)
 
 
 if __name__ == "__main__":

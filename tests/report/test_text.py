@@ -103,6 +103,11 @@ class Text(ReportTest):
             "gpushim  python3 train.py --steps 5", self.screen(profile(processes=[process(command=command)]))
         )
 
+    def test_a_job_is_named_after_its_program_not_a_worker(self):
+        worker = process(2, command="python -c 'from multiprocessing.spawn import spawn_main'", start_us=1)
+        text = self.written("text", profile(processes=[worker, process(start_us=2)]))
+        self.assertEqual(text.splitlines()[0], "gpushim  ./app (2 processes on 1 host)")
+
     def test_kernels_stand_under_the_library_call_that_ran_them(self):
         calls = [call(name, [1], "cublas", gpu=stats([ns])) for name, ns in [("small", 10), ("large", 900)]]
         inside = [("a", "small", 10), ("b", "large", 300), ("c", "large", 600), ("d", "cudaLaunchKernel", 5)]
