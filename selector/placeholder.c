@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define PLACEHOLDER_VARIABLE OPTIONS_INTERNAL_PREFIX "PLACEHOLDER"
-#define USER_LIST_VARIABLE OPTIONS_INTERNAL_PREFIX "USER_LIST"
+#define USER_LIST_VARIABLE OPTIONS_INTERNAL_PREFIX VISIBLE_VARIABLE
 
 extern int Py_IsInitialized(void) EXPORT __attribute__((weak));
 
@@ -30,24 +30,30 @@ const char *placeholder_user_list(void)
     return getenv(placeholder_is_set() ? USER_LIST_VARIABLE : VISIBLE_VARIABLE);
 }
 
-static void copy_variable(const char *to, const char *from)
+static bool is_variable(const char *entry, const char *name)
 {
-    const char *value = getenv(from);
-    if (value)
-        setenv(to, value, true);
-    else
-        unsetenv(to);
+    return !strncmp(entry, name, strlen(name)) && entry[strlen(name)] == '=';
 }
 
+/* In place, because this runs before main in any program: bash has a setenv of its own that is not ready, and
+ * Go finds its auxiliary vector by the length of this array. */
 void placeholder_remove(void)
 {
-    if (placeholder_is_set())
-        copy_variable(VISIBLE_VARIABLE, USER_LIST_VARIABLE);
-    unsetenv(PLACEHOLDER_VARIABLE);
-    unsetenv(USER_LIST_VARIABLE);
+    static char nothing[] = OPTIONS_INTERNAL_PREFIX "UNUSED=";
+    bool set = placeholder_is_set();
+    char *users = nothing;
+    for (char **entry = environ; *entry; entry++) {
+        if (is_variable(*entry, USER_LIST_VARIABLE))
+            users = *entry + strlen(OPTIONS_INTERNAL_PREFIX);
+        if (is_variable(*entry, USER_LIST_VARIABLE) || is_variable(*entry, PLACEHOLDER_VARIABLE))
+            *entry = nothing;
+    }
+    for (char **entry = environ; set && *entry; entry++)
+        if (is_variable(*entry, VISIBLE_VARIABLE))
+            *entry = users;
 }
 
-/* The list as it will be if the first GPUs that qualify are chosen. Returns false if it is the user's own. */
+/* The list as it will be if the first GPUs that qualify are chosen. False for want of memory. */
 static bool write_from_machine(const struct request *request, char *text)
 {
     struct machine *machine = inventory_open();
@@ -90,7 +96,8 @@ static bool set_placeholder(struct scratch *scratch, int launch_ranks)
     /* A leading zero changes no number, and tells the placeholder from a "0" that the program sets itself. */
     if (options_limit_count(options) && *text >= '0' && *text <= '9')
         *--text = '0';
-    copy_variable(USER_LIST_VARIABLE, VISIBLE_VARIABLE);
+    if (request.visible)
+        setenv(USER_LIST_VARIABLE, request.visible, true);
     setenv(PLACEHOLDER_VARIABLE, text, true);
     setenv(VISIBLE_VARIABLE, text, true);
     return true;

@@ -26,7 +26,8 @@ static bool warn(const struct usage *usage, const struct placement *placement, i
                 ordinal, index, decision->order.at[0]);
         return true;
     }
-    if (alone_and_first || decision->claims & GPU_BIT(index) || decision->precedent.basis == BASIS_KEPT ||
+    if (alone_and_first || gpu_list_place(&decision->precedent.winners, index) >= 0 ||
+        decision->precedent.basis == BASIS_KEPT ||
         !(ranking_is_busy(gpu) || is_claimed_by_others(placement, gpu, false)))
         return false;
     message("the job has spread to GPU %d (device %d), which is busy and was not chosen for it. "

@@ -84,6 +84,10 @@ class Ranks(JobTest):
         self.expect([3, 2], GPUSHIM_JOB="one", CUDA_VISIBLE_DEVICES="2,3")
         self.expect([1], GPUSHIM_JOB="one", GPUSHIM_MIN_FREE="60G")
 
+    def test_a_rank_that_lands_on_a_busy_card_by_an_earlier_order_is_told(self):
+        self.occupy(1, GPUSHIM_JOB="one")
+        self.expect(BEST_ONE, steps="use=2 say", saying="GPUSHIM_COUNT", GPUSHIM_JOB="one", **torch_rank(2))
+
     def test_ranks_share_the_cards_that_a_requirement_leaves(self):
         for rank, card in enumerate([3, 1, 5]):
             needs = {"GPUSHIM_EXCLUSIVE": 1, "GPUSHIM_MIN_FREE": "60G"}

@@ -157,10 +157,12 @@ print(json.dumps({"seen": seen and [int(entry) for entry in seen.split(",")], "o
     def test_children_choose_from_the_users_own_list(self):
         user = {"GPUSHIM_COUNT": 1, "CUDA_VISIBLE_DEVICES": "0,1,3", "STEPS": "say"}
         self.assertEqual(self.python(f"subprocess.run('{OCCUPANT}')", **user)[0]["order"], [3])
-        free = f"subprocess.run('{OCCUPANT}', env=os.environ | {{'GPUSHIM_COUNT': ''}})"
-        self.assertLessEqual(
-            {"order": [3, 1, 0], "visible": "0,1,3"}.items(), self.python(free, **user)[0].items()
-        )
+
+    def test_a_child_without_the_requirement_gets_the_users_list_back_even_through_bash(self):
+        code = f"subprocess.run(['bash', '-c', '{OCCUPANT}; :'], env=os.environ | {{'GPUSHIM_COUNT': ''}})"
+        for visible, order in (("0,1,3", [3, 1, 0]), (None, [2, 1, 0, 3])):
+            child, _ = self.python(code, GPUSHIM_COUNT=1, CUDA_VISIBLE_DEVICES=visible, STEPS="say")
+            self.assertEqual((child["order"], child["visible"]), (order, visible or "unset"))
 
     def test_a_list_that_the_program_sets_is_not_taken_for_the_placeholder(self):
         (said,) = self.python("os.environ['CUDA_VISIBLE_DEVICES'] = '0'", GPUSHIM_COUNT=1)
