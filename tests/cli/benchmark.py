@@ -88,8 +88,8 @@ def time_processes():
                 )
             )
             jobs[-1].stdout.readline()
-        measure(f"`report --running`, {count} processes", CLI, "report", "--running", "-f", "prometheus")
-        measure(f"`top -d 0.1`, two readings of {count} processes", CLI, "top", "-d", "0.1")
+        measure(f"`report --running`, {count} running", CLI, "report", "--running", "-f", "prometheus")
+        measure(f"`top -d 0.1`, {count} running", CLI, "top", "-d", "0.1")
     for job in jobs:
         job.communicate(b"\n")
 

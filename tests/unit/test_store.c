@@ -80,6 +80,14 @@ TEST(records_are_private_whatever_the_umask)
     close(folder);
 }
 
+TEST(a_shared_folder_that_we_make_lets_other_users_in)
+{
+    struct stat status;
+    close(store_open(true, path));
+    assert_int_equal(stat(top, &status), 0);
+    assert_int_equal(status.st_mode & ALLPERMS, 01777);
+}
+
 TEST(a_folder_that_is_a_link_or_foreign_is_refused)
 {
     close(store_open(true, path));
@@ -174,6 +182,7 @@ int main(void)
     setenv("GPUSHIM_DIR", mkdtemp(top), true);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(records_are_private_whatever_the_umask, remove_all),
+        cmocka_unit_test_teardown(a_shared_folder_that_we_make_lets_other_users_in, remove_all),
         cmocka_unit_test_teardown(a_folder_that_is_a_link_or_foreign_is_refused, remove_all),
         cmocka_unit_test_teardown(a_record_is_running_for_as_long_as_it_is_mapped, remove_all),
         cmocka_unit_test_teardown(the_oldest_go_past_the_limit_but_never_running_or_held_ones, remove_all),
