@@ -146,6 +146,7 @@ COLUMN(shape_total, "Total", 8, true, timed(TIME));
 COLUMN(shape_count, "Count", 9, true, counted(entry->count));
 COLUMN(shape_mean, "Mean", 10, false, figure(TIME, 1, stats_mean(TIME)));
 COLUMN(flops, "TFLOP/s", 0, false, rate(ROW(problem)->flops / 1000, TIME));
+COLUMN(phase_count, "Count", 0, true, counted(entry->count)); /* 0: the range was still open */
 COLUMN(phase_wall, "Wall", 0, false, timed(&ROW(phase)->wall));
 COLUMN(phase_mean, "Mean wall", 2, false, figure(&ROW(phase)->wall, 1, stats_mean(&ROW(phase)->wall)));
 COLUMN(rank, "Rank", 0, false,
@@ -176,7 +177,8 @@ const struct column *const shape_columns[] = {&shape_total, &shape_count, &shape
                                               &limiter,     &best_block,  &fills,      NULL};
 const struct column *const problem_columns[] = {&gpu_share, &total, &count,     &mean,
                                                 &flops,     &bytes, &bandwidth, NULL};
-const struct column *const phase_columns[] = {&gpu_share, &gpu_total, &count, &phase_wall, &phase_mean, NULL};
+const struct column *const phase_columns[] = {&gpu_share,  &gpu_total,  &phase_count,
+                                              &phase_wall, &phase_mean, NULL};
 const struct column *const process_columns[] = {
     &rank, &pid, &wall, &process_gpu, &process_busy, &collectives, &process_host, &state, NULL};
 const struct column *const site_columns[] = {&site_kind, &count, &site_time, &bytes, NULL};

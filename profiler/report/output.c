@@ -52,19 +52,23 @@ static void match_ancestor(const struct store_entry *entry, void *context)
         lineage->uses_cuda |= entry->running && entry->pid == lineage->ancestors[i];
 }
 
+static bool has_cuda_ancestor(void)
+{
+    struct lineage lineage = {0};
+    for (pid_t pid = getppid(); pid > 0 && lineage.count < COUNT_OF(lineage.ancestors); pid = parent_of(pid))
+        lineage.ancestors[lineage.count++] = pid;
+    store_each(match_ancestor, &lineage);
+    return lineage.uses_cuda;
+}
+
 /* Workers may come one after another, when no file's age tells them from a rerun. */
 static bool is_worker(void)
 {
     static const char spawned[] = "--multiprocessing-fork", served[] = "multiprocessing.forkserver";
     char words[1024];
     size_t size = command_read(words, sizeof words);
-    if (memmem(words, size, spawned, strlen(spawned)) || memmem(words, size, served, strlen(served)))
-        return true;
-    struct lineage lineage = {0};
-    for (pid_t pid = getppid(); pid > 0 && lineage.count < COUNT_OF(lineage.ancestors); pid = parent_of(pid))
-        lineage.ancestors[lineage.count++] = pid;
-    store_each(match_ancestor, &lineage);
-    return lineage.uses_cuda;
+    return memmem(words, size, spawned, strlen(spawned)) || memmem(words, size, served, strlen(served)) ||
+           has_cuda_ancestor();
 }
 
 static bool has_placeholder(const char *pattern, char letter)
@@ -150,6 +154,15 @@ static int save(const struct delivery *delivery)
     return error;
 }
 
+/* A worker that only asked about the devices, as a compiler's helper does, has nothing to report. */
+static bool is_bystander(const struct delivery *delivery)
+{
+    const struct profile *profile = delivery->profile;
+    bool used = profile->gpus.count || profile->errors.count || profile->kernels.count || profile->work.count;
+    return !used && profile->processes.count == 1 && profile->processes.rows[0]->pid == getpid() &&
+           !has_placeholder(delivery->destination, 'p') && has_cuda_ancestor();
+}
+
 static int deliver(void *context)
 {
     const struct delivery *delivery = context;
@@ -157,6 +170,8 @@ static int deliver(void *context)
         message("no report: memory ran out while it was put together");
         return false;
     }
+    if (is_bystander(delivery))
+        return true;
     if (*delivery->destination) {
         int error = save(delivery);
         if (!error)

@@ -134,6 +134,9 @@ static void on_time(struct remarks *remarks, const struct profile *profile, cons
         remarks_extend(remarks, " on the GPU%s", several ? "s in all" : "");
         if (!several && totals->wall > 0)
             remarks_extend(remarks, " (%s of wall)", totals_percent(totals->gpu.total / totals->wall).text);
+        /* A blocking copy makes the sum a mere bound, when the kernels' time is well known. */
+        if (totals->gpu.upper_bound && !totals->kernels.upper_bound && totals->kernels.moments.samples)
+            remarks_extend(remarks, ", %s of it in kernels", totals_time(&totals->kernels).text);
     } else {
         remarks_extend(remarks, totals->launches || totals->gpu.count ? "GPU work not timed" : "no GPU work");
     }

@@ -88,7 +88,7 @@ static int lay_out(const struct table *table, size_t columns, int *widths)
     }
     int room = table->width - (table->title ? INDENT : 0),
         wanted = MIN(widths[columns - 1], MAX(NAME_ROOM, table->width * 2 / 5));
-    wanted = MAX(wanted, table->title ? table_width(table->title) - INDENT : 0);
+    wanted = MAX(MAX(wanted, LEAST_ROOM), table->title ? table_width(table->title) - INDENT : 0);
     for (size_t i = 0; i + 1 < columns; i++) {
         widths[i] = widths[i] ? MAX(widths[i], table_width(table->columns[i].title)) : 0;
         if (table->width && table->columns[i].left)

@@ -26,6 +26,7 @@ struct totals totals_of(const struct profile *profile)
         totals.launches += profile->kernels.rows[i]->count;
         totals.captured += profile->kernels.rows[i]->captured;
     }
+    totals.kernels = totals.gpu;
     for (size_t i = 0; i < profile->work.count; i++)
         if (!totals_is_kernel(profile->work.rows[i]))
             add_gpu_time(&totals, &bounded, &profile->work.rows[i]->time);

@@ -6,6 +6,7 @@
 
 struct totals {
     struct stats gpu;     /* all GPU work; no histogram */
+    struct stats kernels; /* the part of it in the kernels table; no histogram */
     struct stats host;    /* all calls; no histogram */
     double wall, longest; /* summed over processes, and of the longest; 0: unknown */
     uint64_t launches, captured, calls;

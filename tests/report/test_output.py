@@ -7,7 +7,7 @@ import subprocess
 import unittest
 
 from harness import BUILD, ShimTest
-from profiles import kernel, large, process, profile, save
+from profiles import call, kernel, large, process, profile, save
 
 DELIVER = BUILD / "tests/report/deliver"
 
@@ -118,6 +118,14 @@ class Output(ShimTest):
         self.assertEqual(len(self.pids()), 4)
         parent = json.loads((self.out / "a.json").read_text())["processes"][0]["pid"]
         self.assertEqual(set(self.files()), {"a.json"} | {f"a.{pid}.json" for pid in self.pids() - {parent}})
+
+    def test_a_child_that_only_asked_about_the_devices_is_silent(self):
+        save(self.input, profile(calls=[call("cudaGetDeviceCount", [5])]))
+        self.assertEqual(self.deliver("", "record", "spawn").stderr.count("cudaGetDeviceCount"), 1)
+        self.deliver("out/a.json", "record", "spawn")
+        self.assertEqual(self.files(), ["a.json"])
+        self.deliver("out/%p.json", "record", "spawn")
+        self.assertEqual(len(self.files()), 3)
 
     def test_pool_workers_that_follow_each_other_keep_their_files(self):
         for _ in range(3):

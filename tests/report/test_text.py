@@ -26,8 +26,8 @@ class Text(ReportTest):
         self.assertNotRegex(text, "Std dev|Errors|~|\033")
 
     def test_it_fits_any_width_and_about_one_screen(self):
-        for content in sample(), large(500):
-            for columns in 40, 60, 80, 100, 160:
+        for content in sample(), large(100), profile(kernels=[kernel("k", [1500, 2500], count=5000)]):
+            for columns in range(40, 170, 3):
                 lines = self.screen(content, columns).splitlines()
                 self.assertLessEqual(max(map(len, lines)), columns)
                 self.assertEqual([each for each in lines if each.endswith(" ")], [])
@@ -107,6 +107,11 @@ class Text(ReportTest):
         worker = process(2, command="python -c 'from multiprocessing.spawn import spawn_main'", start_us=1)
         text = self.written("text", profile(processes=[worker, process(start_us=2)]))
         self.assertEqual(text.splitlines()[0], "gpushim  ./app (2 processes on 1 host)")
+
+    def test_a_blocking_copy_does_not_hide_the_kernels_time(self):
+        copy = {"kind": "copy", "name": "DtoH", "count": 1, "time": stats([3000]) | {"upper_bound": True}}
+        text = self.screen(profile(kernels=[kernel("k", [1000])], work=[copy]))
+        self.assertIn("<4.00 us on the GPU, 1.00 us of it in kernels", text)
 
     def test_kernels_stand_under_the_library_call_that_ran_them(self):
         calls = [call(name, [1], "cublas", gpu=stats([ns])) for name, ns in [("small", 10), ("large", 900)]]
