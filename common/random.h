@@ -11,6 +11,12 @@ static inline uint64_t random_mix(uint64_t word)
     return word ^ (word >> 31);
 }
 
+/* A place for a pointer in a table of `count` slots, at the cost of one multiplication. */
+static inline uint64_t random_slot(uint64_t word, uint64_t count)
+{
+    return (word * 0x9e3779b97f4a7c15U >> 32) * count >> 32;
+}
+
 /* Any value is a valid state. */
 static inline uint64_t random_next(uint64_t *state)
 {

@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "common/random.h"
-#include "profiler/record.h"
+#include "profiler/timer.h"
 
 /* A function that the program calls. It outlives records, and so forks. */
 struct callee {
@@ -31,6 +31,8 @@ struct thread {
     struct record_call **rows; /* by callee id */
     uint32_t row_count;
     uint32_t previous_work;
+    struct launch_count launches;
+    uint64_t collect_at; /* the count at which its latest sample has a backlog behind it, if still running */
     struct map tallies, kernels, problems;
     uint32_t kernels_generation;
     struct thread *next_free;

@@ -1,6 +1,7 @@
 #include "profiler/contexts.h"
 
 #include "profiler/calls.h"
+#include "profiler/streams.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -113,23 +114,27 @@ static COLD struct context *discover(CUcontext handle, CUstream stream)
 
 struct context *context_of(CUstream stream)
 {
-    static THREAD_LOCAL struct {
-        CUcontext handle;
+    /* Asking the driver costs a fifth of all that we add to a launch. A created stream never changes its
+     * context; an implicit one follows the current context, and is looked up by that. */
+    static THREAD_LOCAL struct known_stream {
+        void *key;
         struct context *context;
         uint32_t generation;
-    } last;
+    } cache[32];
     CUcontext handle = NULL;
     bool implicit = (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD;
-    if ((implicit ? driver.cuCtxGetCurrent(&handle) : driver.cuStreamGetCtx(stream, &handle)) || !handle)
+    if (implicit && (driver.cuCtxGetCurrent(&handle) || !handle))
         return NULL;
-    uint32_t generation = OBSERVE(contexts_generation);
-    if (UNLIKELY(handle != last.handle || generation != last.generation || !last.context)) {
-        struct context *known = context_find(handle);
-        last.context = known ? known : discover(handle, stream);
-        last.handle = handle;
-        last.generation = generation;
-    }
-    return last.context;
+    void *key = implicit ? (void *)handle : (void *)stream;
+    uint32_t generation = OBSERVE(contexts_generation) + OBSERVE(streams.destroyed);
+    struct known_stream *known = &cache[random_slot((uintptr_t)key, COUNT_OF(cache))];
+    if (LIKELY(known->key == key && known->generation == generation && known->context))
+        return known->context;
+    if (!implicit && (driver.cuStreamGetCtx(stream, &handle) || !handle))
+        return NULL;
+    struct context *context = context_find(handle);
+    *known = (struct known_stream){key, context ? context : discover(handle, stream), generation};
+    return known->context;
 }
 
 void context_forget(struct context *context)

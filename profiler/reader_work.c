@@ -167,6 +167,8 @@ static void add_work(struct reading *reading, const struct read_work *work, cons
             row.block[i] = key->block[i];
         }
         row.dynamic_shared = key->dynamic_shared;
+        if (strstr(row.name, "nccl"))
+            reading->process.collective_ns += (uint64_t)fmin(row.time.total, 0x1p52);
         profile_add_kernels(reading->profile,
                             &(struct kernel_row){.symbol = row.name, .count = row.count, .gpu = row.time});
     }

@@ -20,10 +20,11 @@ static float fade(float excess)
     return exp2f(-fminf(fmaxf(excess / SAMPLER_HALVING, 0), 12));
 }
 
-struct budget sampler_settle(float debt, double elapsed_ns, int samples)
+struct budget sampler_settle(float debt, double elapsed_ns, int samples, unsigned stalled)
 {
     debt = fmaxf(debt - (float)fmin(elapsed_ns / SAMPLER_REPAY_NS, 1), 0) + (float)samples;
     debt = fminf(debt, SAMPLER_YOUTH_DEBT + 12 * SAMPLER_HALVING);
-    return (struct budget){debt, fade(debt - SAMPLER_LEISURE_DEBT),
-                           SAMPLER_YOUNG * fade(debt - SAMPLER_YOUTH_DEBT)};
+    float stall = ((float)stalled - SAMPLER_STALL) * 2 * SAMPLER_HALVING;
+    return (struct budget){debt, fade(fmaxf(debt - SAMPLER_LEISURE_DEBT, stall)),
+                           SAMPLER_YOUNG * fade(fmaxf(debt - SAMPLER_YOUTH_DEBT, stall))};
 }

@@ -1,6 +1,6 @@
 /* Decides the chance that a piece of GPU work is timed. Pure.
  *
- * A sample costs the host and the GPU about 6 us each. A piece of work gets the best of three chances:
+ * A sample costs the host and the GPU about 8 us each. A piece of work gets the best of three chances:
  *  - by length, in proportion to its usual duration, which costs a fixed share of the GPU's busy time and
  *    times long work always;
  *  - by youth, while its row has had few launches, so that every row soon has a figure;
@@ -12,11 +12,12 @@
 #include "profiler/estimator.h"
 
 enum {
-    SAMPLER_CERTAIN_NS = 3000000, /* work this long is always timed: a share of 0.2% */
-    SAMPLER_REPAY_NS = 4000000,   /* wall time that pays for one sample: a share of 0.15% */
+    SAMPLER_CERTAIN_NS = 4000000, /* work this long is always timed: a share of 0.2% */
+    SAMPLER_REPAY_NS = 6000000,   /* wall time that pays for one sample: a share of 0.13% */
     SAMPLER_LEISURE_DEBT = 96,    /* samples of debt at which each kind of chance starts to fall */
     SAMPLER_YOUTH_DEBT = 1536,
     SAMPLER_HALVING = 16, /* further samples that halve it */
+    SAMPLER_STALL = 32,   /* samples queued with none finishing */
     SAMPLER_YOUNG = 3,    /* launches */
 };
 
@@ -34,8 +35,11 @@ struct budget {
 };
 
 /* The budget after this much time has passed and this many samples were taken. A pause repays at most one
- * sample, so a server that idles between requests does not spend its savings on the next one. */
-struct budget sampler_settle(float debt, double elapsed_ns, int samples);
+ * sample, so a server that idles between requests does not spend its savings on the next one.
+ *
+ * A sample takes three of the 1,021 places in a stream's queue. If the stream is held by a kernel that waits
+ * for the host, a full queue is a deadlock. So chances fall fast while samples are `stalled`. */
+struct budget sampler_settle(float debt, double elapsed_ns, int samples, unsigned stalled);
 
 /* `launches` counts the row's earlier ones. */
 static inline float sampler_chance(const struct budget *budget, float by_length, uint64_t launches)

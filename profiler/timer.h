@@ -2,7 +2,16 @@
  * guards the pools, and is never held while anything is queued on a stream. */
 #pragma once
 
+#include "common/random.h"
 #include "profiler/contexts.h"
+#include "profiler/pair.h"
+
+/* How many launches a thread has queued, gates included. It must outlive that thread's samples. */
+struct launch_count {
+    uint64_t queued;
+    uint64_t
+        at_collect; /* `queued` when the thread last collected, so its samples in flight outlasted those */
+};
 
 /* One timing of one piece of work. */
 struct sample {
@@ -12,25 +21,26 @@ struct sample {
     double weight;
 
     /* For the deliverer. */
-    CUstream stream;
+    struct pair pair;
     enum { SAMPLE_LOST, SAMPLE_DOUBTFUL, SAMPLE_TRUSTED } verdict; /* doubtful: it may be too long */
+    bool disturbed; /* by another thread's work on its stream */
     double ns;
     uint64_t start_ns; /* on clock_ns()'s scale, if timer_wants_starts */
 
     struct timer *timer;
-    CUevent start, stop;
-    volatile uint32_t *slot; /* mapped: the ticket that opens the gate, then the last that it gave up on */
-    uint32_t ticket, disturbances;
-    bool gated, disturbed, failed;
-    uint64_t queued_ns,
-        host_ns; /* when the start event was queued, and how long after it the stop event was */
+    const struct launch_count *count;
+    uint64_t queued_at;
     struct watch *watch;
+    uint32_t disturbances;
     struct sample *next;
 };
 
 /* Gets each sample once, under the timer's lock, after timer_end(). */
 extern void (*timer_deliver)(struct sample *sample);
 extern bool timer_wants_starts;
+
+/* How many samples have been queued since one last finished. */
+extern unsigned timer_stalled;
 
 void timer_lock(void);
 void timer_unlock(void);
@@ -44,11 +54,11 @@ void timer_prepare(struct context *context, bool gated);
 struct sample *timer_begin(struct context *context, CUstream stream, uint64_t gate_ns);
 
 /* Queues the stop event and opens the gate. */
-void timer_end(struct sample *sample, bool succeeded);
+void timer_end(struct sample *sample, const struct launch_count *count, bool succeeded);
 
 /* Delivers samples that have finished, unless another thread is at it. Unless `thorough`, it looks only among
- * the oldest. */
-void timer_collect(bool thorough);
+ * the oldest. `own` is the calling thread's count, or NULL. */
+void timer_collect(bool thorough, struct launch_count *own);
 
 /* Bracket a call that may destroy the context. If it did, the samples still in flight are lost. */
 void timer_suspend(struct context *context);
@@ -72,7 +82,7 @@ static inline uintptr_t timer_stream_id(const struct context *context, CUstream 
 
 static inline struct watch *timer_watch_of(uintptr_t stream_id)
 {
-    return &timer_watches[stream_id * 0x9e3779b97f4a7c15U >> 58];
+    return &timer_watches[random_slot(stream_id, COUNT_OF(timer_watches))];
 }
 
 /* Call it before and after queuing work that is not itself a sample. */

@@ -3,6 +3,7 @@
 #include "profiler/phases.h"
 #include "profiler/sampler.h"
 #include "profiler/shape.h"
+#include "profiler/streams.h"
 #include "profiler/timer.h"
 #include "profiler/work_rows.h"
 #include <math.h>
@@ -59,7 +60,7 @@ static void keep_sample(struct work *work, const struct sample *sample)
     if (sample->verdict == SAMPLE_DOUBTFUL)
         PUBLISH(work->row->upper_bound, true);
     if (work_observer)
-        work_observer(work->row, sample->stream, sample->start_ns, sample->ns);
+        work_observer(work->row, sample->pair.stream, sample->start_ns, sample->ns);
 }
 
 /* A doubtful sample that had no gate is as good as that work's samples get. Any other is only a last resort.
@@ -67,7 +68,8 @@ static void keep_sample(struct work *work, const struct sample *sample)
 static void deliver(struct sample *sample)
 {
     struct work *work = sample->work;
-    bool kept = sample->verdict == SAMPLE_TRUSTED || (sample->verdict == SAMPLE_DOUBTFUL && !sample->gated);
+    bool kept =
+        sample->verdict == SAMPLE_TRUSTED || (sample->verdict == SAMPLE_DOUBTFUL && !sample->pair.gated);
     if (kept) {
         keep_sample(work, sample);
     } else if (sample->verdict == SAMPLE_DOUBTFUL) {
@@ -97,9 +99,31 @@ void work_yield(bool now)
     PUBLISH(yielding, now);
 }
 
-static bool may_add_work(void)
+/* Kernels can wait for each other across all the connections only if that many fit on the GPU at once. */
+static COLD bool may_hang_others(const struct work_item *item)
 {
-    return timing == TIMING_ALL || (timing == TIMING_AUTO && !OBSERVE(yielding));
+    enum { MULTIPROCESSOR_THREADS = 2048 };
+    const struct work_key *key = &item->key;
+    const struct record_gpu *gpu = item->context->device->row;
+    double threads = streams.connections;
+    for (int i = 0; i < 3; i++)
+        threads *= (double)key->grid[i] * key->block[i];
+    if (!streams_note_crowded_work(item->stream) || !item->known || !gpu ||
+        threads > (double)gpu->multiprocessors * MULTIPROCESSOR_THREADS)
+        return false;
+    static bool noted;
+    if (!__atomic_exchange_n(&noted, true, __ATOMIC_RELAXED))
+        record_note(
+            "Small kernels that were alone on one of more than %d streams were not timed, in case they wait "
+            "for each other. CUDA_DEVICE_MAX_CONNECTIONS=32 raises that number.",
+            streams.connections);
+    return true;
+}
+
+static bool may_add_work(const struct work_item *item)
+{
+    return (timing == TIMING_ALL || (timing == TIMING_AUTO && !OBSERVE(yielding))) &&
+           !(UNLIKELY(OBSERVE(streams.crowded)) && may_hang_others(item));
 }
 
 static COLD void prepare(struct context *context)
@@ -130,19 +154,37 @@ static void join_whole(struct thread *thread, struct sample *sample)
     timer_unlock();
 }
 
+/* A kernel's first launch can take the driver 5 ms, as when it is the first to use assert. But one that needs
+ * a larger stack waits for the GPU, and so for the gate. */
+static uint64_t gate_limit(const struct work_item *item)
+{
+    enum {
+        USUAL_NS = 100 * NS_PER_US,
+        FIRST_NS = NS_PER_MS,
+        FIRST_KERNEL_NS = 12 * NS_PER_MS,
+        STACK_BYTES = 1024
+    };
+    const struct work *work = item->tally->work;
+    int stack = 0;
+    if (item->blocking || launches_block || OBSERVE(work->ungated))
+        return 0;
+    if (OBSERVE(work->tried))
+        return USUAL_NS;
+    if (!item->known || !item->known->function || OBSERVE(work->subject->tried))
+        return FIRST_NS;
+    driver.cuFuncGetAttribute(&stack, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, item->known->function);
+    return stack > STACK_BYTES ? USUAL_NS : FIRST_KERNEL_NS;
+}
+
 static COLD void begin_sample(struct thread *thread, struct work_item *item, double chance)
 {
-    /* A first launch takes the driver longer than a later one. */
-    enum { GATE_NS = 100 * NS_PER_US, FIRST_GATE_NS = NS_PER_MS };
     struct work *work = item->tally->work;
     if (item->known)
         subject_load(item->known); /* the launch would have to do this, so it counts as the call's time */
     uint64_t began = clock_ticks();
-    timer_collect(false);
+    timer_collect(false, &thread->launches);
     contexts_check_sharing(false);
-    uint64_t gate_ns = OBSERVE(work->tried) ? GATE_NS : FIRST_GATE_NS;
-    if (item->blocking || launches_block || OBSERVE(work->ungated))
-        gate_ns = 0;
+    uint64_t gate_ns = gate_limit(item);
     PUBLISH(work->tried, true);
     PUBLISH(work->subject->tried, true);
     item->sample = timer_begin(item->context, item->stream, gate_ns);
@@ -154,10 +196,17 @@ static COLD void begin_sample(struct thread *thread, struct work_item *item, dou
     calls_exclude_since(began);
 }
 
+static COLD void collect(struct thread *thread)
+{
+    uint64_t began = clock_ticks();
+    timer_collect(false, &thread->launches);
+    calls_exclude_since(began);
+}
+
 static COLD void settle(uint64_t now, int samples)
 {
-    struct budget next =
-        sampler_settle(load(&budget.debt), clock_span_ns(now - OBSERVE(settled_ticks)), samples);
+    struct budget next = sampler_settle(load(&budget.debt), clock_span_ns(now - OBSERVE(settled_ticks)),
+                                        samples, OBSERVE(timer_stalled));
     PUBLISH(settled_ticks, now);
     store(&budget.debt, next.debt);
     store(&budget.leisure, next.leisure);
@@ -170,8 +219,11 @@ static void consider_sample(struct thread *thread, struct work_item *item)
     struct work *work = item->tally->work;
     if (!thread->queued)
         thread->draw = random_unit(&thread->random);
-    if (UNLIKELY(clock_span_ns(thread->started - OBSERVE(settled_ticks)) > NS_PER_MS))
+    if (UNLIKELY(clock_span_ns(thread->started - OBSERVE(settled_ticks)) > NS_PER_MS)) {
+        if (OBSERVE(timer_stalled) > SAMPLER_STALL)
+            collect(thread);
         settle(thread->started, 0);
+    }
     struct budget now = {0, load(&budget.leisure), load(&budget.youth)};
     float by_length = load(&work->chance), favoured = by_length;
     if (UNLIKELY(!OBSERVE(work->tried))) {
@@ -188,11 +240,9 @@ static void consider_sample(struct thread *thread, struct work_item *item)
 
 void work_begin(struct thread *thread, struct work_item *item)
 {
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    bool usable = !driver.cuStreamIsCapturing(item->stream, &capture);
     item->sample = NULL;
     item->tally = NULL;
-    item->captured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+    item->captured = streams_is_capturing(item->stream);
     if (UNLIKELY(item->captured))
         return;
     item->key.name = item->subject->name;
@@ -203,16 +253,18 @@ void work_begin(struct thread *thread, struct work_item *item)
     item->key.problem = thread->problem;
     item->key.stratum = 0;
     item->tally = work_find_tally(thread, &item->key, item->subject);
-    if (LIKELY(item->tally && usable && may_add_work()))
+    if (LIKELY(may_add_work(item) && item->tally))
         consider_sample(thread, item);
     if (LIKELY(!item->sample))
         timer_note_work(timer_stream_id(item->context, item->stream));
 }
 
-static COLD void end_sample(struct work_item *item, bool succeeded)
+static COLD void end_sample(struct thread *thread, struct work_item *item, bool succeeded)
 {
     uint64_t began = clock_ticks();
-    timer_end(item->sample, succeeded);
+    thread->launches.queued += item->sample->pair.gated;
+    thread->collect_at = thread->launches.queued + PAIR_BACKLOG;
+    timer_end(item->sample, &thread->launches, succeeded);
     calls_exclude_since(began);
 }
 
@@ -228,10 +280,14 @@ static COLD void describe(struct work_item *item)
 
 void work_end(struct thread *thread, struct work_item *item, bool succeeded)
 {
-    if (UNLIKELY(item->sample))
-        end_sample(item, succeeded);
-    else
+    thread->launches.queued++;
+    if (UNLIKELY(item->sample)) {
+        end_sample(thread, item, succeeded);
+    } else {
         timer_note_work(timer_stream_id(item->context, item->stream));
+        if (UNLIKELY(thread->launches.queued == thread->collect_at))
+            collect(thread);
+    }
     if (UNLIKELY(!succeeded || !item->tally)) {
         if (succeeded && item->captured && item->subject->kernel)
             __atomic_add_fetch(&item->subject->kernel->captured, 1, __ATOMIC_RELAXED);

@@ -26,8 +26,18 @@ static struct work *find_work(const struct thread *thread, const struct work_key
     if (key->stratum && key->stratum != WORK_FOLDED)
         strata++;
     else
-        subject->rows++;
+        PUBLISH(subject->rows, subject->rows + 1);
     return work;
+}
+
+static struct work_key folded(const struct work_key *key)
+{
+    return (struct work_key){.name = key->name,
+                             .phase = key->phase,
+                             .callee = key->callee,
+                             .kind = key->kind,
+                             .gpu = key->gpu,
+                             .stratum = WORK_FOLDED};
 }
 
 /* The row for this key, or the nearest that there is room for. */
@@ -41,12 +51,7 @@ static struct work *find_room(const struct thread *thread, struct work_key key, 
             find_work(thread, &key, subject, rows < WORK_MOST_ROWS && subject->rows < WORK_MOST_ROWS_OF_ONE);
     if (!work && key.problem)
         PUBLISH(((struct record_problem *)record_at(key.problem))->partial, true);
-    key = (struct work_key){.name = key.name,
-                            .phase = key.phase,
-                            .callee = key.callee,
-                            .kind = key.kind,
-                            .gpu = key.gpu,
-                            .stratum = WORK_FOLDED};
+    key = folded(&key);
     if (!work)
         work = find_work(thread, &key, subject, rows < MOST_WITH_FOLDED);
     if (!work && (subject = subject_named(key.kind, PROFILE_OTHER))) {
@@ -59,6 +64,14 @@ static struct work *find_room(const struct thread *thread, struct work_key key, 
 
 struct tally *work_add_tally(struct thread *thread, const struct work_key *key, struct subject *subject)
 {
+    /* Where every launch has a new shape, take no lock. A problem's count must stay exact, so its row is
+     * sought. */
+    if (OBSERVE(subject->rows) > WORK_MOST_ROWS_OF_ONE && !key->problem && !key->stratum) {
+        struct work_key rest = folded(key);
+        struct tally *tally = map_find(&thread->tallies, work_key_hash(&rest), work_has_key, &rest);
+        if (tally)
+            return tally;
+    }
     record_lock();
     struct work *work = find_room(thread, *key, subject);
     record_unlock();

@@ -28,15 +28,26 @@ struct tally {
 
 /* These two go field by field. A key has just been written that way, and a wider load would stall the
  * processor until those stores are done, which costs more than the rest of the look-up. */
-#define WORK_KEY_FIELDS(X)                                                                          \
-    X(name, 1)                                                                                      \
-    X(phase, 2) X(problem, 3) X(callee, 4) X(grid[0], 5) X(grid[1], 6) X(grid[2], 7) X(block[0], 8) \
-        X(block[1], 9) X(block[2], 10) X(dynamic_shared, 11) X(kind, 12) X(gpu, 13) X(stratum, 14)
+#define WORK_KEY_FIELDS(X)        \
+    X(name, 0x4f3acfff)           \
+    X(phase, 0x65edd425)          \
+    X(problem, 0x62d4a6d3)        \
+    X(callee, 0x4858d8db)         \
+    X(grid[0], 0x57ad5869)        \
+    X(grid[1], 0x7a9ed6fd)        \
+    X(grid[2], 0x66a6a03f)        \
+    X(block[0], 0x5e56e4a7)       \
+    X(block[1], 0x680bcd29)       \
+    X(block[2], 0x652cae3f)       \
+    X(dynamic_shared, 0x44319ff7) \
+    X(kind, 0x66c2248f)           \
+    X(gpu, 0x40d7be89)            \
+    X(stratum, 0x7a2a14a7)
 
 static inline uint64_t work_key_hash(const struct work_key *key)
 {
     uint64_t hash = 0;
-#define X(field, number) hash += (uint64_t)key->field * (random_mix(number) >> 33 | 1);
+#define X(field, factor) hash += (uint64_t)key->field * (factor);
     WORK_KEY_FIELDS(X)
 #undef X
     hash *= 0x9e3779b97f4a7c15U;
@@ -48,13 +59,13 @@ static inline bool work_has_key(const void *item, const void *wanted)
 {
     const struct work_key *own = item, *key = wanted;
     uint32_t difference = 0;
-#define X(field, number) difference |= own->field ^ key->field;
+#define X(field, factor) difference |= own->field ^ key->field;
     WORK_KEY_FIELDS(X)
 #undef X
     return !difference;
 }
 
-COLD struct tally *work_add_tally(struct thread *thread, const struct work_key *key, struct subject *subject);
+struct tally *work_add_tally(struct thread *thread, const struct work_key *key, struct subject *subject);
 
 /* The thread's tally for work with this key in the call under way. NULL if memory ran out. */
 static inline struct tally *work_find_tally(struct thread *thread, struct work_key *key,

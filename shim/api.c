@@ -108,10 +108,10 @@ struct api *api_prepare(struct library *library, unsigned index)
             .counted = !watched_only && is_profiling(),
             .per_thread = strstr(function.symbol, "_ptsz") || strstr(function.symbol, "_ptds"),
             .level = library->is_driver ? INSIDE_DRIVER | INSIDE_CALL : INSIDE_CALL,
-            .passed_inside = library->is_driver ? INSIDE_DRIVER : INSIDE_CALL,
             .hook_count = count,
         };
         memcpy(api->hooks, hooks, count * sizeof *hooks);
+        PUBLISH(library->passes[index], library->is_driver && count ? INSIDE_DRIVER : INSIDE_CALL);
         if (!__atomic_compare_exchange_n(&library->apis[index], &first, api, false, __ATOMIC_ACQ_REL,
                                          __ATOMIC_ACQUIRE)) {
             free(api);

@@ -8,11 +8,11 @@
 
 _Static_assert(sizeof(struct call) <= sizeof(struct call_space), "wrappers leave room for a call");
 
-static THREAD_LOCAL uint8_t inside;
+THREAD_LOCAL uint8_t call_inside;
 
 bool call_is_under_way(void)
 {
-    return inside;
+    return call_inside;
 }
 
 static void run_before(struct call *call)
@@ -52,14 +52,14 @@ void *call_begin(struct call_space *space, struct library *library, unsigned ind
     call->status = ABSENT;
     call->real = binding_find(library, index, caller);
     if (UNLIKELY(!call->real) || UNLIKELY(!api && !(api = api_prepare(library, index))) ||
-        (inside & api->passed_inside))
+        (call_inside & OBSERVE(library->passes[index])))
         return call->real;
     call->api = api;
     call->words = words;
     call->caller = caller;
-    call->was_inside = inside;
-    call->outermost = !inside && api->counted;
-    inside |= api->level;
+    call->was_inside = call_inside;
+    call->outermost = !call_inside && api->counted;
+    call_inside |= api->level;
     if (call->outermost && (LIKELY(this_thread) || process_attach_thread()))
         calls_enter(this_thread, &api->callee);
     call->thread = this_thread && this_thread->callee ? this_thread : NULL;
@@ -90,11 +90,13 @@ int call_end(struct call_space *space, int status)
     if (api->hook_count)
         run_after(call);
     if (call->outermost && call->thread) {
-        bool failed = call->status && call->status != api->library->pending;
+        /* A static runtime's own clean-up runs after the driver's, and meets this in every program. */
+        bool too_late = call->status == CUDA_ERROR_DEINITIALIZED && api->library->is_driver;
+        bool failed = call->status && call->status != api->library->pending && !too_late;
         if (UNLIKELY(failed || call->thread->whole))
             finish_rare(call, failed);
         calls_leave(call->thread);
     }
-    inside = call->was_inside;
+    call_inside = call->was_inside;
     return call->status;
 }

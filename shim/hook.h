@@ -37,9 +37,8 @@ struct api {
     struct library *library;
     struct description description;
     bool counted;
-    bool per_thread;       /* stream 0 means the per-thread stream */
-    uint8_t level;         /* what a thread is inside while it is in this function */
-    uint8_t passed_inside; /* a thread that is inside this already passes straight through */
+    bool per_thread; /* stream 0 means the per-thread stream */
+    uint8_t level;   /* what a thread is inside while it is in this function */
     uint8_t hook_count;
     struct attached_hook hooks[];
 };

@@ -98,14 +98,31 @@ static void before_stream_wait(struct call *call)
 
 enum side { SIDE_DEVICE, SIDE_PINNED, SIDE_PAGEABLE, SIDE_MIXED, SIDES };
 
+static uint32_t mappings_changed = 1;
+
+static void after_mapping_change(struct call *call UNUSED)
+{
+    __atomic_add_fetch(&mappings_changed, 1, __ATOMIC_RELEASE);
+}
+
 static enum side side_of(CUmemorytype type, uint64_t address)
 {
+    /* Asking costs a tenth of a small copy, and programs copy to the same few places. */
+    static THREAD_LOCAL struct known_address {
+        uint64_t address;
+        uint32_t generation;
+        unsigned type; /* 0 for memory that CUDA does not know */
+    } cache[16];
     if (type != CU_MEMORYTYPE_HOST && type != CU_MEMORYTYPE_UNIFIED)
         return SIDE_DEVICE;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned found = 0; /* and it stays so for memory that CUDA does not know */
-    driver.cuPointerGetAttributes(1, &attribute, (void *[]){&found}, address);
-    return !found ? SIDE_PAGEABLE : found == CU_MEMORYTYPE_HOST ? SIDE_PINNED : SIDE_DEVICE;
+    uint32_t generation = OBSERVE(mappings_changed) + OBSERVE(contexts_generation);
+    struct known_address *known = &cache[random_slot(address, COUNT_OF(cache))];
+    if (known->address != address || known->generation != generation) {
+        CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+        *known = (struct known_address){address, generation};
+        driver.cuPointerGetAttributes(1, &attribute, (void *[]){&known->type}, address);
+    }
+    return !known->type ? SIDE_PAGEABLE : known->type == CU_MEMORYTYPE_HOST ? SIDE_PINNED : SIDE_DEVICE;
 }
 
 static void begin_transfer(struct call *call, struct subject **subject, enum work_kind kind, const char *name,
@@ -205,6 +222,8 @@ const struct hook hooks_work[] = {
     {"cuMemcpy2D*", "hStream? pCopy", before_copy_2d, after_work},
     {"cuMemcpy3D*", "hStream? pCopy", before_copy_3d, after_work},
     {"cuMemcpyBatchAsync", "hStream sizes count", before_copy_batch, after_work},
+    {"cuMemAlloc* cuMemFree* cuMemHostAlloc cuMemHost*egister cuMemMap cuMemUnmap cuIpc*MemHandle", "", NULL,
+     after_mapping_change},
     {"cuMemsetD*", "hStream? N|Width Height? ui? us?", before_memset, after_work},
     {NULL},
 };

@@ -22,6 +22,7 @@ struct library {
     const char *status_names;
 
     struct api **apis; /* for each function; NULL until its first call */
+    uint8_t *passes;   /* for each function, what a thread must be inside to pass straight through it */
     void **handed;     /* for each function, the real pointer in whose place we handed out the wrapper */
     struct binding *bindings; /* binding.c's */
 };

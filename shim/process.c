@@ -7,6 +7,7 @@
 #include "profiler/report/output.h"
 #include "profiler/sites.h"
 #include "profiler/store.h"
+#include "profiler/streams.h"
 #include "profiler/timer.h"
 #include "profiler/work.h"
 #include "selector/selector.h"
@@ -113,7 +114,7 @@ static void begin_exit(void)
     if (has_record())
         message_hold_stderr();
     if (may_ask_driver())
-        timer_collect(true);
+        timer_collect(true, NULL);
 }
 
 static void begin_exit_with_driver(void)
@@ -226,6 +227,7 @@ void process_driver_started(void)
     driver.cuDriverGetVersion(&version);
     PUBLISH(record->driver_version, version);
     set_timing();
+    streams_start(version);
     atexit(begin_exit_with_driver);
 }
 

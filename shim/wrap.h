@@ -17,6 +17,9 @@ void *call_begin(struct call_space *space, struct library *library, unsigned ind
 /* Takes the real function's status, or anything if it was not called, and returns the wrapper's. */
 int call_end(struct call_space *space, int status);
 
+/* What the thread is inside, as hook.h's INSIDE_ bits. */
+extern THREAD_LOCAL uint8_t call_inside;
+
 #define WORD(argument) ((uint64_t)(argument))
 #define BITS(argument)                                                                  \
     ({                                                                                  \
@@ -27,6 +30,7 @@ int call_end(struct call_space *space, int status);
 
 #define LIBRARY(variable, ...)                                 \
     static struct api *apis[COUNT_OF(offsets)];                \
+    static uint8_t passes[COUNT_OF(offsets)];                  \
     static void *handed[COUNT_OF(offsets)];                    \
     struct library variable = {__VA_ARGS__,                    \
                                .count = COUNT_OF(offsets),     \
@@ -35,35 +39,39 @@ int call_end(struct call_space *space, int status);
                                .status_values = status_values, \
                                .status_names = status_names,   \
                                .apis = apis,                   \
+                               .passes = passes,               \
                                .handed = handed};              \
     static struct library *const this_library = &(variable);
 
+/* A runtime getter makes several driver calls of its own, so those that have no hook go by with one test. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): types and parameter lists cannot be put in parentheses */
-#define WRAP_HEAD(index, symbol, type, parameters, ...)                   \
-    __asm__(".symver wrap_" UNIT "_" #index ", " symbol);                 \
-    EXPORT type wrap_##index parameters __asm__("wrap_" UNIT "_" #index); \
-    type wrap_##index parameters                                          \
-    {                                                                     \
-        struct call_space space;                                          \
-        const uint64_t words[] = {__VA_ARGS__};                           \
+#define WRAP_HEAD(index, symbol, type, parameters, arguments, ...)                           \
+    __asm__(".symver wrap_" UNIT "_" #index ", " symbol);                                    \
+    EXPORT type wrap_##index parameters __asm__("wrap_" UNIT "_" #index);                    \
+    type wrap_##index parameters                                                             \
+    {                                                                                        \
+        if (BY_POINTER && (call_inside & __atomic_load_n(&passes[index], __ATOMIC_RELAXED))) \
+            return ((type(*) parameters)handed[index])arguments;                             \
+        struct call_space space;                                                             \
+        const uint64_t words[] = {__VA_ARGS__};                                              \
         type(*real) parameters = call_begin(&space, this_library, index, __builtin_return_address(0), words);
 
-#define WRAP_STATUS(index, symbol, type, parameters, arguments, ...) \
-    WRAP_HEAD(index, symbol, type, parameters, __VA_ARGS__)          \
-    return (type)call_end(&space, real ? (int)real arguments : 0);   \
+#define WRAP_STATUS(index, symbol, type, parameters, arguments, ...)   \
+    WRAP_HEAD(index, symbol, type, parameters, arguments, __VA_ARGS__) \
+    return (type)call_end(&space, real ? (int)real arguments : 0);     \
     }
 
-#define WRAP_VALUE(index, symbol, type, parameters, arguments, ...) \
-    WRAP_HEAD(index, symbol, type, parameters, __VA_ARGS__)         \
-    type value = real ? real arguments : (type){0};                 \
-    call_end(&space, 0);                                            \
-    return value;                                                   \
+#define WRAP_VALUE(index, symbol, type, parameters, arguments, ...)    \
+    WRAP_HEAD(index, symbol, type, parameters, arguments, __VA_ARGS__) \
+    type value = real ? real arguments : (type){0};                    \
+    call_end(&space, 0);                                               \
+    return value;                                                      \
     }
 
-#define WRAP_VOID(index, symbol, type, parameters, arguments, ...) \
-    WRAP_HEAD(index, symbol, type, parameters, __VA_ARGS__)        \
-    if (real)                                                      \
-        real arguments;                                            \
-    call_end(&space, 0);                                           \
+#define WRAP_VOID(index, symbol, type, parameters, arguments, ...)     \
+    WRAP_HEAD(index, symbol, type, parameters, arguments, __VA_ARGS__) \
+    if (real)                                                          \
+        real arguments;                                                \
+    call_end(&space, 0);                                               \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
