@@ -52,6 +52,7 @@ def run(case, mode, shim, scratch):
     variables = os.environ | case.variables
     if mode != "bare":
         variables |= {"LD_PRELOAD": str(shim), "GPUSHIM_TIMING": mode, "GPUSHIM_DIR": str(scratch / "run")}
+        variables |= case.variables
         variables["GPUSHIM_OUTPUT"] = str(folder / "profile-%p.json")
     with (folder / "output").open("w") as output:
         process = subprocess.Popen(
@@ -125,8 +126,10 @@ def list_cases(scratch, nsys, sanitizer):
 
     together = [
         *cases("static", "capture 0, capture 1, capture 2, broken_capture, green 0, green 1, cooperative"),
-        *cases("static", "programmatic, persistent, backlog 200, backlog 900, host_function, nulls"),
+        *cases("static", "programmatic, persistent, backlog 300, host_function, nulls"),
         *cases("static", "each_other 2, each_other 8, each_other 20, pairs_of_pool 18, destroyed, lifetime"),
+        # Timing every launch leaves the program a third of a stream's queue.
+        *cases("static", "backlog 900", variables={"GPUSHIM_TIMING": "auto"}),
         *cases("shared", "per_thread, capture 0, lifetime"),
         *cases("static", "per_thread", variables=BLOCKING),
         *cases("static", "each_other 2", variables=ONE_CONNECTION),
