@@ -63,7 +63,11 @@ static double idle_gpu(const struct facts *facts, struct finding *finding)
     if (!facts->timed || totals->shared || totals->gpu.count < often(facts, 20) ||
         outside < totals->wall / 2 || busy >= allowed * outside)
         return 0;
-    if (totals->gpu.total < totals->wall / 200) /* a trial run, which was all compiling and start-up */
+    /* A framework's trial run is all compiling and start-up. Its mark is the code that it loads as it goes.
+     */
+    struct spent loading = spent_in(facts, " cuLibraryLoadData cuModuleLoad cuModuleLoadData "
+                                           "cuModuleLoadDataEx cuModuleLoadFatBinary nvrtcCompileProgram ");
+    if (loading.ns > 2 * NS_PER_MS && totals->gpu.total < totals->wall / 100 && each < 120.0 * NS_PER_S)
         return 0;
     SAY(finding, "it worked for %s of the run, and the program spent %s outside CUDA.",
         totals_percent(totals->gpu.total / totals->wall).text, totals_percent(outside / totals->wall).text);

@@ -61,6 +61,13 @@ TEST(a_gpu_that_waits_for_the_host_is_idle)
     kernel("step", 1000, 10 * MS);
     expect("Idle GPU");
     assert_near(findings[0].stake_ns, 50 * SECONDS, 1);
+    start(3 * SECONDS);
+    kernel("step", 100, 100 * US);
+    expect("Idle GPU");
+    start(600 * SECONDS);
+    kernel("step", 1000, 100 * US);
+    call("cuLibraryLoadData", 2, 8 * MS);
+    expect("Idle GPU");
 }
 
 TEST(start_up_sharing_and_untimed_work_are_not_idleness)
@@ -71,6 +78,7 @@ TEST(start_up_sharing_and_untimed_work_are_not_idleness)
     expect("");
     start(30 * SECONDS);
     kernel("compiled", 100, 50 * US);
+    call("cuLibraryLoadData", 2, 8 * MS);
     expect("");
     start(60 * SECONDS);
     kernel("step", 1000, 10 * MS);
