@@ -110,7 +110,7 @@ record_ref phases_enter_in_record(struct phase *phase)
 static uint64_t measured_ticks(void)
 {
     const struct record_header *header = OBSERVE(record);
-    if (!header)
+    if (!header || (header->pause_ticks && !header->paused_ticks))
         return 0;
     uint64_t now = header->pause_ticks ? header->pause_ticks : clock_ticks();
     return now - header->start_ticks - header->paused_ticks;

@@ -174,8 +174,8 @@ const struct hook hooks_handles[] = {
      after_create, wants_handles},
     {"cublasDestroy cublasLtDestroy cusolver??Destroy cudnnDestroy curandDestroyGenerator", HANDLE,
      before_destroy, NULL, wants_handles},
-    /* cuDNN's other setters that take a handle only use it. */
-    {"cublasSet* cusolverDnSet*", HANDLE, before_set, NULL, wants_pool},
+    /* cuDNN's only setting is its stream. */
+    {"cublasSet* cusolverDnSet*", "handle", before_set, NULL, wants_pool},
     {"cublas* cusolver* cudnn* curand*", HANDLE, NULL, after_use, may_be_misused},
     {NULL},
 };

@@ -11,6 +11,7 @@ test_environment = environment({
 subdir('sim')
 subdir('unit')
 subdir('preload')
+subdir('explain')
 subdir('placement')
 subdir('report')
 subdir('cli')

@@ -21,6 +21,7 @@ sim_driver_library = shared_library(
   'driver/device.c',
   'driver/init.c',
   'driver/kernel.c',
+  'driver/mapping.c',
   'driver/memory.c',
   'driver/module.c',
   'driver/object.c',
@@ -77,13 +78,34 @@ sim_runtime_static = declare_dependency(
 
 nvidia_library = {'dependencies': sim_runtime_static, 'link_args': nvidia_link_args}
 sim_cublas = declare_dependency(
-  link_with: shared_library('cublas', 'blas.c', soversion: sim_major, kwargs: nvidia_library),
+  link_with: shared_library('cublas', 'blas.c', 'blas_gemms.c', soversion: sim_major, kwargs: nvidia_library),
   dependencies: sim_headers,
 )
 sim_curand = declare_dependency(
   link_with: shared_library('curand', 'rand.c', soversion: '10', kwargs: nvidia_library),
   dependencies: sim_headers,
 )
+
+# Those whose headers a toolkit may lack: the source, the header, and the macro that gives the soname's number.
+sim_optional = {}
+foreach name, about : {
+  'cublasLt': ['blas_lt.c', 'cublasLt.h', 'CUBLAS_VER_MAJOR'],
+  'cudnn': ['dnn.c', 'cudnn.h', 'CUDNN_MAJOR'],
+  'cusolver': ['solver.c', 'cusolverDn.h', 'CUSOLVER_VER_MAJOR'],
+  'nccl': ['collectives.c', 'nccl.h', 'NCCL_MAJOR'],
+}
+  if cc.check_header(about[1], dependencies: cuda_headers)
+    number = cc.get_define(about[2], prefix: '#include <@0@>'.format(about[1]), dependencies: cuda_headers)
+    library = shared_library(
+      name,
+      about[0],
+      soversion: number,
+      dependencies: sim_runtime_static,
+      link_args: name == 'nccl' ? '-Wl,-Bsymbolic' : nvidia_link_args,
+    )
+    sim_optional += {name: declare_dependency(link_with: library)}
+  endif
+endforeach
 
 foreach name : ['driver', 'threads']
   test(

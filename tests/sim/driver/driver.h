@@ -261,6 +261,7 @@ struct allocation {
     size_t bytes;
     const struct machine_gpu *gpu; /* the one that it fills, if any */
     bool borrowed;                 /* the program's own memory, registered */
+    int further_holds;
 };
 
 CUresult memory_allocate(void **pointer, size_t bytes, enum place place, CUcontext context);

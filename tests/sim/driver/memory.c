@@ -205,7 +205,9 @@ API cuMemRelease(CUmemGenericAllocationHandle handle)
 {
     TRY(object_check(memory_at(handle), MEMORY));
     LOCKED(&driver_lock);
-    memory_drop(memory_at(handle));
+    struct allocation *allocation = memory_at(handle);
+    if (!allocation->further_holds--)
+        memory_drop(allocation);
     return CUDA_SUCCESS;
 }
 

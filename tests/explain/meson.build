@@ -1,0 +1,35 @@
+scene_sources = files('blas.c', 'calls.c', 'memory.c', 'scenes.c')
+scene_libraries = [sim_driver, sim_runtime, sim_cublas, sim_curand]
+foreach name, library : sim_optional
+  scene_sources += files(name + '.c')
+  scene_libraries += library
+endforeach
+if cc.has_header('nvtx3/nvToolsExt.h', dependencies: cuda_headers)
+  scene_sources += files('ranges.c')
+endif
+scenes = executable('scenes', scene_sources, dependencies: scene_libraries, export_dynamic: true)
+other_tool = shared_module('other_tool', 'other_tool.c', include_directories: root)
+
+foreach name : ['memory', 'handles', 'problems', 'phases', 'journal']
+  test(
+    name,
+    python,
+    args: files('test_' + name + '.py'),
+    env: test_environment,
+    depends: [shim, scenes, other_tool],
+    suite: 'explain',
+    timeout: 300,
+  )
+endforeach
+
+test(
+  'hooks',
+  executable(
+    'test_hooks',
+    'test_hooks.c',
+    objects: shim.extract_all_objects(recursive: true),
+    dependencies: [cmocka, cuda_headers, profiler, selector],
+    link_args: '-Wl,--version-script=' + index[1].full_path(),
+  ),
+  suite: 'explain',
+)

@@ -1,0 +1,47 @@
+"""GEMMs and collectives have their true sizes, and no rate that is too high."""
+
+import unittest
+
+from harness import row
+from scenes import SceneTest, sums
+
+
+class Problems(SceneTest):
+    def test_gemms_have_shapes_types_and_flops(self):
+        problems = self.play("keep_handle gemms sync")["problems"]
+        expected = {
+            "m=10 n=20 k=30 f32": 2 * 2 * 10 * 20 * 30,
+            "m=4294967296 n=2 k=3 complex f64": 8 * 2**32 * 2 * 3,
+            "m=8 n=4 k=2 batch=5 bf16 to f32": 2 * 8 * 4 * 2 * 5,
+        }
+        self.assertEqual(sums(problems, "problem", "flops"), expected)
+        self.assertAlmostEqual(row(problems, call="cublasZgemm_64")["gpu"]["total_ns"], 10000, delta=10)
+
+    def test_a_grouped_gemm_sums_its_groups(self):
+        self.require("grouped_gemm")
+        problems = self.play("keep_handle grouped_gemm")["problems"]
+        self.assertEqual(sums(problems, "problem", "flops"), {"groups=2 mnk=4300 f64": 8600})
+
+    def test_a_matmul_has_the_same_size_transposed_or_not(self):
+        self.require("matmuls", "cublasLtMatmul")
+        (problem,) = self.play("matmuls")["problems"]
+        self.assertEqual((problem["problem"], problem["count"]), ("m=256 n=128 k=64 f32 as tf32", 2))
+
+    def test_a_groups_bytes_go_with_the_call_that_launches_its_kernel(self):
+        self.require("collectives", "ncclGroupEnd")
+        found = {
+            (each["call"], each["problem"], each["bytes"], round(each["gpu"]["total_ns"], -2))
+            for each in self.play("collectives sync", GPUSHIM_TIMING="all")["problems"]
+        }
+        alone = ("ncclAllReduce", "bytes=4000 f32", 4000, 10000)
+        self.assertEqual(found, {alone, ("ncclGroupEnd", "3 x ncclAllReduce bytes=3000 f16", 3000, 30000)})
+
+    def test_endless_sizes_are_bounded_and_still_counted(self):
+        profile = self.play("keep_handle endless_sizes sync")
+        self.assertIn(len(profile["problems"]), range(1, 4097))
+        self.assertEqual(row(profile["calls"], name="cublasSgemm")["gpu"]["count"], 5000)
+        self.assertIn("first 4096 sizes", profile["notes"][0]["text"])
+
+
+if __name__ == "__main__":
+    unittest.main()
