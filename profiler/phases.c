@@ -168,7 +168,7 @@ static void end_range(struct stack *stack, uint64_t owner)
         record_series_add(&range.phase->row->wall, ns, 0);
     record_unlock();
     if (range.name && ns > 0)
-        trace_range(range.name, range.start_ns, stack == &shared.started ? owner : 0);
+        trace_range(range.name, range.start_ns, !owner);
     free(range.name);
 }
 

@@ -21,7 +21,7 @@ struct lane {
 static struct spool spool;
 static struct {
     bool decided;
-    uint64_t bytes, left_out[KINDS];
+    uint64_t bytes, last_range, left_out[KINDS];
     struct map lanes, names; /* under the timer's lock */
 } state;
 static THREAD_LOCAL bool thread_named;
@@ -133,18 +133,20 @@ void trace_call(const char *name, const char *library, const char *error, uint64
     send(&line);
 }
 
-void trace_range(const char *name, uint64_t start_ns, uint64_t id)
+void trace_range(const char *name, uint64_t start_ns, bool nests)
 {
     if (!has_room(RANGES))
         return;
     struct line line;
     uint64_t end_ns = clock_ns();
-    if (!id) {
+    if (nests) {
         begin_slice(&line, own_track(), start_ns, end_ns, "nvtx");
         line_quoted(&line, name);
         send(&line);
+        return;
     }
-    for (int ends = 0; id && ends < 2; ends++) {
+    uint64_t id = __atomic_add_fetch(&state.last_range, 1, __ATOMIC_RELAXED);
+    for (int ends = 0; ends < 2; ends++) {
         begin_event(&line, ends ? "e" : "b", own_track(), ends ? end_ns : start_ns);
         line_text(&line, ",\"cat\":\"nvtx\",\"id2\":{\"local\":\"");
         line_hex(&line, id);

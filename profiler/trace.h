@@ -18,8 +18,8 @@ bool trace_may_be_wanted(void);
 /* A call that has just returned on this thread. `error` is NULL if it succeeded. */
 void trace_call(const char *name, const char *library, const char *error, uint64_t start_ns);
 
-/* A range that has just ended: this thread's, or with an id one of the whole process. */
-void trace_range(const char *name, uint64_t start_ns, uint64_t id);
+/* A range that has just ended. Unless it `nests` with this thread's others, it goes on a track of its own. */
+void trace_range(const char *name, uint64_t start_ns, bool nests);
 
 /* At the end of the process. It never allocates. */
 void trace_finish(void);

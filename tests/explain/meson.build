@@ -23,6 +23,16 @@ foreach name : ['memory', 'handles', 'problems', 'phases', 'journal']
 endforeach
 
 test(
+  'every_option',
+  python,
+  args: files('test_every_option.py'),
+  env: test_environment,
+  depends: [shim, scenes],
+  suite: ['explain', 'stress'],
+  timeout: 300,
+)
+
+test(
   'hooks',
   executable(
     'test_hooks',

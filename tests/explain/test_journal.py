@@ -154,7 +154,7 @@ class Trace(JournalTest):
             self.assertEqual(ranges[key], count)
         self.assertIn(("X", 'a "quoted\\" ?[31m?'), ranges)
         self.assertIn("Only the GPU work that was timed", events[1]["name"])
-        self.slices([each for each in events if each["name"] != "registered"])
+        self.slices(events)
 
     def test_it_lacks_only_its_bracket_after_a_kill(self):
         text = self.trace("kernels sync pause killed", status=-signal.SIGKILL)

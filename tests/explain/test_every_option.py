@@ -1,0 +1,32 @@
+"""Threads use memory, handles and ranges with every option on at once. CI runs this under the sanitizers."""
+
+import json
+import unittest
+
+from harness import row
+from scenes import SceneTest
+
+
+class EveryOption(SceneTest):
+    def test_the_profile_the_log_and_the_timeline_agree(self):
+        self.require("server")
+        profile = self.play(
+            "churn handles_on_threads server every_form mappings reset handles_on_threads",
+            SIM_GPUS=2,
+            GPUSHIM_HANDLE_POOL=1,
+            GPUSHIM_LIMITS="heap=64M",
+            GPUSHIM_STACKS=1,
+            GPUSHIM_LOG="calls.log",
+            GPUSHIM_TRACE="trace.json",
+            ASAN_OPTIONS="detect_leaks=0",
+        )
+        calls = sum(each["count"] for each in profile["calls"])
+        events = json.loads((self.folder / "trace.json").read_text())
+        self.assertEqual(sum(each.get("cat") in ("driver", "runtime", "cublas") for each in events), calls)
+        self.assertEqual(len((self.folder / "calls.log").read_text().splitlines()), 1 + calls)
+        self.assertEqual(row(profile["handles"], library="cublas")["made"], 1600)
+        self.assertEqual(row(profile["phases"], name="request")["wall"]["samples"], 2000)
+
+
+if __name__ == "__main__":
+    unittest.main()
