@@ -62,6 +62,8 @@ def finish(process):
 
 def output_of(*command, **variables):
     run = subprocess.run(command, env=BASE | variables, capture_output=True, text=True, timeout=TIMEOUT_S)
+    if run.returncode:
+        sys.exit(f"FAIL {command[0]} ended with {run.returncode}: {run.stderr}")
     return run.stdout
 
 

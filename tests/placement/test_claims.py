@@ -92,7 +92,6 @@ sys.stdin.read()
                 launcher=(sys.executable, "-S", "-c", script),
                 AS=60000 + gpu,
                 SIM_STATE=None,
-                GPUSHIM_TIMING="off",
             )
 
 
