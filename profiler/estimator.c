@@ -25,13 +25,13 @@ void estimator_finish(const struct estimator *estimator, uint64_t count, struct 
     stats->total += others * rest->mean;
     double effective = fmax(rest->weight * rest->weight / estimator->rest_squared_weights, 1);
     double spread = rest->mean * rest->mean / 4; /* a guess, while there is no second sample to go by */
-    if (rest->samples > 2 && effective > 1 + 1e-6) {
-        double freedom = fmax(effective - 1, fmin((double)rest->samples - 2, 3));
+    if (rest->samples > 1 && effective > 1 + 1e-6) {
+        double freedom = fmax(effective - 1, fmin((double)rest->samples - 1, 3));
         spread = rest->squares / rest->weight * effective / (effective - 1) * pow(widening(freedom), 2);
         /* Durations have long tails, which samples understate: allow for one more like the longest. */
-        spread += pow(estimator->all.max - rest->mean, 2) / (effective + (double)rest->samples);
-    } else if (rest->samples == 2) {
-        spread = fmin(spread, pow(rest->max - rest->min, 2) * 4 + spread / 100);
+        spread += pow(rest->max - rest->mean, 2) / (effective + (double)rest->samples);
+    } else if (estimator->all.samples == 2) {
+        spread = fmin(spread, pow(estimator->all.max - estimator->all.min, 2) * 4 + spread / 100);
     }
     stats->variance = spread * others * (others / effective + 1);
 }

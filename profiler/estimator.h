@@ -16,8 +16,13 @@ struct estimator {
 /* `weight` is 1/p. */
 static inline void estimator_add(struct estimator *estimator, double ns, double weight)
 {
-    /* Certain samples get a small say too, for when no other has been drawn yet. The first is often cold. */
-    double say = weight - 1 + (estimator->all.samples ? 0.25 : 1e-9);
+    /* Certain samples get a small say too, for when no other has been drawn yet. A certain first one is often
+     * cold, so it speaks only until there is a second. */
+    double say = weight - 0.75;
+    if (estimator->all.samples == 1 && estimator->all.weight == 1) {
+        estimator->rest = (struct moments){0};
+        estimator->rest_squared_weights = 0;
+    }
     moments_add(&estimator->all, ns, weight);
     estimator->sum += ns;
     moments_add(&estimator->rest, ns, say);

@@ -7,10 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How far one reading of events may be from the kernel's own time, after calibration. */
-#define SLACK_NS 250.0
-#define SLACK_SHARE 0.005
-
 struct read_work {
     struct record_work row;
     struct estimator samples;
@@ -111,6 +107,17 @@ static void borrow(struct read_work *work, const struct pool *kin)
     work->time.untimed = 0;
 }
 
+/* How far the events' readings may be from the work's own time, as measured against CUPTI. A copy to or from
+ * the host runs on another engine, and its reading includes the hand-over. */
+static double slack_of(struct reading *reading, const struct read_work *work)
+{
+    enum { USUAL_NS = 300, HOST_COPY_NS = 5000 };
+    bool host =
+        work->row.key.kind == WORK_COPY && strcmp(reading_text(reading, work->row.key.name), "DtoD") != 0;
+    double timed = (double)(work->time.count - work->time.untimed);
+    return fmin(timed * (host ? HOST_COPY_NS : USUAL_NS) + work->time.total * 0.01, work->time.total);
+}
+
 static void estimate(struct reading *reading, struct read_work *work, const struct pool *same_shape,
                      const struct pool *same_name)
 {
@@ -126,7 +133,7 @@ static void estimate(struct reading *reading, struct read_work *work, const stru
         borrow(work, same_shape);
     else if (time->untimed && same_name->samples.samples && work->row.key.kind == WORK_KERNEL)
         borrow(work, same_name);
-    time->slack = (double)(time->count - time->untimed) * SLACK_NS + time->total * SLACK_SHARE;
+    time->slack = slack_of(reading, work);
 }
 
 static struct record_problem problem_at(struct reading *reading, record_ref ref)

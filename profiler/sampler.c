@@ -4,7 +4,9 @@
 
 float sampler_length_chance(const struct estimator *samples)
 {
-    return (float)fmin(hypot(samples->rest.mean, moments_deviation(&samples->rest)) / SAMPLER_CERTAIN_NS, 1);
+    double mean = samples->rest.mean;
+    return (float)fmin((mean + fmin(3 * moments_deviation(&samples->rest), 3 * mean)) / SAMPLER_CERTAIN_NS,
+                       1);
 }
 
 bool sampler_wants_strata(const struct estimator *samples)

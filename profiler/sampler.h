@@ -16,9 +16,9 @@ enum {
     SAMPLER_REPAY_NS = 6000000,   /* wall time that pays for one sample: a share of 0.13% */
     SAMPLER_LEISURE_DEBT = 96,    /* samples of debt at which each kind of chance starts to fall */
     SAMPLER_YOUTH_DEBT = 1536,
-    SAMPLER_HALVING = 16, /* further samples that halve it */
-    SAMPLER_STALL = 32,   /* samples queued with none finishing */
-    SAMPLER_YOUNG = 3,    /* launches */
+    SAMPLER_HALVING = 8, /* further samples that halve it */
+    SAMPLER_STALL = 32,  /* samples queued with none finishing */
+    SAMPLER_YOUNG = 3,   /* launches */
 };
 
 /* The chance by length of a row with these samples. One that varies needs more of them. */

@@ -86,21 +86,24 @@ static bool read_sample(struct sample *sample)
     return true;
 }
 
-static void calibrate(struct timer *timer)
+/* The legacy stream reads a little longer than others, so it is used where the program is about to use it. */
+static void calibrate(struct timer *timer, bool legacy)
 {
     struct pair pair;
-    CUstream stream;
-    if (!pair_create(&pair, timer->slots) || driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING))
+    CUstream stream = NULL;
+    if (!pair_create(&pair, timer->slots) ||
+        (!legacy && driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING)))
         return;
     timer->made = 1;
     if (pair_calibrate(&pair, stream, &timer->overhead)) {
         timer->anchor = pair.stop;
         timer->anchor_ns = (double)clock_ns();
     }
-    driver.cuStreamDestroy(stream);
+    if (!legacy)
+        driver.cuStreamDestroy(stream);
 }
 
-static struct timer *create_timer(CUcontext context, bool gated)
+static struct timer *create_timer(CUcontext context, CUstream stream, bool gated)
 {
     struct timer *timer = calloc(1, sizeof *timer);
     size_t size = (size_t)MOST_IN_FLIGHT * PAIR_SLOT_WORDS * sizeof *timer->slots;
@@ -112,17 +115,17 @@ static struct timer *create_timer(CUcontext context, bool gated)
     timer->context = context;
     timer->last_link = &timer->in_flight;
     if (gated)
-        calibrate(timer);
+        calibrate(timer, (uintptr_t)stream <= (uintptr_t)CU_STREAM_LEGACY);
     return timer;
 }
 
-void timer_prepare(struct context *context, bool gated)
+void timer_prepare(struct context *context, CUstream stream, bool gated)
 {
     static pthread_mutex_t preparing = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&preparing);
     if (!context->timer_tried) {
         struct driver_visit visit = driver_enter(context->handle);
-        struct timer *timer = context->timer = create_timer(context->handle, gated);
+        struct timer *timer = context->timer = create_timer(context->handle, stream, gated);
         driver_leave(visit);
         if (timer) {
             timer_lock();

@@ -47,7 +47,7 @@ void timer_unlock(void);
 
 /* Loads the gate and calibrates, on the first call for a context, which must come before any work is queued
  * in it: loading a module can wait for running kernels. Without `gated`, pairs are left as they read. */
-void timer_prepare(struct context *context, bool gated);
+void timer_prepare(struct context *context, CUstream stream, bool gated);
 
 /* Queues a gate that gives up after `gate_ns`, unless that is 0, and then the start event. NULL if it cannot.
  */

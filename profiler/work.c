@@ -67,7 +67,10 @@ static void keep_sample(struct work *work, const struct sample *sample)
  */
 static void deliver(struct sample *sample)
 {
+    enum { LEAST_MEMSET_NS = 700 }; /* a tiny memset takes about this long, but hides between the events */
     struct work *work = sample->work;
+    if (work->key.kind == WORK_MEMSET)
+        sample->ns = fmax(sample->ns, LEAST_MEMSET_NS);
     bool kept =
         sample->verdict == SAMPLE_TRUSTED || (sample->verdict == SAMPLE_DOUBTFUL && !sample->pair.gated);
     if (kept) {
@@ -126,18 +129,18 @@ static bool may_add_work(const struct work_item *item)
            !(UNLIKELY(OBSERVE(streams.crowded)) && may_hang_others(item));
 }
 
-static COLD void prepare(struct context *context)
+static COLD void prepare(struct context *context, CUstream stream)
 {
     uint64_t began = clock_ticks();
-    timer_prepare(context, !launches_block);
+    timer_prepare(context, stream, !launches_block);
     contexts_check_sharing(true);
     calls_exclude_since(began);
 }
 
-void work_prepare(struct context *context)
+void work_prepare(struct context *context, CUstream stream)
 {
     if (UNLIKELY(!OBSERVE(context->timer_tried)) && timing != TIMING_HOST)
-        prepare(context);
+        prepare(context, stream);
 }
 
 static void join_whole(struct thread *thread, struct sample *sample)

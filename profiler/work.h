@@ -30,7 +30,7 @@ void work_yield(bool yielding);
 extern void (*work_observer)(const struct record_work *row, CUstream stream, uint64_t start_ns, double ns);
 
 /* Gets a context's timer ready. It must come before anything is queued there, measured or not. */
-void work_prepare(struct context *context);
+void work_prepare(struct context *context, CUstream stream);
 
 void work_begin(struct thread *thread, struct work_item *item);
 void work_end(struct thread *thread, struct work_item *item, bool succeeded);

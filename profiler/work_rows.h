@@ -71,7 +71,7 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
 static inline struct tally *work_find_tally(struct thread *thread, struct work_key *key,
                                             struct subject *subject)
 {
-    enum { STRATA = 63 };
+    enum { STRATA = 251, HISTORY_BITS = 11 };
     uint64_t hash = work_key_hash(key);
     struct tally *tally = map_find(&thread->tallies, hash, work_has_key, key);
     if (UNLIKELY(!tally))
@@ -82,6 +82,6 @@ static inline struct tally *work_find_tally(struct thread *thread, struct work_k
         if (UNLIKELY(!tally))
             tally = work_add_tally(thread, key, subject);
     }
-    thread->previous_work = (uint32_t)hash;
+    thread->previous_work = thread->previous_work << HISTORY_BITS ^ (uint32_t)hash; /* the last three */
     return tally;
 }

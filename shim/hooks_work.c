@@ -13,7 +13,7 @@ static inline bool locate(struct call *call, CUstream stream)
     item->context = NULL;
     if (UNLIKELY(!OBSERVE(driver_ready) || !(item->context = context_of(item->stream))))
         return false;
-    work_prepare(item->context);
+    work_prepare(item->context, item->stream);
     return call->thread;
 }
 

@@ -1,6 +1,6 @@
 """Overhead and accuracy, beside the peers: `bench.py BUILD [PART...]`. docs/performance.md has the method.
 
-The parts are hooks and footprint, which need no GPU, and micro, options, startup and workloads, which do.
+The parts are hooks and footprint, which need no GPU, and micro, options, startup, lengths and workloads.
 NSYS names Nsight Systems' command if it is not on the PATH.
 """
 
@@ -20,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 PEERS = ["bare", "gpushim", "cupti", "nsys"]
 MICRO = {"driver_launch": 1000, "runtime_launch": 1000, "getter": 50000, "queue": 2000, "new_shapes": 1000}
 MICRO |= {"many_streams": 1000, "graphs": 100, "small_copies": 1000, "gemms": 400}
-WORKLOADS = {"torch_tiny": 2, "torch_decode": 3, "torch_resnet": 3, "cupy_mix": 30, "jax_mlp": 100}
+WORKLOADS = {"torch_tiny": 1, "torch_decode": 1, "torch_resnet": 1, "cupy_mix": 25, "jax_mlp": 50}
 OPTIONS = ["TIMING=all", "TIMING=host", "TIMING=off", "LOG=@log", "TRACE=@trace", "STACKS=1", "HANDLE_POOL=1"]
 OPTIONS += ["LIMITS=stack=4K", "FROM_START=0"]
 
@@ -60,6 +60,7 @@ def take_turns(sets, case, count, rounds, pin=True):
 
 
 def warm(sets, cases, factor):
+    """Past loading, and past the burst of samples that gpushim starts with: `lengths` measures that."""
     for runs in sets:
         for run in runs:
             for case, count in cases.items():
@@ -127,6 +128,18 @@ def options(bench, arguments):
         run.kill()
 
 
+def lengths(bench, arguments):
+    """Whole runs of 5 us kernels from the first launch on, in turns of a second."""
+    for seconds, tools, processes in (1, PEERS[:3], arguments.sets * 2), (arguments.long, PEERS[:2], 1):
+        sets = [[bench.start(tool, micro_program(bench)) for tool in tools] for _ in range(processes)]
+        warm(sets, {"getter": 1}, 1)
+        show(f"a run of {seconds} s", take_turns(sets, "queue", 160000, seconds))
+        if "cupti" in tools:
+            accuracy(f"a run of {seconds} s", sets[:2])
+        for run in (run for runs in sets for run in runs):
+            run.kill()
+
+
 def workloads(bench, arguments):
     started = {
         name: [
@@ -138,8 +151,8 @@ def workloads(bench, arguments):
     for run in (run for sets in started.values() for runs in sets for run in runs):
         run.connect()
     for name, sets in started.items():
-        warm(sets, {"step": WORKLOADS[name]}, 3)
-        show(name, take_turns(sets, "step", WORKLOADS[name], arguments.rounds))
+        warm(sets, {"step": WORKLOADS[name]}, 15)
+        show(name, take_turns(sets, "step", WORKLOADS[name], arguments.rounds * 2))
         accuracy(name, sets)
 
 
@@ -181,12 +194,13 @@ def footprint(bench, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (hooks, footprint, micro, options, startup, workloads)}
+    parts = {part.__name__: part for part in (hooks, footprint, micro, options, startup, lengths, workloads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build")
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts))
     parser.add_argument("--sets", type=int, default=3, help="processes for each tool")
     parser.add_argument("--rounds", type=int, default=20, help="turns for each process")
+    parser.add_argument("--long", type=int, default=60, help="seconds in the long run")
     parser.add_argument("--workloads", type=lambda text: text.split(","), default=list(WORKLOADS))
     parser.add_argument("--keep", help="a folder for the profiles")
     arguments = parser.parse_args()

@@ -126,9 +126,9 @@ def list_cases(scratch, nsys, sanitizer):
 
     together = [
         *cases("static", "capture 0, capture 1, capture 2, broken_capture, green 0, green 1, cooperative"),
-        *cases("static", "programmatic, persistent, backlog 300, host_function, nulls"),
+        *cases("static", "programmatic, persistent, backlog 240, host_function, nulls"),
         *cases("static", "each_other 2, each_other 8, each_other 20, pairs_of_pool 18, destroyed, lifetime"),
-        # Timing every launch leaves the program a third of a stream's queue.
+        # Timing every launch leaves the program a quarter of a stream's queue.
         *cases("static", "backlog 900", variables={"GPUSHIM_TIMING": "auto"}),
         *cases("shared", "per_thread, capture 0, lifetime"),
         *cases("static", "per_thread", variables=BLOCKING),

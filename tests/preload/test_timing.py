@@ -79,6 +79,31 @@ class Timing(ShimTest):
         self.assertLess(layers["gpu"]["samples"], 6000)
         self.assertAlmostEqual(layers["gpu"]["total_ns"], 60030 * 70000, delta=60030 * 70000 * 0.005)
 
+    def test_sampled_totals_are_near_the_truth_and_inside_their_interval(self):
+        """Each run draws its own samples, so this allows the misses that a 95% interval implies."""
+        truth = self.folder / "truth"
+        for pattern in "drift", "alternate", "rare":
+            held = 0
+            for seed in range(10):
+                kernels = self.play(f"pattern {pattern} 100000 {seed} sync", SIM_TRUTH=truth)["kernels"]
+                (line,) = [line for line in truth.read_text().splitlines() if line.endswith(pattern)]
+                gpu, true_ns = kernels[0]["gpu"], int(line.split()[2])
+                self.assertLess(gpu["samples"], 10000)
+                self.assertLess(gpu["margin_ns"], true_ns / 2)
+                held += abs(gpu["total_ns"] - true_ns) <= gpu["margin_ns"]
+            self.assertGreaterEqual(held, 5, pattern)
+
+    def test_small_kernels_alone_on_many_streams_get_no_event_behind_them(self):
+        lone = "stream launch k 2000 1 " * 12 + "sync"
+        profile = self.play("stream " * 9 + lone, GPUSHIM_TIMING="all")
+        self.assertEqual([(each["count"], each["gpu"]["samples"]) for each in profile["kernels"]], [(12, 0)])
+        self.assertIn("wait for each other", profile["notes"][0]["text"])
+        self.assertEqual(self.kernel("stream " * 9 + "shape 1000 256 0 " + lone)["samples"], 12)
+        self.assertEqual(self.kernel("stream " * 9 + "launch other 2000 2 " + lone)["samples"], 12)
+
+    def test_few_samples_are_queued_behind_a_kernel_that_does_not_end(self):
+        self.assertLess(self.kernel("launch stuck 50000000000 1 launch k 2000 900 sync")["samples"], 45)
+
     def test_a_shared_card_is_recorded(self):
         self.assertFalse(self.play("launch k 2000 1 sync")["gpus"][0]["shared"])
         self.assertTrue(
