@@ -45,11 +45,12 @@
  *
  *   SIM_REALTIME       1 makes waits sleep.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
- *   SIM_TRUTH          A file to write at exit ("%p" is the pid). A line a kernel, with tabs: launches
- * outside graphs, launches in graphs, total ns, name. SIM_REUSE_HANDLES  1 gives a destroyed object's handle
- * to the next of its kind, as the real driver may. Otherwise, using a destroyed context, stream, event,
- * module, kernel or graph aborts. CUDA_LAUNCH_BLOCKING  as in the real driver. Pinned memory of a destroyed
- * context faults when touched. */
+ *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
+ * were queued behind it before it ran. An H200 reads 550. SIM_TRUTH          A file to write at exit ("%p" is
+ * the pid). A line a kernel, with tabs: launches outside graphs, launches in graphs, total ns, name.
+ * SIM_REUSE_HANDLES  1 gives a destroyed object's handle to the next of its kind, as the real driver may.
+ * Otherwise, using a destroyed context, stream, event, module, kernel or graph aborts. CUDA_LAUNCH_BLOCKING
+ * as in the real driver. Pinned memory of a destroyed context faults when touched. */
 #pragma once
 
 #include <stdint.h>
@@ -67,6 +68,7 @@ enum {
     SIM_DISPATCH_NS = 800,
     SIM_HOST_DELAY_NS = 8000,
     SIM_LOAD_NS = 200000,
+    SIM_BACKLOG_DEPTH = 11,
     SIM_GATE_PATIENCE_S = 10,
     SIM_CONTEXT_BYTES = 512 << 20,
 

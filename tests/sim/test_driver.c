@@ -82,6 +82,24 @@ TEST(an_empty_pair_on_a_busy_stream_is_not_ready_and_then_reads_a_constant)
     assert_near(pair_ns(), SIM_EVENT_NS, 1);
 }
 
+static double pair_before(int launches)
+{
+    uint64_t ns = 1000;
+    OK(launch(kernel, 100ULL * NS_PER_S));
+    OK(cuEventRecord(start, stream));
+    OK(launch(kernel, ns));
+    OK(cuEventRecord(stop, stream));
+    while (launches--)
+        OK(launch(kernel, ns));
+    return pair_ns() - (double)ns;
+}
+
+TEST(a_pair_reads_more_with_a_backlog_behind_it)
+{
+    assert_near(pair_before(SIM_BACKLOG_DEPTH), 2100 + 550, 1);
+    assert_near(pair_before(SIM_BACKLOG_DEPTH - 1), 2100, 1);
+}
+
 TEST(blocking_inside_a_gate_times_it_out)
 {
     close_gate(7);
@@ -231,11 +249,13 @@ int main(void)
     char state[] = "/tmp/gpushim-sim-XXXXXX";
     close(mkstemp(state));
     setenv("SIM_STATE", state, 1);
+    setenv("SIM_BACKLOG_NS", "550", 1);
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         CASE(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host),
         CASE(a_pair_on_an_idle_stream_includes_the_hosts_delay),
         CASE(an_empty_pair_on_a_busy_stream_is_not_ready_and_then_reads_a_constant),
+        CASE(a_pair_reads_more_with_a_backlog_behind_it),
         CASE(blocking_inside_a_gate_times_it_out),
         CASE(a_kernels_first_launch_times_a_gate_out),
         CASE(a_held_kernel_lasts_until_it_is_released),

@@ -53,7 +53,7 @@ extern pthread_mutex_t driver_lock;
 extern struct driver {
     _Atomic bool ready;
     bool realtime, launch_blocking, reuse_handles, truth;
-    uint64_t gate_timeout_period;
+    uint64_t gate_timeout_period, backlog_ns;
     int device_count;
     const struct machine_gpu *devices[MACHINE_MAX_GPUS];
 } driver;
@@ -135,6 +135,11 @@ struct CUstream_st {
     TAILQ_HEAD(, blocker) blockers;
     LIST_HEAD(, CUevent_st) waiting;
     struct capture *_Atomic capture;
+    uint64_t launches;
+    struct recent {
+        CUevent event;
+        uint64_t recording;
+    } recent[SIM_BACKLOG_DEPTH]; /* the first event after each of the last launches */
     char own_cache_line[64];
 };
 
@@ -146,6 +151,8 @@ struct CUevent_st {
         behind; /* the stream whose blockers it waits for; that one's lock guards the next two */
     uint64_t blocker;
     LIST_ENTRY(CUevent_st) link;
+    _Atomic uint64_t recordings;
+    _Atomic bool backlogged;
     _Atomic uint64_t capture_id; /* if it was last recorded in a capture */
 };
 

@@ -157,9 +157,13 @@ API cuEventElapsedTime_v2(float *ms, CUevent start, CUevent end)
     REQUIRE(start->stamp && end->stamp && start->object.context == end->object.context &&
                 !((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING),
             CUDA_ERROR_INVALID_HANDLE);
-    TRY(cuEventQuery(start));
-    TRY(cuEventQuery(end));
-    *ms = (float)((double)(int64_t)(end->stamp - start->stamp) / NS_PER_MS);
+    TRY(start->object.context->sticky);
+    TRY(capture_check_event(start));
+    TRY(capture_check_event(end));
+    /* Unlike a query, this does not break another thread's capture. */
+    REQUIRE(timeline_event_done(start, false) && timeline_event_done(end, false), CUDA_ERROR_NOT_READY);
+    uint64_t ns = end->stamp - start->stamp + (end->backlogged ? driver.backlog_ns : 0);
+    *ms = (float)((double)(int64_t)ns / NS_PER_MS);
     return CUDA_SUCCESS;
 }
 

@@ -172,6 +172,16 @@ static void move_bytes(const struct work *work)
             memcpy((char *)work->target + at, &work->pattern, work->pattern_bytes);
 }
 
+/* Marks the event that this launch leaves with a backlog behind it, unless it has run already. */
+static void count_backlog(CUstream stream)
+{
+    struct recent *oldest = &stream->recent[++stream->launches % SIM_BACKLOG_DEPTH];
+    CUevent event = oldest->event;
+    if (event && event->recordings == oldest->recording && (event->behind || timeline_now() < event->stamp))
+        event->backlogged = true;
+    oldest->event = NULL;
+}
+
 void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
 {
     static _Atomic uint64_t gates;
@@ -187,6 +197,8 @@ void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
     }
     LOCKED(&stream->lock);
     occupy(stream, after, SIM_HOST_DELAY_NS, SIM_DISPATCH_NS + ns);
+    if (driver.backlog_ns)
+        count_backlog(stream);
     if (work->is_gate && driver.gate_timeout_period && ++gates % driver.gate_timeout_period == 0)
         time_out(stream, work->word, work->ticket, work->ns);
     else if (work->word)
@@ -211,6 +223,13 @@ void timeline_record(CUstream stream, CUevent event)
     timeline_forget(event);
     LOCKED(&stream->lock);
     event->stamp = occupy(stream, after, 0, SIM_EVENT_NS);
+    if (driver.backlog_ns) {
+        event->backlogged = false;
+        event->recordings++;
+        struct recent *newest = &stream->recent[stream->launches % SIM_BACKLOG_DEPTH];
+        if (!newest->event)
+            *newest = (struct recent){event, event->recordings};
+    }
     if (!TAILQ_EMPTY(&stream->blockers)) {
         event->blocker = stream->blockers_queued;
         LIST_INSERT_HEAD(&stream->waiting, event, link);
