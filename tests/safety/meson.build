@@ -1,0 +1,71 @@
+both = [sim_runtime, sim_driver]
+safety_programs = [
+  executable('hooks', 'hooks.c', dependencies: both),
+  executable('lifetime', 'lifetime.c', dependencies: both),
+  executable('growth', 'growth.c', dependencies: both),
+  executable('weak', 'weak.c', pie: true),
+  executable('linked', 'linked.c', c_args: '-fno-pie', link_args: '-no-pie', dependencies: both),
+  shared_module('interposer', 'interposer.c', dependencies: sim_headers),
+  shared_module('interposer_dlsym', 'interposer.c', c_args: '-DHOOKS_DLSYM', dependencies: sim_headers),
+]
+foreach major, runtime : sim_runtimes
+  safety_programs += shared_module('plugin' + major, 'plugin.c', dependencies: runtime, link_with: sim_driver_library)
+endforeach
+
+# Wheels rename their private copies, and keep the symbol version. Older libraries have only the older hash table.
+foreach identity, build : {'1': [sim_major, 'gnu'], '2': [sim_major, 'sysv'], '11': ['11.0', 'gnu']}
+  script = configure_file(
+    input: 'version.map.in',
+    output: identity + '.map',
+    configuration: {'VERSION': 'libcudart.so.' + build[0]},
+  )
+  runtime = shared_library(
+    'runtime' + identity,
+    'other_runtime.c',
+    c_args: '-DIDENTITY=' + identity,
+    link_args: [
+      '-Wl,--version-script=' + meson.current_build_dir() / identity + '.map',
+      '-Wl,--hash-style=' + build[1],
+    ],
+    dependencies: sim_driver,
+  )
+  if identity == '11'
+    safety_programs += executable('foreign', 'foreign.c', link_with: runtime, dependencies: glibc)
+  else
+    safety_programs += shared_module(
+      'private' + identity,
+      'plugin.c',
+      c_args: '-DVERSION_ONLY',
+      link_with: runtime,
+      dependencies: sim_headers,
+    )
+  endif
+endforeach
+
+foreach name : ['bystanders', 'loader', 'hooks', 'lifetime', 'survival']
+  test(
+    name,
+    python,
+    args: files('test_' + name + '.py'),
+    env: test_environment,
+    depends: [shim, cli, safety_programs, preload_programs],
+    suite: 'safety',
+    timeout: 600,
+  )
+endforeach
+
+test(
+  'stress',
+  python,
+  args: files('test_stress.py'),
+  env: test_environment,
+  depends: [
+    shim,
+    cli,
+    preload_programs,
+    executable('stress', 'stress.c', dependencies: both),
+    executable('fuzz_record', 'fuzz_record.c', dependencies: [sim_headers, profiler]),
+  ],
+  suite: 'stress',
+  timeout: 300,
+)
