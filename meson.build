@@ -18,6 +18,7 @@ add_project_arguments(
   '-fno-plt',
   '-fno-tree-vectorize', # wide loads of fields that were just stored stall the hot path
   '-Wshadow',
+  cc.get_supported_arguments('-Wno-tsan'), # the record's fences are for readers in other processes
   '-Wno-missing-field-initializers',
   language: 'c',
 )

@@ -10,7 +10,8 @@ static const char *after(const char *text)
 
 struct description library_describe(const struct library *library, unsigned index)
 {
-    const char *symbol = library_symbol(library, index), *name = after(symbol), *flags = after(name);
+    const char *symbol = library->texts + library->offsets[index], *name = after(symbol),
+               *flags = after(name);
     return (struct description){symbol, name, strchr(flags, 's'), strchr(flags, 'l'), after(flags)};
 }
 

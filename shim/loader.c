@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Sanitizer run-times call these functions before they are ready to check anything. */
@@ -195,6 +196,28 @@ EARLY EXPORT char *getenv(const char *name)
             return *variable + at + 1;
     }
     return NULL;
+}
+
+/* NOLINTBEGIN: the sanitizer's and the linker's names */
+void __lsan_register_root_region(const void *start, size_t size) __attribute__((weak, visibility("default")));
+extern void *__bss_start[] __attribute__((visibility("hidden")));
+extern void *_end[] __attribute__((visibility("hidden")));
+/* NOLINTEND */
+
+/* A copy of our variables keeps alive whatever they point to. */
+EARLY void loader_excuse_leaks(void *more)
+{
+    if (!__lsan_register_root_region)
+        return;
+    size_t count = ((uintptr_t)_end - (uintptr_t)__bss_start) / sizeof(void *),
+           size = (count + 1) * sizeof more;
+    void **copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return;
+    void *volatile *variable = _end; /* the end is aligned, and the start need not be */
+    for (copy[count] = more; count--;)
+        copy[count] = *--variable;
+    __lsan_register_root_region(copy, size);
 }
 
 /* Without this, gcc's AddressSanitizer refuses to start after any other preload. A program's own comes first.

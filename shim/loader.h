@@ -14,6 +14,10 @@ bool loader_is_ours(const void *address);
 /* Whether another copy of the shim was preloaded before this one, which must then do nothing. */
 bool loader_is_spare(void);
 
+/* In the child of a fork, before it abandons the parent's tables and `more`: keeps a LeakSanitizer in the
+ * program from failing it for them. */
+void loader_excuse_leaks(void *more);
+
 /* Notes that pointers into other modules are being kept, so that dlclose has to check them. */
 void loader_watch_unloads(void);
 

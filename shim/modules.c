@@ -1,14 +1,17 @@
 #include "shim/modules.h"
 
+#include "common/clock.h"
 #include "common/macros.h"
 #include "shim/loader.h"
 #include <link.h>
-#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 
 enum { VERSION_HIDDEN = 0x8000 };
 
-static pthread_rwlock_t reading = PTHREAD_RWLOCK_INITIALIZER;
+static atomic_uint readers, forks;
+static THREAD_LOCAL bool forking;
 
 struct tables {
     const ElfW(Sym) * symbols;
@@ -149,12 +152,23 @@ static int visit_up_to_us(struct dl_phdr_info *module, size_t size UNUSED, void 
     return search->passed_us;
 }
 
+/* Readers and forks wait for each other, but not for ever: either may hold a lock that the other needs. */
+static void wait_for_none(const atomic_uint *count)
+{
+    for (uint64_t began = *count ? clock_ns() : 0; *count && clock_ns() - began < NS_PER_S;)
+        sched_yield();
+}
+
 static struct search walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search search)
 {
-    bool locked = !pthread_rwlock_rdlock(&reading); /* refused in a handler of this thread's own fork */
+    readers++;
+    for (int tries = 0; tries < 3 && forks && !forking; tries++) {
+        readers--;
+        wait_for_none(&forks);
+        readers++;
+    }
     dl_iterate_phdr(visit, &search);
-    if (locked)
-        pthread_rwlock_unlock(&reading);
+    readers--;
     return search;
 }
 
@@ -191,25 +205,21 @@ bool modules_we_are_next(const void *address, const char *symbol)
     return search.segment.before_us && !search.found.count;
 }
 
-static THREAD_LOCAL bool forking;
-
-/* It gives up in time, since a reader may be waiting for the program, or be the thread that a signal stopped.
- */
 void modules_before_fork(void)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += 2;
-    forking = !pthread_rwlock_timedwrlock(&reading, &deadline);
+    forking = true;
+    forks++;
+    wait_for_none(&readers);
 }
 
 void modules_after_fork_in_parent(void)
 {
-    if (forking)
-        pthread_rwlock_unlock(&reading);
+    forking = false;
+    forks--;
 }
 
 void modules_after_fork_in_child(void)
 {
-    reading = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    forking = false;
+    readers = forks = 0;
 }

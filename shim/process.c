@@ -166,6 +166,7 @@ static void before_fork(void)
 
 static void after_fork_in_child(void)
 {
+    loader_excuse_leaks(this_thread);
     started = (pthread_once_t)PTHREAD_ONCE_INIT;
     driver_ready = false;
     modules_after_fork_in_child();

@@ -132,6 +132,7 @@ static void graph(void) /* NODES LAUNCHES: of kernels that take 10 us */
     for (uint64_t count = number(); count--;)
         check(cudaGraphLaunch(executable, stream));
     check(cudaGraphExecDestroy(executable));
+    check(cudaGraphDestroy(captured));
 }
 
 static void gemm(void) /* SIDE COUNT */

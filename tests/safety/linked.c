@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 int cudaMalloc(void **pointer, size_t bytes);
@@ -37,5 +39,10 @@ int main(void)
     for (int i = 0; i < 2; i++)
         pthread_join(threads[i], NULL);
     printf("%d\n", getsid(0) == 4242);
-    return failed || cudaDeviceReset();
+    fflush(stdout);
+    int status = cudaDeviceReset() || !cudaSetDevice(99);
+    if (!fork())
+        exit(status);
+    wait(&status);
+    return failed || status;
 }
