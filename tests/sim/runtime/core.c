@@ -80,7 +80,8 @@ static CUresult peek_device(int *device)
         DRIVER(cuGetExportTable)(&table, &(CUuuid){SIM_EXPORT_TABLE});
         peek = *(CUresult(*const *)(int *))table;
     }
-    return peek(device);
+    CUresult (*loaded)(int *) = peek; /* gcc calls through an _Atomic pointer with a plain load */
+    return loaded(device);
 }
 
 int runtime_enter(void)
