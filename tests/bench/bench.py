@@ -157,13 +157,14 @@ def workloads(bench, arguments):
 
 
 def time_commands(bench, name, words, rounds, tools=PEERS[:2], **variables):
+    """From its start to its end, or from the time that it prints."""
     times = {tool: [] for tool in tools}
     for _ in range(rounds + 1):
         for tool in random.sample(tools, len(tools)):
             command, environment = bench.command(tool, words, bench.folder / "timed.tmp")
-            began = time.perf_counter_ns()
-            subprocess.run(command, env=environment | variables, check=True, capture_output=True)
-            times[tool].append(time.perf_counter_ns() - began)
+            began = time.monotonic_ns()
+            done = subprocess.run(command, env=environment | variables, check=True, capture_output=True)
+            times[tool].append(time.monotonic_ns() - int(done.stdout or began))
     show(name, {tool: each[1:] for tool, each in times.items()})
 
 
@@ -187,9 +188,14 @@ def footprint(bench, _):
     for times in 10, 10000:
         bare, ours = (peak_kib(bench, tool, [play, "kernels", 2000, times, "sync"]) for tool in PEERS[:2])
         print(f"peak memory with 2,000 rows and {2000 * times:,} launches: {(ours - bare) / 1024:+.1f} MiB")
-    tools = [f"gpushim GPUSHIM_OUTPUT={output}" for output in ("none", "stderr", "@.txt", "@.json")]
+    tools = ["bare"] + [f"gpushim GPUSHIM_OUTPUT={output}" for output in ("stderr", "@.txt", "@.json")]
     time_commands(
-        bench, "report of 10,000 rows", [play, "kernels", 10000, 3, "sync"], 15, tools, **simulated(bench)
+        bench,
+        "exit with 10,000 rows",
+        [play, "kernels", 10000, 3, "sync", "now"],
+        15,
+        tools,
+        **simulated(bench),
     )
 
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 cudaError_t cudaProfilerStart(void);
@@ -195,6 +196,13 @@ static void stop(void)
     check(cudaProfilerStop());
 }
 
+static void now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    printf("%ld%09ld\n", (long)time.tv_sec, time.tv_nsec);
+}
+
 static void die(void) /* SIGNAL */
 {
     raise((int)number());
@@ -205,25 +213,11 @@ int main(int argc UNUSED, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } steps[] = {{"launch", launch},
-                 {"shape", shape},
-                 {"shapes", shapes},
-                 {"kernels", kernels},
-                 {"pattern", pattern},
-                 {"threads", threads},
-                 {"transfer", transfer},
-                 {"graph", graph},
-                 {"gemm", gemm},
-                 {"getters", getters},
-                 {"allocate", allocate},
-                 {"query", query},
-                 {"stream", new_stream},
-                 {"device", device},
-                 {"sync", synchronize},
-                 {"reset", reset},
-                 {"start", start},
-                 {"stop", stop},
-                 {"die", die}};
+    } steps[] = {{"launch", launch},     {"shape", shape},     {"shapes", shapes},     {"kernels", kernels},
+                 {"pattern", pattern},   {"threads", threads}, {"transfer", transfer}, {"graph", graph},
+                 {"gemm", gemm},         {"getters", getters}, {"allocate", allocate}, {"query", query},
+                 {"stream", new_stream}, {"device", device},   {"sync", synchronize},  {"reset", reset},
+                 {"start", start},       {"stop", stop},       {"now", now},           {"die", die}};
     for (words = argv + 1; *words;) {
         size_t i = 0;
         while (i < COUNT_OF(steps) && strcmp(steps[i].name, *words) != 0)
