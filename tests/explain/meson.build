@@ -43,3 +43,4 @@ test(
   ),
   suite: 'explain',
 )
+test('line', executable('test_line', 'test_line.c', dependencies: [cmocka, profiler]), suite: 'explain')
