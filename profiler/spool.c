@@ -145,6 +145,9 @@ void spool_add(struct spool *spool, const struct line *line)
     }
     memcpy(spool->filling + spool->filled, line->text, line->size);
     spool->filled += line->size;
+    /* The writer's core last had these bytes. The next line should not have to wait for them. */
+    for (size_t ahead = 0; ahead < line->size; ahead += RECORD_ALIGNMENT)
+        __builtin_prefetch(spool->filling + (spool->filled + ahead) % SPOOL_BUFFER_BYTES, 1);
     bool direct = spool->direct, starts = !direct && !spool->has_writer;
     spool->has_writer = true;
     unlock(&spool->adding);

@@ -20,7 +20,9 @@ static void add_argument(struct line *line, char kind, uint64_t word)
         float single;
         double real;
     } value = {word};
-    if (kind == 'i')
+    if (word < 10 && (kind == 'i' || kind == 'u')) /* as most are */
+        line_bytes(line, &"0123456789"[word], 1);
+    else if (kind == 'i')
         line_signed(line, (int64_t)word);
     else if (kind == 'u')
         line_fixed(line, word, 0);

@@ -190,7 +190,11 @@ def costs(machine):
         f"\n     {name}: " + ", ".join(f"{case} {ns:.0f} ns" for case, ns in cases.items())
         for name, cases in times.items()
     )
-    assert times["log"]["getter"] - times["bare"]["getter"] < LOG_TARGET_NS, summary
+    for case in (
+        "getter",
+        "empty copy",
+    ):  # a launch's own time wanders between processes by more than the target
+        assert times["log"][case] - times["bare"][case] < LOG_TARGET_NS, summary
     return summary
 
 

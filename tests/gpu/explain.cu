@@ -124,6 +124,9 @@ static void costs()
     int device;
     say("launch", nanoseconds_each(50000, [] { nothing<<<1, 1>>>(); }));
     say("getter", nanoseconds_each(200000, [&] { cudaGetDevice(&device); }));
+    say("empty copy", nanoseconds_each(200000, [&] {
+            cudaMemcpy2DAsync(&device, 4096, &device, 4096, 0, 0, cudaMemcpyDefault, 0);
+        }));
     say("stream-ordered allocation and free", nanoseconds_each(20000, [] {
             void *memory;
             cudaMallocAsync(&memory, 1024, 0);

@@ -1,6 +1,7 @@
 // What the programs of check_explain.py share. Each prints lines of a key and a number, with a tab between.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -26,11 +27,17 @@ static void say(const std::string &key, double value)
     printf("%s\t%.17g\n", key.c_str(), value);
 }
 
+// The median of ten batches.
 template <typename Action> static double nanoseconds_each(int times, Action action)
 {
-    action();
-    auto began = std::chrono::steady_clock::now();
-    for (int i = 0; i < times; i++)
-        action();
-    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - began).count() / times;
+    double means[10];
+    for (double &mean : means) {
+        auto began = std::chrono::steady_clock::now();
+        for (int i = 0; i < times / 10; i++)
+            action();
+        std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - began;
+        mean = taken.count() / (times / 10);
+    }
+    std::sort(means, means + 10);
+    return (means[4] + means[5]) / 2;
 }
