@@ -67,7 +67,7 @@ static double idle_gpu(const struct facts *facts, struct finding *finding)
      */
     struct spent loading = spent_in(facts, " cuLibraryLoadData cuModuleLoad cuModuleLoadData "
                                            "cuModuleLoadDataEx cuModuleLoadFatBinary nvrtcCompileProgram ");
-    if (loading.ns > 2 * NS_PER_MS && totals->gpu.total < totals->wall / 100 && each < 120.0 * NS_PER_S)
+    if (loading.count > often(facts, 1) && totals->gpu.total < totals->wall / 100 && each < 120.0 * NS_PER_S)
         return 0;
     SAY(finding, "it worked for %s of the run, and the program spent %s outside CUDA.",
         totals_percent(totals->gpu.total / totals->wall).text, totals_percent(outside / totals->wall).text);
