@@ -10,6 +10,15 @@ PLAY = BUILD / "tests/preload/play"
 PLUGINS = sorted(HERE.glob("libplugin*.so"))  # one for each CUDA major of the build, oldest first
 
 
+EVERY_OPTION = {
+    "GPUSHIM_LOG": "calls-%p.log",
+    "GPUSHIM_TRACE": "trace-%p.json",
+    "GPUSHIM_STACKS": 1,
+    "GPUSHIM_HANDLE_POOL": 1,
+    "GPUSHIM_LIMITS": "heap=16M",
+}
+
+
 def kernels(profile):
     return {each["symbol"]: each["count"] for each in profile["kernels"] if each["count"]}
 

@@ -3,16 +3,14 @@
 import unittest
 
 from harness import row
-from safety import HERE, SafetyTest, kernels
+from safety import EVERY_OPTION, HERE, SafetyTest, kernels
 
 
 class Hooks(SafetyTest):
     def case(self, *words, **variables):
-        """The profiles under `auto` and `all`."""
-        return [
-            self.unnoticed(HERE / "hooks", *words, GPUSHIM_TIMING=mode, **variables)
-            for mode in ("auto", "all")
-        ]
+        """The profiles with the defaults, and with all that can be turned on."""
+        settings = {}, EVERY_OPTION | {"GPUSHIM_TIMING": "all"}
+        return [self.unnoticed(HERE / "hooks", *words, **each, **variables) for each in settings]
 
     def test_null_arguments_and_threads_without_a_context_get_the_drivers_errors(self):
         for profile in self.case("nulls"):

@@ -5,7 +5,7 @@ import sys
 import unittest
 
 from harness import SHIM
-from safety import HERE, PLUGINS, SafetyTest, calls, kernels
+from safety import EVERY_OPTION, HERE, PLUGINS, SafetyTest, calls, kernels
 
 LIFETIME = HERE / "lifetime"
 
@@ -84,6 +84,11 @@ class Lifetime(SafetyTest):
 
     def test_a_thread_with_a_small_stack_may_start_cuda_and_exit(self):
         self.assertEqual(len(kernels(self.unnoticed(LIFETIME, "small_stack", SIM_GPUS=8))), 400)
+
+
+class LifetimeWithEveryOption(Lifetime):
+    def environment(self, shim=True, **variables):
+        return super().environment(shim, **EVERY_OPTION | variables)
 
 
 if __name__ == "__main__":

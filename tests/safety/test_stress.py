@@ -5,7 +5,7 @@ import os
 import unittest
 
 from harness import CLI, row
-from safety import HERE, PLAY, SafetyTest, calls, kernels
+from safety import EVERY_OPTION, HERE, PLAY, SafetyTest, calls, kernels
 
 SEED = int(os.environ.get("SEED", "1"))
 
@@ -31,12 +31,12 @@ class Stress(SafetyTest):
     def test_counts_are_exact_under_auto(self):
         self.stress(SEED, "auto")
 
-    def test_counts_are_exact_when_all_is_timed_and_handles_are_reused(self):
-        self.stress(SEED + 1, "all", SIM_REUSE_HANDLES=1, SIM_GATE_TIMEOUT=17)
+    def test_counts_are_exact_with_every_option_and_reused_handles(self):
+        self.stress(SEED + 1, "all", SIM_REUSE_HANDLES=1, SIM_GATE_TIMEOUT=17, **EVERY_OPTION)
 
     def test_a_damaged_record_is_refused_or_gives_valid_reports(self):
         steps = "launch add 5000 900 shapes grow 3 gemm 64 3 transfer 4096 2 allocate 0x100000000000 stream"
-        self.run_program(PLAY, *steps.split(), "graph", 2, 2, "sync")
+        self.run_program(PLAY, *steps.split(), "graph", 2, 2, "allocate", 64, "sync", GPUSHIM_STACKS=1)
         output = self.run_program(HERE / "fuzz_record", *self.records(), SEED, 3000, shim=False, timeout=900)
         reports = output.stdout.split("\0")[:-1]
         self.assertTrue(
