@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -61,9 +62,12 @@ int message_without_signals(int (*action)(void *), void *context)
         if (!sigismember(&pending, signals[i])) /* one that already waits is the program's */
             sigaddset(&ours, signals[i]);
     pthread_sigmask(SIG_BLOCK, &ours, &before);
+    int cancel;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     int result = action(context);
     while (result && sigtimedwait(&ours, NULL, &(struct timespec){0}) > 0) {
     }
+    pthread_setcancelstate(cancel, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = saved;
     return result;

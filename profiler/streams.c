@@ -28,6 +28,16 @@ void streams_note_capture(int change)
     __atomic_add_fetch(&streams.captures, change, __ATOMIC_ACQ_REL);
 }
 
+bool streams_discover_capture(CUstream stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    bool capturing = driver.cuStreamIsCapturing(stream, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+                     status != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (capturing)
+        streams_note_capture(1);
+    return capturing;
+}
+
 void streams_note_wait(void)
 {
     if (OBSERVE(streams.crowded))

@@ -32,6 +32,10 @@ static inline bool streams_is_capturing(CUstream stream)
            (driver.cuStreamIsCapturing(stream, &status) || status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
+/* Asks the driver in any case, before something is added to the stream: a capture can begin by a route that
+ * we do not see. One that is found counts as open. */
+bool streams_discover_capture(CUstream stream);
+
 /* Streams share a few connections to the GPU, and whatever is queued behind a running kernel holds up the
  * other streams on its connection. So a program that gives each of many streams one small kernel has them all
  * run at once, and they may wait for each other; an event behind one would hang it. A program that queues two

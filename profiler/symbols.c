@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,13 +56,14 @@ static const char *search_image(struct image image, uintptr_t offset)
 /* The loader knows only exported names, and a program exports none of its own. */
 static char *name_from_file(const char *path, uintptr_t offset)
 {
+    int cancel;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return NULL;
     struct stat file;
     void *bytes = fstat(descriptor, &file) ? MAP_FAILED
                                            : mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     close(descriptor);
+    pthread_setcancelstate(cancel, NULL);
     if (bytes == MAP_FAILED)
         return NULL;
     const char *symbol = search_image((struct image){bytes, file.st_size}, offset);

@@ -182,6 +182,11 @@ static uint64_t gate_limit(const struct work_item *item)
 static COLD void begin_sample(struct thread *thread, struct work_item *item, double chance)
 {
     struct work *work = item->tally->work;
+    if (streams_discover_capture(item->stream)) {
+        item->captured = true;
+        item->tally = NULL;
+        return;
+    }
     if (item->known)
         subject_load(item->known); /* the launch would have to do this, so it counts as the call's time */
     uint64_t began = clock_ticks();

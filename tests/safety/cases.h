@@ -7,6 +7,7 @@
 #include "sim.h"
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -51,6 +52,17 @@ static inline pthread_t start_thread(void *(*work)(void *), void *argument)
     pthread_t thread;
     MUST(pthread_create(&thread, NULL, work, argument));
     return thread;
+}
+
+/* glibc's own, as other interposers reach it. */
+static inline void *real_dlsym(void *handle, const char *symbol)
+{
+#ifdef __x86_64__
+    void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+#else
+    void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
+#endif
+    return real(handle, symbol);
 }
 
 static inline int status_of(pid_t child)

@@ -131,6 +131,22 @@ static void capture(const char *mode)
     pthread_join(other, NULL);
 }
 
+static void unseen_capture(const char *word UNUSED)
+{
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    size_t nodes;
+    MUST(cudaStreamCreate(&stream));
+    __typeof__(cuStreamBeginCapture) *begin =
+        real_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuStreamBeginCapture_v2");
+    MUST(begin(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    for (int i = 0; i < 5; i++)
+        MUST(launch_on(stream, "node", 3000));
+    MUST(cudaStreamEndCapture(stream, &graph));
+    MUST(cudaGraphGetNodes(graph, NULL, &nodes));
+    SHOW(nodes);
+}
+
 /* A kernel that waits for the host is the first work, and another still waits at exit. */
 static void held(const char *word UNUSED)
 {
@@ -205,7 +221,8 @@ static void late_variable(const char *name)
 int main(int argc UNUSED, char **argv)
 {
     static const struct named_case cases[] = {
-        CASE(nulls),  CASE(errors_kept), CASE(traps),     CASE(capture),       CASE(held),
-        CASE(sticky), CASE(full),        CASE(destroyed), CASE(late_variable), {NULL}};
+        CASE(nulls),     CASE(errors_kept),    CASE(traps),  CASE(capture),
+        CASE(held),      CASE(unseen_capture), CASE(sticky), CASE(full),
+        CASE(destroyed), CASE(late_variable),  {NULL}};
     return run_case(argv, cases);
 }

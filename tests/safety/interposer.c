@@ -1,20 +1,13 @@
 /* Somebody else's preload, written the usual way. It says what it saw. */
 #include "cases.h"
 
-#include <dlfcn.h>
-
 #ifdef HOOKS_DLSYM
 EXPORT void *dlsym(void *handle, const char *symbol)
 {
-#ifdef __x86_64__
-    void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-#else
-    void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.17");
-#endif
     static int said;
     if (!strcmp(symbol, "cuGetProcAddress_v2") && !said++)
         puts("saw dlsym");
-    return next(handle, symbol);
+    return real_dlsym(handle, symbol);
 }
 #else
 #define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))

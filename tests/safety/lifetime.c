@@ -1,7 +1,6 @@
 /* The things that a process does to itself around its CUDA calls. */
 #include "cases.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>

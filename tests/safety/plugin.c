@@ -1,8 +1,6 @@
 /* A module that programs load. It is linked to one or another runtime, and to the driver. */
 #include "cases.h"
 
-#include <dlfcn.h>
-
 EXPORT int plugin_version(void)
 {
     int version = 0;

@@ -31,6 +31,10 @@ class Hooks(SafetyTest):
                 node = row(profile["kernels"], symbol="node")
                 self.assertEqual((node["count"], node["captured"], node["gpu"]["samples"]), (0, 1000, 0))
 
+    def test_a_capture_that_began_behind_our_back_gains_no_node(self):
+        for profile in self.case("unseen_capture"):
+            self.assertEqual((self.output, kernels(profile)), ("nodes: 5\n", {}))
+
     def test_nothing_waits_for_a_kernel_that_waits_for_the_host(self):
         for profile in self.case("held"):
             self.assertEqual(kernels(profile), {"held": 102})
