@@ -161,7 +161,6 @@ COLUMN(state, "State", 0, false,
        ROW(process)->running    ? printed(1, "running")
        : ROW(process)->complete ? blank
                                 : printed(2, "incomplete"));
-COLUMN(site_kind, "Kind", 0, false, printed(*ROW(site)->kind, "%s", ROW(site)->kind));
 COLUMN(site_time, "Total", 0, true, lasted(TIME->total));
 
 #define SPREAD &deviation, &least, &median, &tail, &most
@@ -181,4 +180,4 @@ const struct column *const phase_columns[] = {&gpu_share,  &gpu_total,  &phase_c
                                               &phase_wall, &phase_mean, NULL};
 const struct column *const process_columns[] = {
     &rank, &pid, &wall, &process_gpu, &process_busy, &collectives, &process_host, &state, NULL};
-const struct column *const site_columns[] = {&site_kind, &count, &site_time, &bytes, NULL};
+const struct column *const site_columns[] = {&count, &site_time, &bytes, NULL};

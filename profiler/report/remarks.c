@@ -194,11 +194,25 @@ static void on_memory(struct remarks *remarks, struct profile *cards, const stru
     }
 }
 
-static void on_handles(struct remarks *remarks, const struct profile *profile, const struct totals *totals)
+/* A handle that was used on another GPU is a bug, which must not be folded away. */
+static int by_misuse(const void *first, const void *second)
 {
+    const struct handle_row *left = *(void *const *)first, *right = *(void *const *)second;
+    if (!left->foreign_uses != !right->foreign_uses)
+        return left->foreign_uses ? -1 : 1;
+    return (left->make_ns < right->make_ns) - (left->make_ns > right->make_ns);
+}
+
+static void on_handles(struct remarks *remarks, struct profile *profile, const struct totals *totals)
+{
+    if (profile->handles.count)
+        qsort(profile->handles.rows, profile->handles.count, sizeof(void *), by_misuse);
     for (size_t i = 0; i < profile->handles.count; i++) {
         const struct handle_row *row = profile->handles.rows[i];
-        remarks_add(remarks, TOPIC_HANDLES, "%s", row->library);
+        if (i && profile->gpus.count <= 1)
+            remarks_extend(remarks, "; %s", row->library);
+        else
+            remarks_add(remarks, TOPIC_HANDLES, "%s", row->library);
         if (profile->gpus.count > 1)
             remarks_extend(remarks, " on GPU %" PRId64, row->gpu);
         remarks_extend(remarks, ": %s made in %s", table_count(row->made).text,
@@ -209,7 +223,7 @@ static void on_handles(struct remarks *remarks, const struct profile *profile, c
             remarks_extend(remarks, ", %s %s", table_count(row->alive).text,
                            totals->running || totals->incomplete ? "alive" : "leaked");
         if (row->foreign_uses)
-            remarks_extend(remarks, "; used %s time%s while another GPU was current",
+            remarks_extend(remarks, ", used %s time%s while another GPU was current",
                            PLURAL(row->foreign_uses, "s"));
     }
 }

@@ -203,14 +203,24 @@ static void gather_processes(struct listing *listing, const struct profile *prof
     }
 }
 
-static void gather_sites(struct listing *listing, const struct profile *profile)
+static void gather_sites(struct listing *listing, const struct profile *profile, bool leaks)
 {
     for (size_t i = 0; i < profile->sites.count; i++) {
         const struct site_row *row = profile->sites.rows[i];
-        listing_add(listing,
-                    (struct entry){row->call, row->stack, row, .family = !strcmp(row->kind, "leak"),
-                                   .count = row->count, .bytes = row->bytes, .time.total = (double)row->ns});
+        if (leaks == !strcmp(row->kind, "leak"))
+            listing_add(listing, (struct entry){row->call, row->stack, row, .count = row->count,
+                                                .bytes = row->bytes, .time.total = (double)row->ns});
     }
+}
+
+static void gather_slow_sites(struct listing *listing, const struct profile *profile)
+{
+    gather_sites(listing, profile, false);
+}
+
+static void gather_leaks(struct listing *listing, const struct profile *profile)
+{
+    gather_sites(listing, profile, true);
 }
 
 const struct section sections[SECTION_COUNT] = {
@@ -219,7 +229,8 @@ const struct section sections[SECTION_COUNT] = {
     {"calls", "Calls (host time)", "Call", call_columns, gather_calls, false, 4, 10},
     {"processes", "Processes", "Host", process_columns, gather_processes, false, 4, 8},
     {"phases", "Phases", "NVTX range", phase_columns, gather_phases, false, 3, 6},
-    {"call sites", "Call sites", "Call and callers", site_columns, gather_sites, false, 3, 6},
+    {"call sites", "Call sites (slow)", "Call and callers", site_columns, gather_slow_sites, false, 3, 5},
+    {"leaks", "Leaks", "Call and callers", site_columns, gather_leaks, false, 3, 5},
     {"library calls", "Library calls (GPU time)", "Call, then its kernels", kernel_columns, gather_libraries,
      true, 0, 8},
     {"GEMMs and collectives", "GEMMs and collectives", "Call and size", problem_columns, gather_problems,

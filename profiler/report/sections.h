@@ -39,7 +39,7 @@ struct section {
 };
 
 /* In the order of the report. */
-enum { SECTION_KERNELS, SECTION_COPIES, SECTION_CALLS, SECTION_COUNT = 9 };
+enum { SECTION_KERNELS, SECTION_COPIES, SECTION_CALLS, SECTION_COUNT = 10 };
 extern const struct section sections[SECTION_COUNT];
 
 /* A section's entries for one profile, sorted. */

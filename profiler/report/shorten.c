@@ -176,17 +176,6 @@ static void keep_words(char *name, int width)
         memcpy(name, result, size + 1);
 }
 
-/* A kernel's name says the most at its start. */
-static void drop_end(char *name, int width)
-{
-    if (table_width(name) <= width)
-        return;
-    size_t length = (size_t)MAX(width - 2, 0);
-    while (length && (name[length] & 0xc0) == 0x80)
-        length--;
-    stpcpy(name + length, width < 2 ? "" : "..");
-}
-
 static char *shrink(char *name, int width)
 {
     if (width && table_width(name) > width)
@@ -194,7 +183,7 @@ static char *shrink(char *name, int width)
     if (width && table_width(name) > width)
         keep_words(name, width);
     if (width)
-        drop_end(text_clean(name), width); /* the steps before may have split a character */
+        table_cut_end(text_clean(name), width); /* the steps before may have split a character */
     return name;
 }
 

@@ -65,6 +65,15 @@ char *table_cut(char *text, int width)
     return text;
 }
 
+void table_cut_end(char *text, int width)
+{
+    if (table_width(text) <= width)
+        return;
+    for (int room = MAX(width - 2, 0); (room -= byte_width(*text)) >= 0;)
+        text++;
+    stpcpy(text, width < 2 ? "" : "..");
+}
+
 struct text table_count(uint64_t count)
 {
     struct text result;
@@ -87,7 +96,8 @@ static int lay_out(const struct table *table, size_t columns, int *widths)
         widths[i % columns] = MAX(widths[i % columns], width);
     }
     int room = table->width - (table->title ? INDENT : 0),
-        wanted = MIN(widths[columns - 1], MAX(NAME_ROOM, table->width * 2 / 5));
+        wanted = MIN(widths[columns - 1],
+                     MAX(table->name_room ? table->name_room : NAME_ROOM, table->width * 2 / 5));
     wanted = MAX(MAX(wanted, LEAST_ROOM), table->title ? table_width(table->title) - INDENT : 0);
     for (size_t i = 0; i + 1 < columns; i++) {
         widths[i] = widths[i] ? MAX(widths[i], table_width(table->columns[i].title)) : 0;

@@ -27,6 +27,7 @@ struct table {
     /* Optional. In a table with a width, the names then come first, under this title. In one without, where
      * names may be very long, it is a line of its own. */
     const char *title;
+    int name_room; /* optional: columns are dropped until the names have this much, if they need it */
     char **cells;
     size_t count;
     bool out_of_memory;
@@ -44,6 +45,9 @@ int table_width(const char *text);
 
 /* Cuts clean text to `width` columns in place, with "..." for its middle. Returns it. */
 char *table_cut(char *text, int width);
+
+/* The same for text that says the most at its start, with ".." for its end. */
+void table_cut_end(char *text, int width);
 
 /* A count with commas: "12,345". */
 struct text table_count(uint64_t count);

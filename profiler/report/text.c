@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MARGIN = 9, FILE_WIDTH = 110, SECTION_LINES = 2, FOOTER_LINES = 3 };
+enum { MARGIN = 9, FILE_WIDTH = 110, SECTION_LINES = 2, FOOTER_LINES = 3, DETAILED_ROOM = 64 };
 
 struct page {
     FILE *out; /* NULL while lines are only counted */
@@ -204,6 +204,13 @@ static void add_cells(struct page *page, struct table *table, const struct listi
     }
 }
 
+/* A stack's innermost frames and a problem's sizes come first. */
+static void fit_plain(char **cells, size_t count, size_t stride, int room)
+{
+    for (size_t i = 0; room && i < count; i++)
+        table_cut_end(cells[i * stride], room);
+}
+
 static bool put_section(struct page *page, const struct listing *listing, size_t shown)
 {
     const struct section *section = listing->section;
@@ -212,8 +219,12 @@ static bool put_section(struct page *page, const struct listing *listing, size_t
     for (; section->columns[count]; count++)
         columns[count] = section->columns[count]->look;
     columns[count].title = section->name_title;
-    struct table table = {columns, page->settings->width, page->settings->color,
-                          section->symbols ? name_fit : NULL, section->title};
+    struct table table = {columns,
+                          page->settings->width,
+                          page->settings->color,
+                          section->symbols ? name_fit : fit_plain,
+                          section->title,
+                          listing->entries->detail ? DETAILED_ROOM : 0};
     for (size_t i = 0; i < shown; i++) {
         char *label = listing_label(&listing->entries[i]);
         add_cells(page, &table, listing, &listing->entries[i]);
@@ -236,9 +247,9 @@ static void put_footer(struct page *page)
 {
     char text[600] = "", *end = text;
     if (page->estimates)
-        end = stpcpy(end, "~ estimated from samples, which the other columns describe. ");
+        end = stpcpy(end, "~ estimated from samples. ");
     if (page->upper_bounds)
-        end = stpcpy(end, "< at most: includes waiting for the host. ");
+        end = stpcpy(end, "< at most (includes waiting). ");
     if (page->lower_bounds)
         end = stpcpy(end, "> at least. ");
     const char *separator = "Not shown: ";
@@ -250,7 +261,7 @@ static void put_footer(struct page *page)
     }
     end = stpcpy(end, *separator == ',' ? ". " : "");
     if (page->settings->height && (page->folded || *separator == ','))
-        end = stpcpy(end, "A file (GPUSHIM_OUTPUT=FILE) holds every row and column. ");
+        end = stpcpy(end, "GPUSHIM_OUTPUT=FILE gets every row and column. ");
     if (end > text) {
         end[-1] = '\0';
         put_gap(page);

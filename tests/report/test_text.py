@@ -113,6 +113,15 @@ class Text(ReportTest):
         text = self.screen(profile(kernels=[kernel("k", [1000])], work=[copy]))
         self.assertIn("<4.00 us on the GPU, 1.00 us of it in kernels", text)
 
+    def test_leaks_and_misused_handles_are_not_folded_behind_slow_ones(self):
+        sites = [{"kind": "slow", "call": "cudaFree", "stack": f"f{i}", "ns": 900} for i in range(20)]
+        sites.append({"kind": "leak", "call": "cudaMalloc", "stack": "culprit" + " < main" * 40, "bytes": 8})
+        handles = [
+            {"library": "cublas", "gpu": i, "make_ns": 9 - i, "foreign_uses": i // 8} for i in range(9)
+        ]
+        text = self.screen(profile(sites=sites, handles=handles, gpus=[{"gpu": 0}, {"gpu": 8}]))
+        self.assertRegex(text, "(?s)cudaMalloc  culprit < main.*GPU 8.*while another GPU was current")
+
     def test_kernels_stand_under_the_library_call_that_ran_them(self):
         calls = [call(name, [1], "cublas", gpu=stats([ns])) for name, ns in [("small", 10), ("large", 900)]]
         inside = [("a", "small", 10), ("b", "large", 300), ("c", "large", 600), ("d", "cudaLaunchKernel", 5)]
@@ -129,7 +138,7 @@ class Text(ReportTest):
             "Copies",
             "Calls",
             "Phases",
-            "Call sites",
+            "Leaks",
             "Library calls",
             "GEMMs",
             "Launch shapes",
