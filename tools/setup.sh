@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What ./quickstart, ./run-tests and .ci/run share. They source it in the repository's root.
 
 set -euo pipefail

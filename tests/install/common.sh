@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the checks of installing share. They build the last commit, in a scratch folder outside the checkout.
 
 . tools/setup.sh
