@@ -50,7 +50,8 @@ void line_quoted(struct line *line, const char *text)
 {
     char clean[LINE_MOST_QUOTED + 4];
     size_t size = strnlen(text, LINE_MOST_QUOTED);
-    strcpy(mempcpy(clean, text, size), text[size] ? "..." : "");
+    memcpy(mempcpy(clean, text, size), "...", 4);
+    clean[text[size] ? size + 3 : size] = '\0';
     line_text(line, "\"");
     for (const char *at = text_clean(clean); *at;) {
         size_t plain = strcspn(at, "\"\\");

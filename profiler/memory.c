@@ -2,6 +2,7 @@
 
 #include "profiler/calls.h"
 #include "profiler/sites.h"
+#include <pthread.h>
 #include <stdlib.h>
 
 struct mapping {
@@ -11,7 +12,21 @@ struct mapping {
 
 static struct record_memory *accounts[MAX_GPUS];
 static struct map spaces[MEMORY_SPACES], mappings;
+static struct allocation *spares; /* linked through `next_spare` */
 static bool exiting;
+
+/* Stream-ordered allocations come as fast as launches, and the record's recursive lock costs twice this. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
 
 /* The CUDA runtime destroys its contexts in an exit handler, which must not pass for the program freeing its
  * memory. Ours is registered at the first allocation, after the runtime's, and so runs before it. */
@@ -43,9 +58,9 @@ static COLD struct record_curve *coarsen(struct record_memory *account)
     return curve;
 }
 
-static void set_held(struct record_memory *account, uint64_t bytes)
+static inline void set_held(struct record_memory *account, uint64_t bytes, uint64_t ticks)
 {
-    uint64_t now = (uint64_t)clock_span_ns(clock_ticks() - record->start_ticks);
+    uint64_t now = (uint64_t)(int64_t)clock_span_ns(ticks - record->start_ticks);
     struct record_curve *curve = &account->curves[account->version & 1];
     while (UNLIKELY(now >= curve->step_ns * RECORD_CURVE_POINTS))
         curve = coarsen(account);
@@ -59,11 +74,13 @@ static void set_held(struct record_memory *account, uint64_t bytes)
 }
 
 /* `sign` is 1 when the allocation comes and -1 when it goes. */
-static void book(const struct allocation *allocation, int sign)
+static inline void book(const struct allocation *allocation, int sign)
 {
     struct record_memory *account = accounts[allocation->device->ordinal];
     uint64_t bytes = sign * allocation->bytes;
-    set_held(account, account->held + bytes);
+    /* The program's own calls have just read the clock. A library's may have begun long ago. */
+    bool timed = allocation->owed && this_thread && this_thread->callee;
+    set_held(account, account->held + bytes, timed ? this_thread->started : clock_ticks());
     PUBLISH(account->alive, account->alive + sign);
     PUBLISH(account->peak_alive, MAX(account->peak_alive, account->alive));
     if (allocation->owed) {
@@ -78,26 +95,32 @@ static void *find(const struct map *map, uint64_t key)
     return map_find(map, random_mix(key), NULL, NULL);
 }
 
-static struct allocation *take_out(enum memory_space space, struct allocation *allocation)
+static void take_out(enum memory_space space, struct allocation *allocation)
 {
     map_remove(&spaces[space], random_mix(allocation->key), allocation);
     book(allocation, -1);
-    return allocation;
+    allocation->next_spare = spares;
+    spares = allocation;
 }
 
-static bool put_in(enum memory_space space, struct allocation *allocation)
+static bool put_in(enum memory_space space, uint64_t key, const struct allocation *allocation)
 {
-    struct allocation *stale = find(&spaces[space], allocation->key); /* freed in a way that we do not see */
+    struct allocation *stale = find(&spaces[space], key); /* freed in a way that we do not see */
     if (UNLIKELY(stale) && stale->mappings)
-        map_remove(&spaces[space], random_mix(stale->key), stale);
+        map_remove(&spaces[space], random_mix(key), stale);
     else if (UNLIKELY(stale))
-        free(take_out(space, stale));
-    bool added = map_add(&spaces[space], random_mix(allocation->key), allocation);
-    if (added)
-        book(allocation, 1);
-    else
-        free(allocation);
-    return added;
+        take_out(space, stale);
+    if (UNLIKELY(!spares))
+        spares = calloc(1, sizeof *spares);
+    struct allocation *kept = spares;
+    if (!kept || !map_add(&spaces[space], random_mix(key), kept))
+        return false;
+    spares = kept->next_spare;
+    *kept = *allocation;
+    kept->key = key;
+    kept->holds = 1;
+    book(kept, 1);
+    return true;
 }
 
 void memory_add(enum memory_space space, uint64_t key, const struct allocation *allocation)
@@ -105,50 +128,43 @@ void memory_add(enum memory_space space, uint64_t key, const struct allocation *
     static bool watching_exit;
     if (UNLIKELY(!OBSERVE(watching_exit)) && !__atomic_exchange_n(&watching_exit, true, __ATOMIC_RELAXED))
         atexit(note_exit);
-    record_lock();
+    lock();
     struct record_memory *account = open_account(allocation->device);
-    struct allocation *kept = account ? malloc(sizeof *kept) : NULL;
-    if (kept) {
-        *kept = *allocation;
-        kept->key = key;
-        kept->holds = 1;
-        if (put_in(space, kept))
-            PUBLISH(account->allocations, account->allocations + allocation->counted);
-    }
-    record_unlock();
+    if (account && put_in(space, key, allocation))
+        PUBLISH(account->allocations, account->allocations + allocation->counted);
+    unlock();
 }
 
-struct allocation *memory_begin_free(enum memory_space space, uint64_t key)
+/* What this thread's last free let go of, if it has a device. */
+static THREAD_LOCAL struct allocation freed;
+
+void memory_free(enum memory_space space, uint64_t key)
 {
-    record_lock();
+    freed.device = NULL;
+    lock();
     struct allocation *allocation = find(&spaces[space], key);
-    bool last = allocation && allocation->holds && !--allocation->holds && !allocation->mappings;
-    if (last)
+    if (allocation && allocation->holds && !--allocation->holds && !allocation->mappings) {
+        freed = *allocation;
         take_out(space, allocation);
-    record_unlock();
-    return last ? allocation : NULL;
+    }
+    unlock();
 }
 
-void memory_end_free(enum memory_space space, struct allocation *allocation, bool freed)
+void memory_undo_free(enum memory_space space)
 {
-    if (freed || !allocation) {
-        free(allocation);
-        return;
-    }
-    allocation->holds = 1;
-    allocation->owed = false;
-    record_lock();
-    put_in(space, allocation);
-    record_unlock();
+    freed.owed = freed.counted = false;
+    if (freed.device)
+        memory_add(space, freed.key, &freed);
+    freed.device = NULL;
 }
 
 void memory_retain(uint64_t handle)
 {
-    record_lock();
+    lock();
     struct allocation *allocation = find(&spaces[MEMORY_HANDLE], handle);
     if (allocation)
         allocation->holds++;
-    record_unlock();
+    unlock();
 }
 
 void memory_map(uint64_t address, uint64_t bytes, uint64_t handle)
@@ -156,35 +172,35 @@ void memory_map(uint64_t address, uint64_t bytes, uint64_t handle)
     struct mapping *mapping = malloc(sizeof *mapping);
     if (!mapping)
         return;
-    record_lock();
+    lock();
     *mapping = (struct mapping){bytes, find(&spaces[MEMORY_HANDLE], handle)};
     if (!map_add(&mappings, random_mix(address), mapping))
         free(mapping);
     else if (mapping->allocation)
         mapping->allocation->mappings++;
-    record_unlock();
+    unlock();
 }
 
 void memory_unmap(uint64_t address, uint64_t bytes)
 {
-    record_lock();
+    lock();
     struct mapping *mapping;
     for (uint64_t at = address; at - address < bytes && (mapping = find(&mappings, at));) {
         struct allocation *allocation = mapping->allocation;
         if (allocation && !--allocation->mappings && !allocation->holds)
-            free(take_out(MEMORY_HANDLE, allocation));
+            take_out(MEMORY_HANDLE, allocation);
         map_remove(&mappings, random_mix(at), mapping);
         at += mapping->bytes;
         free(mapping);
     }
-    record_unlock();
+    unlock();
 }
 
 uint64_t memory_held(const struct device *device)
 {
-    record_lock();
+    lock();
     uint64_t bytes = accounts[device->ordinal] ? accounts[device->ordinal]->held : 0;
-    record_unlock();
+    unlock();
     return bytes;
 }
 
@@ -192,15 +208,15 @@ void memory_forget_context(const struct context *context)
 {
     if (OBSERVE(exiting))
         return;
-    record_lock();
+    lock();
     const struct map *pointers = &spaces[MEMORY_POINTER];
     /* A removal moves a later item into the slot, so the slot is looked at again. */
     for (size_t at = 0; at < pointers->capacity;) {
         struct allocation *allocation = pointers->slots[at].item;
         if (allocation && allocation->context == context)
-            free(take_out(MEMORY_POINTER, allocation));
+            take_out(MEMORY_POINTER, allocation);
         else
             at++;
     }
-    record_unlock();
+    unlock();
 }

@@ -1,4 +1,5 @@
-/* Follows the process's GPU memory. Any thread, once driver_ready. Allocates, and takes the record's lock. */
+/* Follows the process's GPU memory. Any thread, once driver_ready. Takes a lock, and allocates when
+ * more is alive than ever before. */
 #pragma once
 
 #include "profiler/contexts.h"
@@ -15,16 +16,16 @@ struct allocation {
 
     uint64_t key; /* memory.c's */
     unsigned holds, mappings;
+    struct allocation *next_spare;
 };
 
 void memory_add(enum memory_space space, uint64_t key, const struct allocation *allocation);
 
-/* Comes before the driver's free, after which another thread may be given the same key. Returns what
- * memory_end_free() takes. */
-struct allocation *memory_begin_free(enum memory_space space, uint64_t key);
+/* Comes before the driver's free, after which another thread may be given the same key. */
+void memory_free(enum memory_space space, uint64_t key);
 
-/* Memory that the driver would not free is still held, but is no leak: the program did ask. */
-void memory_end_free(enum memory_space space, struct allocation *allocation, bool freed);
+/* This thread's last free has failed. The memory is still held, but is no leak: the program did ask. */
+void memory_undo_free(enum memory_space space);
 
 /* A handle's memory lasts until its last hold and its last mapping are gone. */
 void memory_retain(uint64_t handle);

@@ -164,9 +164,9 @@ static void end_range(struct stack *stack, uint64_t owner)
         update_loans(stack);
         ns = clock_span_ns(measured_ticks() - range.measured);
     }
-    if (ns > 0 && UNLIKELY(!range.phase->row))
+    if (at && ns > 0 && UNLIKELY(!range.phase->row))
         phases_enter_in_record(range.phase);
-    if (ns > 0 && range.phase->row)
+    if (at && ns > 0 && range.phase->row)
         record_series_add(&range.phase->row->wall, ns, 0);
     record_unlock();
     if (range.name && ns > 0)

@@ -137,20 +137,23 @@ static enum memory_space space_of(const struct call *call)
 
 static void before_free(struct call *call)
 {
-    uint64_t key = call_argument(call, 0);
-    *call_kept(call) = is_recording() ? (uintptr_t)memory_begin_free(space_of(call), key) : 0;
+    if (is_recording())
+        memory_free(space_of(call), call_argument(call, 0));
 }
 
 static void after_free(struct call *call)
 {
-    memory_end_free(space_of(call), call_kept_pointer(call), !call->status);
+    if (UNLIKELY(call->status) && is_recording())
+        memory_undo_free(space_of(call));
 }
 
 /* The runtime refuses by itself once it has shut down, which is when static objects free their memory. */
 static void after_runtime_free(struct call *call)
 {
-    if (call->status && is_recording())
-        memory_end_free(MEMORY_POINTER, memory_begin_free(MEMORY_POINTER, call_argument(call, 0)), false);
+    if (LIKELY(!call->status) || !is_recording())
+        return;
+    memory_free(MEMORY_POINTER, call_argument(call, 0));
+    memory_undo_free(MEMORY_POINTER);
 }
 
 static void after_retain(struct call *call)

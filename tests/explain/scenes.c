@@ -6,10 +6,8 @@
 
 cudaError_t cudaProfilerStart(void);
 
-void scenes_require(int holds, const char *text, int line)
+void scenes_fail(const char *text, int line)
 {
-    if (holds)
-        return;
     fprintf(stderr, "line %d failed: %s\n", line, text);
     exit(1);
 }

@@ -12,9 +12,9 @@ enum { MIB = 1 << 20 };
 
 #define SCENE(name) EXPORT void scene_##name(void)
 
-void scenes_require(int holds, const char *text, int line);
-#define REQUIRE(condition) scenes_require(!!(condition), #condition, __LINE__)
-#define OK(call) scenes_require(!(call), #call, __LINE__)
+_Noreturn void scenes_fail(const char *text, int line);
+#define REQUIRE(condition) ((condition) ? (void)0 : scenes_fail(#condition, __LINE__))
+#define OK(call) REQUIRE(!(call))
 
 /* A kernel of 5 us. The name must be a literal. */
 void scenes_launch(const char *name);

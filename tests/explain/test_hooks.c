@@ -15,8 +15,8 @@ static char **split(struct words *words, const char *text, const char *separator
 {
     size_t count = 0;
     char *rest;
-    assert_true(strlen(text) < sizeof words->text);
-    for (char *word = strtok_r(strcpy(words->text, text), separators, &rest); word;
+    assert_in_range(snprintf(words->text, sizeof words->text, "%s", text), 0, sizeof words->text - 1);
+    for (char *word = strtok_r(words->text, separators, &rest); word;
          word = strtok_r(NULL, separators, &rest))
         words->each[count++] = word;
     words->each[count] = NULL;
