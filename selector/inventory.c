@@ -84,18 +84,23 @@ static void read_identity(struct gpu *gpu, unsigned index, nvmlDevice_t *handle)
     }
     if (CALL(nvmlDeviceGetName, *handle, gpu->name, sizeof gpu->name))
         strcpy(gpu->name, "unknown model");
-    int major, minor;
-    if (!CALL(nvmlDeviceGetCudaComputeCapability, *handle, &major, &minor))
-        gpu->capability = major * 100 + minor;
-    nvmlComputeMode_t mode;
-    if (!CALL(nvmlDeviceGetComputeMode, *handle, &mode)) {
-        gpu->one_process = mode == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS;
-        gpu->state = mode == NVML_COMPUTEMODE_PROHIBITED ? GPU_PROHIBITED : GPU_READY;
-    }
     unsigned current, pending;
     if (!CALL(nvmlDeviceGetMigMode, *handle, &current, &pending) && current == NVML_DEVICE_MIG_ENABLE)
         gpu->state = GPU_MIG;
     read_memory(gpu, *handle);
+}
+
+static void read_abilities(struct gpu *gpu, nvmlDevice_t handle)
+{
+    int major, minor;
+    if (!CALL(nvmlDeviceGetCudaComputeCapability, handle, &major, &minor))
+        gpu->capability = major * 100 + minor;
+    nvmlComputeMode_t mode;
+    if (!CALL(nvmlDeviceGetComputeMode, handle, &mode)) {
+        gpu->one_process = mode == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS;
+        if (mode == NVML_COMPUTEMODE_PROHIBITED && gpu->state == GPU_READY)
+            gpu->state = GPU_PROHIBITED;
+    }
 }
 
 static void read_position(struct gpu *gpu, nvmlDevice_t handle)
@@ -116,7 +121,7 @@ static void read_speed(struct gpu *gpu, nvmlDevice_t handle)
         gpu->bandwidth = (double)width * clock;
 }
 
-struct machine *inventory_open(void)
+static struct machine *open_machine(bool brief)
 {
     struct inventory *inventory = calloc(1, sizeof *inventory);
     if (!inventory)
@@ -137,6 +142,8 @@ struct machine *inventory_open(void)
         machine->count = (int)count;
     for (int i = 0; i < machine->count; i++) {
         read_identity(&machine->gpus[i], (unsigned)i, &inventory->handles[i]);
+        if ((count > 1 || !brief) && gpu_is_present(&machine->gpus[i]))
+            read_abilities(&machine->gpus[i], inventory->handles[i]);
         if (count > 1 && gpu_is_present(&machine->gpus[i]))
             read_position(&machine->gpus[i], inventory->handles[i]);
     }
@@ -145,6 +152,16 @@ struct machine *inventory_open(void)
         if (gpu_is_present(&machine->gpus[i]))
             read_speed(&machine->gpus[i], inventory->handles[i]);
     return machine;
+}
+
+struct machine *inventory_open(void)
+{
+    return open_machine(false);
+}
+
+struct machine *inventory_open_briefly(void)
+{
+    return open_machine(true);
 }
 
 static uint64_t bytes_of(const nvmlProcessInfo_t *process)

@@ -7,6 +7,9 @@
  * Returns NULL only for want of memory. */
 struct machine *inventory_open(void);
 
+/* The same, but leaves out the capability and the compute mode of a machine's only GPU. */
+struct machine *inventory_open_briefly(void);
+
 /* Reads the memory and the processes of a set of GPUs as they are now, and their load if wanted (2 ms each).
  */
 void inventory_refresh(struct machine *machine, uint64_t set, bool with_load);

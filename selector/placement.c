@@ -22,7 +22,8 @@ bool placement_begin(struct placement *placement, const struct origin *origin)
 {
     struct request *request = &placement->request;
     placement->arrival_ns = clock_ns();
-    if (!(placement->machine = inventory_open()))
+    placement->machine = placement->brief ? inventory_open_briefly() : inventory_open();
+    if (!placement->machine)
         return false;
     board_open(request->options->dir);
     struct lineage lineage = origin_lineage(origin);

@@ -9,6 +9,7 @@
 
 struct placement {
     struct machine *machine; /* NULL before placement_begin(), or for want of memory */
+    bool brief;              /* set by the caller: with only one GPU, nothing will depend on its abilities */
     struct request request;
     struct job job;
     struct decision decision;

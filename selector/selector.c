@@ -108,6 +108,7 @@ const char *selector_choose(void)
     /* The program may have set a launch's variables since, but Python has counted the placeholder. */
     *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
                                                 .first_device = first_device, .nvml_read = nvml_read}};
+    placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
     if (!placement_begin(placement, &origin))
         return options_restrict(options) ? "" : NULL;
     placement_choose(placement);
