@@ -71,7 +71,7 @@ void *binding_resolve(struct library *library, unsigned index, const void *calle
     struct segment segment = modules_segment(caller);
     if (!segment.size) /* code made at run time */
         segment = (struct segment){(uintptr_t)caller / PAGE * PAGE, PAGE};
-    loader_watch_unloads();
+    loader_note_use();
     struct definitions all = modules_define_after_us(library_symbol(library, index), version_of(library));
     void *real = all.count == (all.first != NULL) ? all.first : choose(library, index, caller, all.first);
     struct binding *binding = add_binding(library, &segment);
@@ -96,7 +96,7 @@ static bool is_only_definition(const struct library *library, unsigned index, co
 
 void *binding_hand_out(struct library *library, unsigned index, void *real)
 {
-    loader_watch_unloads();
+    loader_note_use();
     /* What lies before us is another preload's hook or the program's own stub, and leads to us anyway. */
     bool sure = library->by_pointer ? !loader_is_ours(real) && !modules_segment(real).before_us
                                     : is_only_definition(library, index, real);

@@ -16,7 +16,7 @@ typedef void *dlsym_function(void *handle, const char *symbol);
 
 static dlsym_function *next_dlsym;
 static char *(*next_getenv)(const char *name);
-static bool watching_unloads;
+static bool in_use;
 
 static THREAD_LOCAL const char *devices;
 
@@ -142,15 +142,20 @@ int loader_dlclose(void *handle)
     return next(handle);
 }
 
-void loader_watch_unloads(void)
+void loader_note_use(void)
 {
-    PUBLISH(watching_unloads, true);
+    PUBLISH(in_use, true);
+}
+
+bool loader_is_in_use(void)
+{
+    return OBSERVE(in_use);
 }
 
 EXPORT int dlclose(void *handle)
 {
     int result = loader_dlclose(handle), saved = errno;
-    if (OBSERVE(watching_unloads))
+    if (loader_is_in_use())
         binding_forget_unloaded();
     errno = saved;
     return result;

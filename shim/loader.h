@@ -18,8 +18,10 @@ bool loader_is_spare(void);
  * program from failing it for them. */
 void loader_excuse_leaks(void *more);
 
-/* Notes that pointers into other modules are being kept, so that dlclose has to check them. */
-void loader_watch_unloads(void);
+/* Notes that the program has reached for CUDA or NVTX. Until then, dlclose and fork have nothing to put
+ * right. */
+void loader_note_use(void);
+bool loader_is_in_use(void);
 
 /* Until it is called again with NULL, getenv("CUDA_VISIBLE_DEVICES") gives `value` on this thread alone. The
  * environment never changes, so no other thread or child can see it. */

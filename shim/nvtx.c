@@ -2,6 +2,7 @@
 #include "shim/nvtx.h"
 
 #include "profiler/phases.h"
+#include "shim/loader.h"
 #include "shim/modules.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -216,6 +217,7 @@ EXPORT int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id)) /* NO
         {DOMAINS, 12, create_domain},
         {DOMAINS, 13, create_wide_domain},
     };
+    loader_note_use();
     const struct callbacks_table *table = get_table(CALLBACKS_TABLE);
     for (size_t i = 0; table && i < COUNT_OF(callbacks); i++) {
         void ***slots;

@@ -166,10 +166,12 @@ static void before_fork(void)
 
 static void after_fork_in_child(void)
 {
+    modules_after_fork_in_child();
+    if (!loader_is_in_use()) /* each page that is written here costs a fault */
+        return;
     loader_excuse_leaks(this_thread);
     started = (pthread_once_t)PTHREAD_ONCE_INIT;
     driver_ready = false;
-    modules_after_fork_in_child();
     calls_after_fork();
     record_after_fork();
     selector_after_fork();
