@@ -168,9 +168,12 @@ static void exit_now(int number UNUSED)
 /* The simulated driver writes the result while it holds its lock. */
 static void exit_in_call(const char *word UNUSED)
 {
+    CUevent event;
+    MUST(cudaFree(NULL) || cuEventCreate(&event, 0) || cuEventRecord(event, NULL) ||
+         cuEventSynchronize(event));
     launch("before", 3);
     signal(SIGSEGV, exit_now);
-    cuMemAlloc(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+    cuEventElapsedTime(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), event, event);
     _exit(1);
 }
 
