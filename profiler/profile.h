@@ -14,12 +14,12 @@ struct process_row {
     uint64_t start_us; /* key: Unix time of the first CUDA call */
     int64_t rank;      /* -1: none */
     const char *command;
-    bool complete;    /* it reached its exit handlers, and its record holds everything */
-    bool running;     /* it was still running when its record was read */
-    uint64_t wall_ns; /* from its first CUDA call to its exit or its last sign of life; with
-                         GPUSHIM_FROM_START=0, only while it measured */
-    uint64_t host_ns; /* in CUDA calls, summed over threads */
-    uint64_t gpu_ns;  /* of all its GPU work, summed over streams */
+    bool complete;          /* it reached its exit handlers, and its record holds everything */
+    bool running;           /* it was still running when its record was read */
+    uint64_t wall_ns;       /* from its first CUDA call to its exit or its last sign of life; with
+                               GPUSHIM_FROM_START=0, only while it measured */
+    uint64_t host_ns;       /* in CUDA calls, summed over threads */
+    uint64_t gpu_ns;        /* of all its GPU work, summed over streams */
     uint64_t collective_ns; /* the part of that in NCCL kernels, where a rank waits for the others */
     bool gpu_estimated;
     int64_t driver_version, runtime_version; /* as CUDA gives them (13000); 0: unknown */

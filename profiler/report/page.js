@@ -43,7 +43,7 @@ function card(name, title, ...children) {
 
 function facts(...topics) {
   const lines = topics.flatMap((topic) =>
-    said(topic).map((text, i) => [html("dt", {}, i ? "" : topic), 
+    said(topic).map((text, i) => [html("dt", {}, i ? "" : topic),
       html("dd", { class: topic.toLowerCase() }, text.replace(" +-", " \u00b1"))]));
   return lines.length ? html("dl", {}, lines) : null;
 }
@@ -214,7 +214,8 @@ function memoryChart() {
     return svg("path", { d: `M0 150${steps.join("")}V150`, stroke: curve.color, "stroke-width": 1.5, fill: curve.color, "fill-opacity": 0.12 / curves.length });
   });
   const levels = [0.5, 1].map((part) => part * curves[0].peak).map((level) =>
-    [svg("line", { x2: 640, y1: y(level), y2: y(level) }), svg("text", { y: y(level) - 4 }, bytes(level))]);
+    [svg("line", { x2: 640, y1: y(level), y2: y(level) }),
+      svg("text", { x: 636, y: y(level) - 4, "text-anchor": "end" }, bytes(level))]);
   const title = `Memory over time${byOwner.size > curves.length ? `: the ${curves.length} largest of ${byOwner.size}` : ""}`;
   return html("div", {}, html("h3", {}, title),
     svg("svg", { class: "chart", viewBox: "0 0 640 170" }, paths, levels, axis(640, 166, (at) => (at ? duration(at * end) : "0"))), key(curves));
