@@ -18,7 +18,8 @@ add_project_arguments(
   '-fno-plt',
   '-fno-tree-vectorize', # wide loads of fields that were just stored stall the hot path
   '-Wshadow',
-  cc.get_supported_arguments('-Wno-tsan'), # the record's fences are for readers in other processes
+  # The record's fences are for readers in other processes.
+  get_option('b_sanitize') == 'thread' ? cc.get_supported_arguments('-Wno-tsan') : [],
   '-Wno-missing-field-initializers',
   language: 'c',
 )

@@ -165,15 +165,13 @@ static void exit_now(int number UNUSED)
     exit(0); /* NOLINT: unsafe, and what programs do on Ctrl+C */
 }
 
-/* The simulated driver writes the result while it holds its lock. */
+/* The signal comes when the driver writes its result. By then the last sample is ready to be read. */
 static void exit_in_call(const char *word UNUSED)
 {
-    CUevent event;
-    MUST(cudaFree(NULL) || cuEventCreate(&event, 0) || cuEventRecord(event, NULL) ||
-         cuEventSynchronize(event));
     launch("before", 3);
+    usleep(20000);
     signal(SIGSEGV, exit_now);
-    cuEventElapsedTime(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), event, event);
+    cuDriverGetVersion(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     _exit(1);
 }
 

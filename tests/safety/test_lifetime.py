@@ -4,7 +4,7 @@ import subprocess
 import sys
 import unittest
 
-from harness import SHIM
+from harness import SHIM, row
 from safety import EVERY_OPTION, HERE, PLUGINS, SafetyTest, calls, kernels
 
 LIFETIME = HERE / "lifetime"
@@ -72,8 +72,10 @@ class Lifetime(SafetyTest):
         for profile in self.report("here.json"), self.report():
             self.assertEqual(len(kernels(profile)), 401)
 
-    def test_exit_from_a_signal_handler_inside_a_call_does_not_hang(self):
-        self.assertEqual(kernels(self.unnoticed(LIFETIME, "exit_in_call")), {"before": 3})
+    def test_exit_from_a_signal_handler_inside_a_call_reports_without_entering_the_driver(self):
+        kernel = row(self.unnoticed(LIFETIME, "exit_in_call")["kernels"], symbol="before")
+        self.assertEqual(kernel["count"], 3)
+        self.assertLess(kernel["gpu"]["samples"], 3)
 
     def test_exit_while_other_threads_launch_gives_a_report(self):
         for _ in range(5):
