@@ -85,10 +85,10 @@ done:
     return row;
 }
 
-void calls_fail(struct thread *thread, const char *error)
+void calls_fail(struct thread *thread, struct record_call *call, const char *error)
 {
     uint64_t began = clock_ticks();
-    struct record_error fresh = {.call = thread->row->name, .name = record_text(error)};
+    struct record_error fresh = {.call = call->name, .name = record_text(error)};
     record_lock();
     struct record_error *row =
         record_find_or_add(&shared.errors, RECORD_ERROR, &fresh, sizeof fresh, 2 * sizeof(record_ref));
@@ -98,6 +98,6 @@ void calls_fail(struct thread *thread, const char *error)
         PUBLISH(row->count, row->count + 1);
     }
     record_unlock();
-    PUBLISH(thread->row->errors, thread->row->errors + 1);
+    PUBLISH(call->errors, call->errors + 1);
     calls_exclude_since(began);
 }

@@ -11,16 +11,15 @@
 struct callee {
     const char *name, *library;
     uint32_t id;  /* small, and its own */
-    bool sampled; /* a getter that never blocks, which two readings of the clock would slow severalfold */
+    bool sampled; /* some of its calls are only counted, in their row's `skipped` */
 };
 
 /* A thread's state. When the thread ends, the next new one takes it over, rows and all. */
 struct thread {
     const struct callee *callee; /* of the call under way, or NULL if it is not being measured */
     struct record_call *row;
-    uint64_t started;       /* ticks; for a getter that is not timed, an earlier call's */
+    uint64_t started;       /* ticks */
     uint64_t own_ticks;     /* our own slow work inside the call, which is not the call's time */
-    double weight;          /* of its host time, as record_series_add() takes it; negative if not timed */
     record_ref problem;     /* its record_problem, which a hook may set before the call queues work */
     uint32_t queued;        /* pieces of GPU work that it has queued */
     double draw;            /* its one random draw, against which each piece's chance is held */
@@ -51,14 +50,13 @@ void calls_attach_thread(void);
 /* In the child of a fork. Async-signal-safe. */
 void calls_after_fork(void);
 
-/* Counts the call under way as failed with this error. Comes before calls_leave(). */
-COLD void calls_fail(struct thread *thread, const char *error);
+/* Counts one of the row's calls as failed with this error, and with the thread's error_detail. */
+COLD void calls_fail(struct thread *thread, struct record_call *call, const char *error);
 
 COLD struct record_call *calls_add_row(struct thread *thread, const struct callee *callee);
 
 static inline void calls_enter(struct thread *thread, const struct callee *callee)
 {
-    enum { ALWAYS_TIMED = 256, ONE_IN = 64 };
     struct record_call *row = callee->id < thread->row_count ? thread->rows[callee->id] : NULL;
     if (UNLIKELY(!OBSERVE(calls_measuring)) || UNLIKELY(!row && !(row = calls_add_row(thread, callee))))
         return;
@@ -67,24 +65,20 @@ static inline void calls_enter(struct thread *thread, const struct callee *calle
     thread->problem = thread->queued = 0;
     thread->own_ticks = 0;
     thread->error_detail[0] = 0;
-    thread->weight = callee->sampled;
-    if (callee->sampled && record_series_now(&row->host)->all.samples >= ALWAYS_TIMED)
-        thread->weight = random_next(&thread->random) % ONE_IN ? -1 : ONE_IN;
-    if (thread->weight >= 0)
-        thread->started = clock_ticks();
+    thread->started = clock_ticks();
 }
 
 static inline void calls_leave(struct thread *thread)
 {
     struct record_call *row = thread->row;
-    if (thread->weight < 0) {
-        PUBLISH(row->skipped, row->skipped + 1);
-    } else {
-        uint64_t now = clock_ticks();
-        PUBLISH(row->last_ticks, now);
-        record_series_add(&row->host, clock_span_ns(now - thread->started - thread->own_ticks),
-                          thread->weight);
+    uint64_t now = clock_ticks();
+    double weight = 0;
+    if (thread->callee->sampled) { /* it stands for those that were skipped since the last one */
+        const struct moments *timed = &record_series_now(&row->host)->all;
+        weight = (double)(int64_t)(timed->samples + row->skipped + 1) - timed->weight;
     }
+    PUBLISH(row->last_ticks, now);
+    record_series_add(&row->host, clock_span_ns(now - thread->started - thread->own_ticks), weight);
     thread->callee = NULL;
 }
 

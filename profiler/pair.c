@@ -106,14 +106,18 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Sets *overhead_ns to the median of several tries, if any of them worked. */
-static bool measure(struct pair *pair, CUstream stream, int followers, uint64_t deadline, double *overhead_ns)
+/* Sets *overhead_ns to the mean of the middle readings, if there are any. */
+static bool measure(struct pair *const *pairs, CUstream stream, int followers, uint64_t deadline,
+                    double *overhead_ns)
 {
-    enum { ROUNDS = 11, GATE_NS = NS_PER_MS, EMPTY_KERNEL_NS = 600 /* as CUPTI measures it */ };
+    /* CUPTI gives an empty kernel 600 ns, and a pair round one that uses memory reads a further 100 ns long.
+     */
+    enum { ROUNDS = PAIR_CALIBRATED, GATE_NS = NS_PER_MS, EMPTY_KERNEL_NS = 500 };
     double readings[ROUNDS];
     size_t count = 0;
     bool done = true;
     for (int round = 0; round < ROUNDS && done; round++) {
+        struct pair *pair = pairs[round];
         pair_begin(pair, stream, GATE_NS);
         pair->failed = launch(empty, stream, NULL) || pair->failed;
         end(pair, followers);
@@ -122,17 +126,22 @@ static bool measure(struct pair *pair, CUstream stream, int followers, uint64_t 
         count += done && !pair->failed && pair_was_held(pair);
     }
     qsort(readings, count, sizeof *readings, compare_doubles);
+    size_t left_out = count / 8;
+    double sum = 0;
+    for (size_t i = left_out; i < count - left_out; i++)
+        sum += readings[i];
     if (count)
-        *overhead_ns = readings[count / 2] - EMPTY_KERNEL_NS;
+        *overhead_ns = sum / (double)(count - 2 * left_out) - EMPTY_KERNEL_NS;
     return done;
 }
 
-bool pair_calibrate(struct pair *pair, CUstream stream, struct pair_overhead *overhead)
+bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream stream,
+                    struct pair_overhead *overhead)
 {
-    enum { PATIENCE_NS = 25 * NS_PER_MS, USUAL_NS = 2150, USUAL_BACKLOG_NS = 550 };
+    enum { PATIENCE_NS = 25 * NS_PER_MS, USUAL_NS = 2300, USUAL_BACKLOG_NS = 550 };
     uint64_t deadline = clock_ns() + PATIENCE_NS;
     overhead->alone_ns = USUAL_NS;
-    bool done = measure(pair, stream, 0, deadline, &overhead->alone_ns);
+    bool done = measure(pairs, stream, 0, deadline, &overhead->alone_ns);
     overhead->backlogged_ns = overhead->alone_ns + USUAL_BACKLOG_NS;
-    return done && measure(pair, stream, 2 * PAIR_BACKLOG, deadline, &overhead->backlogged_ns);
+    return done && measure(pairs, stream, PAIR_BACKLOG + 5, deadline, &overhead->backlogged_ns);
 }

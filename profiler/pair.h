@@ -11,6 +11,7 @@
 
 enum {
     PAIR_SLOT_WORDS = 2,
+    PAIR_CALIBRATED = 16,
     /* With this many launches queued behind it, a pair reads longer: the GPU is then still fetching commands.
      */
     PAIR_BACKLOG = 11,
@@ -49,7 +50,8 @@ bool pair_read(struct pair *pair, double *ns);
 /* For a pair that has been read: whether its gate held until the end was queued. */
 bool pair_was_held(const struct pair *pair);
 
-/* Times empty kernels with `pair` on an idle stream, for about a millisecond. On a card that others keep busy
- * it gives up after a while with the figures of an H200, and returns false: the pair is then still running.
- */
-bool pair_calibrate(struct pair *pair, CUstream stream, struct pair_overhead *overhead);
+/* Times empty kernels on an idle stream, for about 2 ms. Pairs differ by 0.2 us according to where their
+ * memory lies, so it takes several. On a card that others keep busy it gives up after a while with the
+ * figures of an H200, and returns false: one of the pairs is then still running. */
+bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream stream,
+                    struct pair_overhead *overhead);

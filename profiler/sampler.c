@@ -9,6 +9,12 @@ float sampler_length_chance(const struct estimator *samples)
                        1);
 }
 
+float sampler_need(const struct estimator *samples)
+{
+    enum { STEP_NS = 2000, MOST = 64 };
+    return (float)fmin(1 + moments_deviation(&samples->rest) / STEP_NS, MOST);
+}
+
 bool sampler_wants_strata(const struct estimator *samples)
 {
     enum { WORTHWHILE_NS = 2000 };

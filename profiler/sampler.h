@@ -41,10 +41,15 @@ struct budget {
  * for the host, a full queue is a deadlock. So chances fall fast while samples are `stalled`. */
 struct budget sampler_settle(float debt, double elapsed_ns, int samples, unsigned stalled);
 
+/* How many times longer than usual a row with these samples stays young: one that varies needs more of them.
+ */
+float sampler_need(const struct estimator *samples);
+
 /* `launches` counts the row's earlier ones. */
-static inline float sampler_chance(const struct budget *budget, float by_length, uint64_t launches)
+static inline float sampler_chance(const struct budget *budget, float by_length, float need,
+                                   uint64_t launches)
 {
-    float by_youth = budget->youth / (float)(int64_t)(launches + 1);
+    float by_youth = budget->youth * need / (float)(int64_t)(launches + 1);
     float chance = budget->leisure > by_youth ? budget->leisure : by_youth;
     chance = by_length > chance ? by_length : chance;
     return chance < 1 ? chance : 1;

@@ -89,17 +89,27 @@ static bool read_sample(struct sample *sample)
 /* The legacy stream reads a little longer than others, so it is used where the program is about to use it. */
 static void calibrate(struct timer *timer, bool legacy)
 {
-    struct pair pair;
+    struct sample *samples[PAIR_CALIBRATED];
+    struct pair *pairs[PAIR_CALIBRATED];
     CUstream stream = NULL;
-    if (!pair_create(&pair, timer->slots) ||
-        (!legacy && driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING)))
-        return;
-    timer->made = 1;
-    if (pair_calibrate(&pair, stream, &timer->overhead)) {
-        timer->anchor = pair.stop;
+    size_t count = 0;
+    for (; count < PAIR_CALIBRATED && (samples[count] = take_sample(timer)); count++)
+        pairs[count] = &samples[count]->pair;
+    bool ready =
+        count == PAIR_CALIBRATED && (legacy || !driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    bool done = ready && pair_calibrate(pairs, stream, &timer->overhead);
+    if (done) {
+        timer->anchor = pairs[--count]->stop;
         timer->anchor_ns = (double)clock_ns();
+        free(samples[count]);
     }
-    if (!legacy)
+    while (count--) {
+        if (done)
+            return_sample(samples[count]);
+        else
+            free(samples[count]);
+    }
+    if (stream)
         driver.cuStreamDestroy(stream);
 }
 

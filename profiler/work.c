@@ -54,6 +54,7 @@ static void keep_sample(struct work *work, const struct sample *sample)
     const struct estimator *samples = record_series_now(&work->row->time);
     float chance = sampler_length_chance(samples);
     store(&work->chance, chance);
+    store(&work->need, sampler_need(samples));
     store(&work->subject->chance, chance);
     if (timing == TIMING_AUTO && !work->key.stratum && sampler_wants_strata(samples))
         PUBLISH(work->split, true);
@@ -238,7 +239,8 @@ static void consider_sample(struct thread *thread, struct work_item *item)
         bool first = !OBSERVE(work->subject->tried) || !item->known;
         favoured = first ? 1 : load(&work->subject->chance) * UNTRIED_FAVOUR;
     }
-    float chance = timing == TIMING_ALL ? 1 : sampler_chance(&now, favoured, item->tally->row->count);
+    float chance =
+        timing == TIMING_ALL ? 1 : sampler_chance(&now, favoured, load(&work->need), item->tally->row->count);
     if (UNLIKELY(thread->draw < chance)) {
         if (thread->draw >= by_length)
             settle(clock_ticks(), 1);

@@ -17,7 +17,8 @@ static struct work *find_work(const struct thread *thread, const struct work_key
     if (work || !may_add || !(work = malloc(sizeof *work)))
         return work;
     struct record_work row = {.key = *key, .call = thread->row->name, .library = thread->row->library};
-    *work = (struct work){.key = *key, .subject = subject, .row = record_add(RECORD_WORK, &row, sizeof row)};
+    *work = (struct work){
+        .key = *key, .subject = subject, .need = 1, .row = record_add(RECORD_WORK, &row, sizeof row)};
     if (!work->row || !map_add(&works, hash, work)) {
         free(work);
         return NULL;

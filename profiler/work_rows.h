@@ -12,7 +12,8 @@ struct work {
     struct record_work *row;
     struct subject *subject;
     /* Written when a sample is delivered, and read on each launch. */
-    float chance;   /* by length; 0 before the first sample */
+    float chance; /* by length; 0 before the first sample */
+    float need;
     bool split;     /* into strata */
     bool ungated;   /* its launch blocks, and would only wait for a gate to give up */
     bool tried;     /* a sample has been queued */

@@ -12,13 +12,6 @@ const struct hook *const hook_tables[] = {hooks_journal,  hooks_callers, hooks_r
                                           hooks_context,  hooks_limits,  hooks_memory, hooks_handles,
                                           hooks_problems, hooks_work,    NULL};
 
-/* They never block, so a sample of their host times is as good as all of them. */
-static const char getters[] =
-    "cudaGetDevice cudaGetLastError cudaPeekAtLastError cudaGetDeviceCount cudaDeviceGetAttribute "
-    "cudaStreamIsCapturing cudaStreamGetCaptureInfo cudaThreadExchangeStreamCaptureMode cuCtxGetCurrent "
-    "cuCtxGetDevice cuDeviceGet cuDeviceGetAttribute cuDevicePrimaryCtxGetState cuStreamIsCapturing "
-    "cuStreamGetCaptureInfo cuStreamGetCtx cuThreadExchangeStreamCaptureMode";
-
 /* Copies the next of the words that `separator` joins, and moves *list past it. */
 static bool next_word(const char **list, char separator, char word[64])
 {
@@ -102,7 +95,7 @@ struct api *api_prepare(struct library *library, unsigned index)
     if (api) {
         *api = (struct api){
             .callee = {function.name, library->name, __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED),
-                       is_listed(getters, function.name)},
+                       function.quick},
             .library = library,
             .description = function,
             .counted = !watched_only && is_profiling(),

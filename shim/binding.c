@@ -2,6 +2,7 @@
 
 #include "shim/loader.h"
 #include "shim/modules.h"
+#include "shim/shortcut.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -137,6 +138,7 @@ static void forget_in(void **pointers, unsigned count, bool all, struct segment 
 
 void binding_forget_unloaded(void)
 {
+    shortcuts_close();
     struct segment last = {0};
     for (struct library *const *library = libraries; *library; library++) {
         forget_in((*library)->handed, (*library)->count, false, &last);

@@ -9,6 +9,8 @@
 _Static_assert(sizeof(struct call) <= sizeof(struct call_space), "wrappers leave room for a call");
 
 THREAD_LOCAL uint8_t call_inside;
+THREAD_LOCAL struct shortcut shortcuts[];
+uint64_t shortcuts_generation;
 
 bool call_is_under_way(void)
 {
@@ -41,6 +43,16 @@ static void run_after(struct call *call)
     errno = saved;
 }
 
+static void open_shortcut(const struct call *call, const struct library *library, unsigned index)
+{
+    enum { ALWAYS_TIMED = 256, MOST_SKIPPED = 256 };
+    struct record_call *row = call->thread->row;
+    uint64_t key = shortcut_key(library, index, call->caller);
+    if (record_series_now(&row->host)->all.samples >= ALWAYS_TIMED)
+        shortcuts[random_slot(key, COUNT_OF(shortcuts))] = (struct shortcut){
+            key, call->real, &row->skipped, random_next(&call->thread->random) % MOST_SKIPPED};
+}
+
 void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
                  const uint64_t *words)
 {
@@ -65,17 +77,32 @@ void *call_begin(struct call_space *space, struct library *library, unsigned ind
     call->thread = this_thread && this_thread->callee ? this_thread : NULL;
     if (api->hook_count)
         run_before(call);
+    else if (api->callee.sampled && call->outermost && call->thread)
+        open_shortcut(call, library, index);
     return call->real;
 }
 
-static COLD void finish_rare(struct call *call, bool failed)
+static COLD void count_error(struct record_call *row, const struct library *library, int status)
 {
+    /* A static runtime's own clean-up runs after the driver's, and meets this in every program. */
+    bool too_late = status == CUDA_ERROR_DEINITIALIZED && library->is_driver;
     int saved = errno;
     char spare[24];
-    if (failed)
-        calls_fail(call->thread, library_status_name(call->api->library, call->status, spare));
-    if (call->thread->whole)
-        work_close_call(call->thread);
+    if (status != library->pending && !too_late)
+        calls_fail(this_thread, row, library_status_name(library, status, spare));
+    errno = saved;
+}
+
+void shortcut_fail(const struct shortcut *shortcut, const struct library *library, int status)
+{
+    this_thread->error_detail[0] = '\0';
+    count_error((void *)((char *)shortcut->count - offsetof(struct record_call, skipped)), library, status);
+}
+
+static COLD void close_call(struct thread *thread)
+{
+    int saved = errno;
+    work_close_call(thread);
     errno = saved;
 }
 
@@ -90,11 +117,10 @@ int call_end(struct call_space *space, int status)
     if (api->hook_count)
         run_after(call);
     if (call->outermost && call->thread) {
-        /* A static runtime's own clean-up runs after the driver's, and meets this in every program. */
-        bool too_late = call->status == CUDA_ERROR_DEINITIALIZED && api->library->is_driver;
-        bool failed = call->status && call->status != api->library->pending && !too_late;
-        if (UNLIKELY(failed || call->thread->whole))
-            finish_rare(call, failed);
+        if (UNLIKELY(call->status) && this_thread)
+            count_error(call->thread->row, api->library, call->status);
+        if (UNLIKELY(call->thread->whole))
+            close_call(call->thread);
         calls_leave(call->thread);
     }
     call_inside = call->was_inside;

@@ -48,6 +48,14 @@ INTERNAL = ("-D__CUDA_API_VERSION_INTERNAL",)
 PER_THREAD = ("", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM")
 NVML_READS = r"nvmlDeviceGet(CudaComputeCapability|MemoryInfo(_v2)?|Name)"
 
+# Calls that never block or queue work, and are so short and frequent that timing each would slow the program.
+QUICK = (
+    r"cuda(GetDevice(Count)?|(Get|PeekAt)LastError)|cu(CtxGet(Current|Device)|DeviceGet|StreamGetCtx)"
+    r"|cu(da)?(DeviceGetAttribute|StreamIsCapturing|StreamGetCaptureInfo|ThreadExchangeStreamCaptureMode)"
+    r"|cuDevicePrimaryCtxGetState|cudnnBackendSetAttribute"
+    r"|cublasLt(MatmulDesc|MatmulPreference|MatrixLayout)(Create|Destroy|[SG]etAttribute)"
+)
+
 # fmt: off
 LIBRARIES = [
     Library("driver", r"cu(?!GetExportTable)[A-Z]\w+", "cuda.h", "CUresult", UNVERSIONED, INTERNAL,
@@ -124,6 +132,8 @@ def source_name(library: Library, symbol: str) -> str:
 
 def wrapper_line(library: Library, version: str, index: int, function: Prototype) -> str:
     form = {library.status: "STATUS", "void": "VOID"}.get(function.result, "VALUE")
+    if re.fullmatch(QUICK, source_name(library, function.name)):
+        form = "QUICK"
     declarations = ", ".join(parameter.declaration for parameter in function.parameters) or "void"
     names = ", ".join(parameter.variable for parameter in function.parameters)
     words = "".join(f", {word}" for parameter in function.parameters for word in parameter.words())
@@ -137,6 +147,7 @@ def description(library: Library, function: Prototype) -> str:
     """Symbol, source name, flags and parameters, as library.h reads them."""
     legacy = any(re.search(r"_v1\b", parameter.declaration) for parameter in function.parameters)
     flags = "s" * (function.result == library.status) + "l" * legacy
+    flags += "q" * bool(re.fullmatch(QUICK, source_name(library, function.name)))
     parameters = " ".join(name for parameter in function.parameters for name in parameter.tagged_names())
     return "\0".join([function.name, source_name(library, function.name), flags, parameters, ""])
 

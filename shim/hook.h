@@ -5,7 +5,7 @@
 #pragma once
 
 #include "profiler/work.h"
-#include "shim/library.h"
+#include "shim/shortcut.h"
 
 enum { HOOK_MOST_ARGUMENTS = 10, HOOK_MOST_A_FUNCTION = 8 };
 
@@ -28,8 +28,6 @@ struct attached_hook {
     const struct hook *hook;
     uint8_t positions[HOOK_MOST_ARGUMENTS]; /* in a call's words; 0, where a zero stands, if it is absent */
 };
-
-enum { INSIDE_CALL = 1, INSIDE_DRIVER = 2 };
 
 /* A function that has been called. */
 struct api {

@@ -12,7 +12,8 @@ struct description library_describe(const struct library *library, unsigned inde
 {
     const char *symbol = library->texts + library->offsets[index], *name = after(symbol),
                *flags = after(name);
-    return (struct description){symbol, name, strchr(flags, 's'), strchr(flags, 'l'), after(flags)};
+    return (struct description){symbol,      name, strchr(flags, 's'), strchr(flags, 'q'), strchr(flags, 'l'),
+                                after(flags)};
 }
 
 unsigned library_search(const struct library *library, const char *symbol)

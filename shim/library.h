@@ -34,6 +34,7 @@ struct description {
     const char *symbol; /* "cuMemAlloc_v2" */
     const char *name;   /* "cuMemAlloc" */
     bool returns_status;
+    bool quick;  /* it never blocks or queues work, and only a sample of its calls is timed */
     bool legacy; /* it takes the 32-bit types of CUDA 3.1 */
     /* Names joined by spaces, each after a letter for its kind: p pointer, c string, i signed, u unsigned,
      * f float, d double, x struct (its first 8 bytes). A dim3 is three, as "ugridDim.x". */

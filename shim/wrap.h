@@ -4,6 +4,7 @@
 
 #include "common/macros.h"
 #include "shim/library.h"
+#include "shim/shortcut.h"
 
 /* The space for a struct call, which wrappers do not look into. */
 struct call_space {
@@ -16,9 +17,6 @@ void *call_begin(struct call_space *space, struct library *library, unsigned ind
 
 /* Takes the real function's status, or anything if it was not called, and returns the wrapper's. */
 int call_end(struct call_space *space, int status);
-
-/* What the thread is inside, as hook.h's INSIDE_ bits. */
-extern THREAD_LOCAL uint8_t call_inside;
 
 #define WORD(argument) ((uint64_t)(argument))
 #define BITS(argument)                                                                  \
@@ -45,33 +43,48 @@ extern THREAD_LOCAL uint8_t call_inside;
 
 /* A runtime getter makes several driver calls of its own, so those that have no hook go by with one test. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): types and parameter lists cannot be put in parentheses */
-#define WRAP_HEAD(index, symbol, type, parameters, arguments, ...)                           \
+#define WRAP_HEAD(index, symbol, type, parameters, arguments)                                \
     __asm__(".symver wrap_" UNIT "_" #index ", " symbol);                                    \
     EXPORT type wrap_##index parameters __asm__("wrap_" UNIT "_" #index);                    \
     type wrap_##index parameters                                                             \
     {                                                                                        \
         if (BY_POINTER && (call_inside & __atomic_load_n(&passes[index], __ATOMIC_RELAXED))) \
-            return ((type(*) parameters)handed[index])arguments;                             \
-        struct call_space space;                                                             \
-        const uint64_t words[] = {__VA_ARGS__};                                              \
-        type(*real) parameters = call_begin(&space, this_library, index, __builtin_return_address(0), words);
+            return ((type(*) parameters)handed[index])arguments;
 
-#define WRAP_STATUS(index, symbol, type, parameters, arguments, ...)   \
-    WRAP_HEAD(index, symbol, type, parameters, arguments, __VA_ARGS__) \
-    return (type)call_end(&space, real ? (int)real arguments : 0);     \
+#define WRAP_BEGIN(index, type, parameters, ...) \
+    struct call_space space;                     \
+    const uint64_t words[] = {__VA_ARGS__};      \
+    type(*real) parameters = call_begin(&space, this_library, index, __builtin_return_address(0), words);
+
+#define WRAP_STATUS(index, symbol, type, parameters, arguments, ...) \
+    WRAP_HEAD(index, symbol, type, parameters, arguments)            \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                 \
+    return (type)call_end(&space, real ? (int)real arguments : 0);   \
     }
 
-#define WRAP_VALUE(index, symbol, type, parameters, arguments, ...)    \
-    WRAP_HEAD(index, symbol, type, parameters, arguments, __VA_ARGS__) \
-    type value = real ? real arguments : (type){0};                    \
-    call_end(&space, 0);                                               \
-    return value;                                                      \
+#define WRAP_QUICK(index, symbol, type, parameters, arguments, ...)                              \
+    WRAP_HEAD(index, symbol, type, parameters, arguments)                                        \
+    struct shortcut *shortcut = shortcut_take(this_library, index, __builtin_return_address(0)); \
+    if (LIKELY(shortcut))                                                                        \
+        return (type)shortcut_leave(shortcut, this_library,                                      \
+                                    (int)((type(*) parameters)shortcut->real)arguments);         \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                                             \
+    return (type)call_end(&space, real ? (int)real arguments : 0);                               \
     }
 
-#define WRAP_VOID(index, symbol, type, parameters, arguments, ...)     \
-    WRAP_HEAD(index, symbol, type, parameters, arguments, __VA_ARGS__) \
-    if (real)                                                          \
-        real arguments;                                                \
-    call_end(&space, 0);                                               \
+#define WRAP_VALUE(index, symbol, type, parameters, arguments, ...) \
+    WRAP_HEAD(index, symbol, type, parameters, arguments)           \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                \
+    type value = real ? real arguments : (type){0};                 \
+    call_end(&space, 0);                                            \
+    return value;                                                   \
+    }
+
+#define WRAP_VOID(index, symbol, type, parameters, arguments, ...) \
+    WRAP_HEAD(index, symbol, type, parameters, arguments)          \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)               \
+    if (real)                                                      \
+        real arguments;                                            \
+    call_end(&space, 0);                                           \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -5,11 +5,13 @@ PEER=torch.profiler runs the steps under that profiler.
 """
 
 import contextlib
+import ctypes
 import importlib
 import os
 import socket
 import sys
 import time
+from pathlib import Path
 
 
 def torch_tiny():
@@ -91,6 +93,25 @@ def jax_mlp():
     return lambda: function(a).block_until_ready(), lambda: float(function(a))
 
 
+def share_inside(step, count):
+    """The share of this thread's time at which it is in the shim's code."""
+    shim = Path(os.environ["LD_PRELOAD"])
+    sampler = ctypes.CDLL(str(shim.parents[1] / "tests/bench/libinside.so"))
+    sampler.inside_start()
+    for _ in range(count):
+        step()
+    sampler.inside_stop()
+    taken = ctypes.c_uint.in_dll(sampler, "inside_count").value
+    places = (ctypes.c_size_t * taken).in_dll(sampler, "inside_places")
+    ranges = [
+        line.split()[0] for line in Path("/proc/self/maps").read_text().splitlines() if shim.name in line
+    ]
+    start, end = int(ranges[0].split("-")[0], 16), int(ranges[-1].split("-")[1], 16)
+    offsets = [place - start for place in places if start <= place < end]
+    print("offsets for addr2line:", *map(hex, offsets), file=sys.stderr)
+    return len(offsets) / taken
+
+
 def main():
     name, address = sys.argv[1:]
     slow = {"torch_decode": "transformers.models.gpt2.modeling_gpt2", "torch_resnet": "torchvision"}
@@ -107,6 +128,9 @@ def main():
                     profiler = importlib.import_module("torch.profiler")
                     peers.enter_context(profiler.profile(activities=[profiler.ProfilerActivity.CUDA]))
             count = int(request.split()[1])
+            if request.startswith("inside"):
+                channel.sendall(f"{share_inside(step, count)}\n".encode())
+                continue
             began = time.perf_counter_ns()
             for _ in range(count):
                 step()

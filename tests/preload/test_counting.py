@@ -50,6 +50,18 @@ class Counting(ShimTest):
         self.assertEqual(call["count"], 100003)
         self.assertLess(call["host"]["samples"], 5000)
 
+    def test_getters_stop_being_counted_at_a_profiler_stop(self):
+        calls = self.play("start getters 1000 stop getters 5000 start getters 7", GPUSHIM_FROM_START=0)[
+            "calls"
+        ]
+        self.assertEqual(row(calls, name="cudaGetDevice")["count"], 1007)
+
+    def test_a_failing_getter_is_counted_as_failed_each_time(self):
+        profile = self.play("getters 1000", SIM_GPUS=0)
+        self.assertEqual(
+            [(each["name"], each["count"]) for each in profile["errors"]], [("cudaErrorNoDevice", 1000)]
+        )
+
     def test_threads_add_up(self):
         profile = self.play("threads 16 5000 threads 16 5000")
         self.assertEqual(row(profile["kernels"], symbol="threaded")["count"], 160000)
@@ -117,7 +129,9 @@ class Counting(ShimTest):
         self.assertEqual(sum(each["count"] for each in kernels), 34000)
 
     def test_from_start_0_measures_only_between_start_and_stop(self):
-        steps = "launch warm 900 9 start launch real 900 4 stop launch late 900 3 start launch real 900 1 sync"
+        steps = (
+            "launch warm 900 9 start launch real 900 4 stop launch late 900 3 start launch real 900 1 sync"
+        )
         for program in "play", "play_static":
             kernels = self.play(steps, program, GPUSHIM_FROM_START=0)["kernels"]
             self.assertEqual({each["symbol"]: each["count"] for each in kernels}, {"real": 5})

@@ -20,6 +20,13 @@ class Timing(ShimTest):
         self.assertAlmostEqual(gpu["p50_ns"], 2000, delta=2000 / 32)
         self.assertAlmostEqual(gpu["p99_ns"], 6000, delta=6000 / 32)
 
+    def test_a_backlog_behind_a_sample_does_not_lengthen_it(self):
+        for steps in (
+            "launch k 2000 1 sync " * 50,
+            "launch first 100000000 1 launch k 2000 25 launch last 1000 20 sync",
+        ):
+            self.assertAlmostEqual(self.kernel(steps, SIM_BACKLOG_NS=550)["mean_ns"], 2000, delta=30)
+
     def test_auto_samples_short_frequent_work(self):
         gpu = self.kernel("launch k 2000 300000 sync")
         self.assertLess(gpu["samples"], 3000)

@@ -66,6 +66,7 @@ enum {
     SIM_EMPTY_NS = 600,
     SIM_EVENT_NS = 1300,
     SIM_DISPATCH_NS = 800,
+    SIM_MEMORY_NS = 100, /* the part of that which gpushim_empty, using no memory, is spared */
     SIM_HOST_DELAY_NS = 8000,
     SIM_LOAD_NS = 200000,
     SIM_BACKLOG_DEPTH = 11,

@@ -41,14 +41,15 @@ static struct outcome run(duration_at *duration, uint64_t count, uint64_t seed)
     struct estimator estimator = {0};
     struct budget budget = sampler_settle(0, 0, 0, 0);
     double settled = 0;
-    float by_length = 0;
+    float by_length = 0, need = 1;
     for (uint64_t launch = 0; launch < count; launch++) {
         double ns = duration(launch, count, &seed), draw = random_unit(&seed);
-        float chance = sampler_chance(&budget, by_length, launch);
+        float chance = sampler_chance(&budget, by_length, need, launch);
         outcome.truth += ns;
         int borrowed = draw < chance && draw >= by_length;
         if (draw < chance) {
             estimator_add(&estimator, ns, 1 / chance);
+            need = sampler_need(&estimator);
             by_length = sampler_length_chance(&estimator);
         }
         if (borrowed || outcome.truth - settled > 1e6) {
@@ -112,7 +113,7 @@ TEST(a_pause_repays_one_sample_however_long)
 TEST(chances_fall_while_nothing_finishes_but_never_to_zero)
 {
     struct budget budget = sampler_settle(0, 0, 0, SAMPLER_STALL + 100);
-    assert_true(sampler_chance(&budget, 0, 10) < 0.001 && sampler_chance(&budget, 0, 1U << 30) > 0);
+    assert_true(sampler_chance(&budget, 0, 1, 10) < 0.001 && sampler_chance(&budget, 0, 1, 1U << 30) > 0);
 }
 
 int main(void)

@@ -164,7 +164,7 @@ struct work {
     size_t bytes;
     unsigned pattern, pattern_bytes;
     unsigned *word, ticket; /* of a blocker; a gate's ns is its limit */
-    bool is_gate;
+    bool is_gate, is_bare;  /* bare: gpushim_empty */
 };
 
 uint64_t timeline_now(void);

@@ -168,7 +168,8 @@ static CUresult check_shape(const CUlaunchConfig *shape, CUfunction function, bo
 
 static struct work work_of(struct kernel_name *name, void **parameters)
 {
-    struct work work = {.ns = SIM_EMPTY_NS, .name = name, .is_gate = name->is_gate};
+    struct work work = {
+        .ns = SIM_EMPTY_NS, .name = name, .is_gate = name->is_gate, .is_bare = name->is_empty};
     if (name->is_gate) {
         work.word = *(unsigned **)parameters[0];
         work.ticket = *(unsigned *)parameters[1];

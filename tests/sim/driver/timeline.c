@@ -196,7 +196,7 @@ void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
         work->name->ns += ns;
     }
     LOCKED(&stream->lock);
-    occupy(stream, after, SIM_HOST_DELAY_NS, SIM_DISPATCH_NS + ns);
+    occupy(stream, after, SIM_HOST_DELAY_NS, SIM_DISPATCH_NS + ns - (work->is_bare ? SIM_MEMORY_NS : 0));
     if (driver.backlog_ns)
         count_backlog(stream);
     if (work->is_gate && driver.gate_timeout_period && ++gates % driver.gate_timeout_period == 0)
