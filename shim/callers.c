@@ -34,7 +34,7 @@ struct record_site *callers_leak_site(const struct call *call)
 static void after_any(struct call *call)
 {
     enum { SLOW_NS = 100 * NS_PER_US };
-    if (!call->outermost || !call->thread || call->thread->weight < 0)
+    if (!call->outermost || !call->thread)
         return;
     double ns = calls_elapsed_ns(call->thread);
     if (ns >= SLOW_NS)

@@ -92,8 +92,6 @@ static void before_logged(struct call *call)
     if (!call->outermost || !call->thread)
         return;
     launched = 0;
-    if (call->thread->weight < 0) /* the profile samples this getter, but the log times it every time */
-        call->thread->started = clock_ticks();
 }
 
 static void after_logged(struct call *call)

@@ -154,9 +154,8 @@ def workloads(bench, arguments):
         warm(sets, {"step": WORKLOADS[name]}, 15)
         show(name, take_turns(sets, "step", WORKLOADS[name], arguments.rounds * 2))
         for _, ours, truth, *_ in sets:
-            print(
-                f"    in gpushim's own code: {ours.step('inside', WORKLOADS[name] * 30):.2%} of the main thread's time"
-            )
+            share = ours.step("inside", WORKLOADS[name] * 30)
+            print(f"    in gpushim's own code: {share:.2%} of the main thread's time")
             truth.step("step", WORKLOADS[name] * 30)
         accuracy(name, sets)
 
