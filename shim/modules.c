@@ -86,6 +86,8 @@ static bool consider(struct search *search, const struct tables *tables, uintptr
 static void look_in(const struct dl_phdr_info *module, struct search *search)
 {
     struct tables tables = tables_of(module);
+    if (!tables.symbols || !tables.names)
+        return;
     uint32_t gnu = 5381, old = 0;
     for (const unsigned char *letter = (const unsigned char *)search->symbol; *letter; letter++) {
         gnu = gnu * 33 + *letter;

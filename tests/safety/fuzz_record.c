@@ -7,7 +7,7 @@
 #include "profiler/record_format.h"
 #include "profiler/report/report.h"
 
-static char original[1 << 20];
+static _Alignas(struct record_header) char original[1 << 20];
 static size_t used;
 
 /* The copy has exactly this size, so that AddressSanitizer sees any read past it. */
@@ -21,6 +21,7 @@ static void damage(char *bytes, size_t size, uint64_t *seed)
     static const double numbers[] = {0,    -1,   1e-320, 1e-30,           0.5,
                                      1e19, 1e59, 1e300,  __builtin_inf(), __builtin_nan("")};
     static const uint64_t words[] = {0, 1, 64, INT32_MAX, UINT32_MAX, UINT32_MAX - 63, INT64_MAX, UINT64_MAX};
+    MUST(size / 8 == 0);
     size_t at = random_next(seed) % (random_next(seed) % 8 ? size / 8 : sizeof(struct record_header) / 8) * 8;
     uint64_t draw = random_next(seed), pick = draw >> 8;
     record_ref ref = pick % (size / RECORD_ALIGNMENT + 2) * RECORD_ALIGNMENT;
