@@ -6,20 +6,24 @@
  * finds whatever the driver exports.
  *
  * THE MACHINE
- *   SIM_GPUS     Entries in PCI order, joined by commas; default "1". An entry is a count of H100s ("8"; "0"
- * is no GPU), a model ("t4") or both ("4xa100"), then attributes: "h100,2xa100:used=30G:util=80". Models:
- * h100 h200 a100 v100 l4 t4 rtx4090 gb10. GPU i's UUID starts with "GPU-" and a0 + i in hex. total=SIZE
- * used=SIZE util=PERCENT    figures that belong to no process process=PID/SIZE                     a foreign
- * compute process; may be repeated nvlink=N switch=N                    GPUs with the same N > 0 are joined
- *                  prohibited, exclusive                compute modes
- *                  lost                                 NVML fails on it, and the driver skips it
- *                  mig                                  MIG is on; "MIG-" and the UUID's digits name its
- * instance display, nomem                       drives a display; has no memory figures SIM_STATE    A file
- * through which processes share the machine. Their contexts and allocations then show in NVML, fill the card
- * and hold an exclusive one, until they die. SIM_UTIL     The load in percent that this process adds to each
- * GPU on which it has a context. SIM_NO_NVML  1 makes nvmlInit fail. The first cuInit reads
- * CUDA_VISIBLE_DEVICES with one getenv. The order is fastest first, unless CUDA_DEVICE_ORDER=PCI_BUS_ID.
- * After a fork of an initialised process, every call fails as not initialised.
+ *   SIM_GPUS     Entries in PCI order, joined by commas; default "1". An entry is a count of H100s ("8", or
+ *                "0" for no GPU), a model ("t4") or both, then attributes: "h100,2xa100:used=30G:util=80".
+ *                Models: h100 h200 a100 v100 l4 t4 rtx4090 gb10.
+ *                  total=SIZE used=SIZE util=PERCENT   figures that belong to no process
+ *                  process=PID/SIZE                    a foreign compute process; may be repeated
+ *                  nvlink=N switch=N                   GPUs with the same N > 0 are joined
+ *                  prohibited, exclusive               compute modes
+ *                  lost                                NVML fails on it, and the driver skips it
+ *                  mig                                 MIG is on; its instance is "MIG-" and the GPU's digits
+ *                  display, nomem                      drives a display; has no memory figures
+ *   SIM_STATE    A file through which processes share the machine. Their contexts and allocations then show
+ *                in NVML, fill the card and hold an exclusive one, until they die.
+ *   SIM_UTIL     The load in percent that this process adds to each GPU on which it has a context.
+ *   SIM_NO_NVML  1 makes nvmlInit fail.
+ *
+ * GPU i's UUID starts with "GPU-" and a0 + i in hex. The first cuInit reads CUDA_VISIBLE_DEVICES with one
+ * getenv. The order is fastest first, unless CUDA_DEVICE_ORDER=PCI_BUS_ID. After a fork of an initialised
+ * process, every call fails as not initialised.
  *
  * KERNELS
  * Any image is a module, and any name in it a kernel. In the runtime, a kernel's name stands for its address:
@@ -46,11 +50,13 @@
  *   SIM_REALTIME       1 makes waits sleep.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
- * were queued behind it before it ran. An H200 reads 550. SIM_TRUTH          A file to write at exit ("%p" is
- * the pid). A line a kernel, with tabs: launches outside graphs, launches in graphs, total ns, name.
- * SIM_REUSE_HANDLES  1 gives a destroyed object's handle to the next of its kind, as the real driver may.
- * Otherwise, using a destroyed context, stream, event, module, kernel or graph aborts. CUDA_LAUNCH_BLOCKING
- * as in the real driver. Pinned memory of a destroyed context faults when touched. */
+ *                      were queued behind it before it ran. An H200 reads 550.
+ *   SIM_TRUTH          A file to write at exit ("%p" is the pid). A line a kernel, with tabs: launches
+ *                      outside graphs, launches in graphs, total ns, name.
+ *   SIM_REUSE_HANDLES  1 gives a destroyed object's handle to the next of its kind, as the real driver may.
+ *                      Otherwise, using a destroyed context, stream, event, module, kernel or graph aborts.
+ *
+ * CUDA_LAUNCH_BLOCKING acts as in the real driver. Pinned memory of a destroyed context faults if touched. */
 #pragma once
 
 #include <stdint.h>
