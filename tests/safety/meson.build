@@ -63,6 +63,7 @@ test(
     shim,
     cli,
     preload_programs,
+    scenes,
     executable('stress', 'stress.c', dependencies: both),
     executable('fuzz_record', 'fuzz_record.c', dependencies: [sim_headers, profiler]),
   ],

@@ -4,7 +4,7 @@ import json
 import os
 import unittest
 
-from harness import CLI, row
+from harness import BUILD, CLI, row
 from safety import EVERY_OPTION, HERE, PLAY, SafetyTest, calls, kernels
 
 SEED = int(os.environ.get("SEED", "1"))
@@ -37,6 +37,16 @@ class Stress(SafetyTest):
     def test_a_damaged_record_is_refused_or_gives_valid_reports(self):
         steps = "launch add 5000 900 shapes grow 3 gemm 64 3 transfer 4096 2 allocate 0x100000000000 stream"
         self.run_program(PLAY, *steps.split(), "graph", 2, 2, "allocate", 64, "sync", GPUSHIM_STACKS=1)
+        self.fuzz()
+
+    def test_a_damaged_record_of_phases_is_refused_or_gives_valid_reports(self):
+        scenes = BUILD / "tests/explain/scenes"
+        if b"scene_training" not in scenes.read_bytes():
+            self.skipTest("built without the NVTX headers")
+        self.run_program(scenes, "training", ASAN_OPTIONS="detect_leaks=0")
+        self.fuzz()
+
+    def fuzz(self):
         output = self.run_program(HERE / "fuzz_record", *self.records(), SEED, 3000, shim=False, timeout=900)
         reports = output.stdout.split("\0")[:-1]
         self.assertTrue(
