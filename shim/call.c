@@ -47,10 +47,13 @@ static void open_shortcut(const struct call *call, const struct library *library
 {
     enum { ALWAYS_TIMED = 256, MOST_SKIPPED = 256 };
     struct record_call *row = call->thread->row;
-    uint64_t key = shortcut_key(library, index, call->caller);
-    if (record_series_now(&row->host)->all.samples >= ALWAYS_TIMED)
-        shortcuts[random_slot(key, COUNT_OF(shortcuts))] = (struct shortcut){
-            key, call->real, &row->skipped, random_next(&call->thread->random) % MOST_SKIPPED};
+    if (record_series_now(&row->host)->all.samples < ALWAYS_TIMED)
+        return;
+    uint64_t key = shortcut_key(library, index, call->caller), draw = random_next(&call->thread->random);
+    struct shortcut *shortcut = shortcut_find(key);
+    if (shortcut->key != key)
+        shortcut -= (draw >> 32) % SHORTCUT_WAYS;
+    *shortcut = (struct shortcut){key, call->real, &row->skipped, draw % MOST_SKIPPED};
 }
 
 void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,

@@ -10,6 +10,7 @@ A SET is a list of include folders joined by ":". A UNIT is "name:version".
 import argparse
 import re
 import subprocess
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -52,7 +53,7 @@ NVML_READS = r"nvmlDeviceGet(CudaComputeCapability|MemoryInfo(_v2)?|Name)"
 QUICK = (
     r"cuda(GetDevice(Count)?|(Get|PeekAt)LastError)|cu(CtxGet(Current|Device)|DeviceGet|StreamGetCtx)"
     r"|cu(da)?(DeviceGetAttribute|StreamIsCapturing|StreamGetCaptureInfo|ThreadExchangeStreamCaptureMode)"
-    r"|cuDevicePrimaryCtxGetState|cudnnBackendSetAttribute"
+    r"|cuDevicePrimaryCtxGetState|cudnnBackendSetAttribute|cublasSet(Stream|MathMode|PointerMode|Workspace)"
     r"|cublasLt(MatmulDesc|MatmulPreference|MatrixLayout)(Create|Destroy|[SG]etAttribute)"
 )
 
@@ -116,6 +117,8 @@ def list_units(compiler: list[str], header_sets: list[str], wanted: list[str]) -
                 continue
             if macros := preprocess(compiler, library, header_set, "-dM"):
                 units.setdefault(f"{library.name}:{version_in(library, macros)}", header_set)
+            elif own and (library.name in wanted or library.name in ("driver", "runtime")):
+                sys.exit(f"{last} is in {header_set}, but the compiler cannot read it")
     units[f"driver:{BY_POINTER}"] = header_sets[0]
     print("\n".join(f"{unit} {header_sets.index(header_set)}" for unit, header_set in units.items()))
 

@@ -18,7 +18,9 @@ struct shortcut {
     uint64_t left;
 };
 
-extern THREAD_LOCAL struct shortcut shortcuts[32];
+/* A key may be in any of a few slots from its own on, so that two busy callers do not evict each other. */
+enum { SHORTCUT_SLOTS = 128, SHORTCUT_WAYS = 4 };
+extern THREAD_LOCAL struct shortcut shortcuts[SHORTCUT_SLOTS + SHORTCUT_WAYS - 1];
 extern THREAD_LOCAL struct thread *this_thread;
 
 /* Raise it to close every thread's shortcuts. */
@@ -27,15 +29,24 @@ extern uint64_t shortcuts_generation;
 static inline uint64_t shortcut_key(const struct library *library, unsigned index, const void *caller)
 {
     uint64_t state = (uintptr_t)this_thread + __atomic_load_n(&shortcuts_generation, __ATOMIC_RELAXED);
-    return (uintptr_t)caller + ((uintptr_t)library * 4096 + index) * 0xbf58476d1ce4e5b9U +
+    return (uintptr_t)caller / 4096 + ((uintptr_t)library * 4096 + index) * 0xbf58476d1ce4e5b9U +
            state * 0x94d049bb133111ebU;
+}
+
+/* The slot with this key, or else the last that it may be in. */
+static inline struct shortcut *shortcut_find(uint64_t key)
+{
+    struct shortcut *shortcut = &shortcuts[random_slot(key, SHORTCUT_SLOTS)];
+    for (int way = 1; way < SHORTCUT_WAYS && shortcut->key != key; way++)
+        shortcut++;
+    return shortcut;
 }
 
 static inline struct shortcut *shortcut_take(const struct library *library, unsigned index,
                                              const void *caller)
 {
     uint64_t key = shortcut_key(library, index, caller);
-    struct shortcut *shortcut = &shortcuts[random_slot(key, COUNT_OF(shortcuts))];
+    struct shortcut *shortcut = shortcut_find(key);
     if (shortcut->key != key || !shortcut->left || call_inside)
         return NULL;
     shortcut->left--;

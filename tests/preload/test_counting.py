@@ -129,9 +129,8 @@ class Counting(ShimTest):
         self.assertEqual(sum(each["count"] for each in kernels), 34000)
 
     def test_from_start_0_measures_only_between_start_and_stop(self):
-        steps = (
-            "launch warm 900 9 start launch real 900 4 stop launch late 900 3 start launch real 900 1 sync"
-        )
+        steps = "launch warm 900 9 start launch real 900 4 stop"
+        steps += " launch late 900 3 start launch real 900 1 sync"
         for program in "play", "play_static":
             kernels = self.play(steps, program, GPUSHIM_FROM_START=0)["kernels"]
             self.assertEqual({each["symbol"]: each["count"] for each in kernels}, {"real": 5})
