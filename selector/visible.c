@@ -47,7 +47,8 @@ static int read_number(const char *entry, const struct gpu_list *all)
 
 static int read_uuid(const char *entry, const struct machine *machine)
 {
-    size_t length = strcspn(entry, ",");
+    enum { WHOLE_UUID = 40 }; /* the driver reads no further */
+    size_t length = MIN(strcspn(entry, ","), WHOLE_UUID);
     int index = !strncmp(entry, "GPU-", 4) && length > 4 ? gpu_find(machine, entry, length) : -1;
     return index >= 0 && gpu_is_present(&machine->gpus[index]) ? index : -1;
 }

@@ -88,6 +88,7 @@ def check_lists(pool, uuid):
 
     values = [" 0", "00", "+0", "0x", "0,-1", ",0", "1,0", "-0", "0,0", "all", "GPU-", uuid.lower()]
     values += [uuid[:8].upper(), f"{uuid},0", f"0,{uuid}", f"{uuid},{uuid}", f" {uuid}", f"{uuid} "]
+    values += [f"{uuid}\r", f"{uuid}x", f"{uuid[:12]} "]
     wrong = [value for value, same in zip(values, pool.map(agree, values), strict=True) if not same]
     check("CUDA_VISIBLE_DEVICES is read as the driver reads it", not wrong, repr(wrong) if wrong else "")
 

@@ -23,10 +23,11 @@ static void expect_lists(const char *const *texts, size_t count, int visible, bo
 /* The values in these three tests were tried on a real driver with one GPU. */
 TEST(a_list_counts_up_to_its_first_bad_entry)
 {
-    const char *texts[] = {"0",      " 0",         "0 ",        "0,",        "00",
-                           "+0",     "0x",         "0.5",       "0;1",       "0 1",
-                           "0\r",    "0,1",        "0, 1",      "0,-1",      UUID,
-                           "GPU-a0", "GPU-A0BEEF", (UUID ",0"), ("0," UUID), (UUID ",GPU-dead")};
+    const char *texts[] = {"0",       " 0",         "0 ",        "0,",        "00",
+                           "+0",      "0x",         "0.5",       "0;1",       "0 1",
+                           "0\r",     "0,1",        "0, 1",      "0,-1",      UUID,
+                           "GPU-a0",  "GPU-A0BEEF", (UUID ",0"), ("0," UUID), (UUID ",GPU-dead"),
+                           (UUID " ")};
     expect_lists(texts, COUNT_OF(texts), 1, false);
 }
 

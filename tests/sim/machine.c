@@ -171,7 +171,7 @@ static const struct machine_gpu *find_entry(const char *entry, const struct mach
         return end != entry && index >= 0 && index < count ? order[index] : NULL;
     }
     const struct machine_gpu *found = NULL;
-    size_t length = strcspn(entry + 4, ",");
+    size_t length = MIN(strcspn(entry + 4, ","), 36); /* what follows a whole UUID is ignored */
     for (int i = 0; length && i < count; i++)
         if (!strncasecmp(entry + 4, order[i]->uuid + 4, length) && (*entry == 'G' || order[i]->mig)) {
             if (found)
