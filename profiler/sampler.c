@@ -11,7 +11,7 @@ float sampler_length_chance(const struct estimator *samples)
 
 float sampler_need(const struct estimator *samples)
 {
-    enum { STEP_NS = 2000, MOST = 64 };
+    enum { STEP_NS = 1000, MOST = 128 };
     return (float)fmin(1 + moments_deviation(&samples->rest) / STEP_NS, MOST);
 }
 

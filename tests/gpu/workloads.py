@@ -1,4 +1,5 @@
 """Reference workloads: `workloads.py NAME CHANNEL`, steered through the channel as lockstep.py describes.
+`workloads.py NAME STEPS` only runs that many steps.
 
 Each builds its step and returns it, with a function that gives a checksum of its result.
 PEER=torch.profiler runs the steps under that profiler.
@@ -118,6 +119,11 @@ def main():
     importlib.import_module(slow.get(name, name.split("_")[0]))
     if name.startswith("torch"):
         sys.modules["torch"].manual_seed(1)
+    if address.isdigit():
+        step, _ = globals()[name]()
+        for _ in range(int(address)):
+            step()
+        return
     with socket.socket(socket.AF_UNIX) as channel, contextlib.ExitStack() as peers:
         channel.connect(address)
         step = None
