@@ -83,6 +83,9 @@ struct object {
 };
 TAILQ_HEAD(objects, object);
 
+/* Held for reading by a thread that follows a pointer to an object that another may be destroying. */
+extern pthread_rwlock_t object_reuse;
+
 /* Both need driver_lock. A new object is zeroed. */
 void *object_new(enum kind kind, size_t size, CUcontext context);
 void object_destroy(void *object);

@@ -6,6 +6,8 @@
 
 enum { QUARANTINE = 4096 };
 
+pthread_rwlock_t object_reuse = PTHREAD_RWLOCK_INITIALIZER;
+
 static struct objects destroyed[KINDS];
 static size_t destroyed_count[KINDS];
 
@@ -16,7 +18,9 @@ void *object_new(enum kind kind, size_t size, CUcontext context)
     if (destroyed_count[kind] > (driver.reuse_handles ? 0 : QUARANTINE)) {
         TAILQ_REMOVE(&destroyed[kind], object, link);
         destroyed_count[kind]--;
+        pthread_rwlock_wrlock(&object_reuse);
         memset(object, 0, size);
+        pthread_rwlock_unlock(&object_reuse);
     } else {
         object = calloc(1, size);
     }

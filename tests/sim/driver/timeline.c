@@ -291,10 +291,14 @@ bool timeline_event_done(CUevent event, bool wait)
 {
     if (wait)
         timeline_block();
-    for (CUstream stream; (stream = event->behind);) {
-        pthread_mutex_lock(&stream->lock);
-        settle(stream, wait ? BLOCKING : POLLING);
-        pthread_mutex_unlock(&stream->lock);
+    while (event->behind) {
+        pthread_rwlock_rdlock(&object_reuse);
+        CUstream stream = event->behind;
+        if (stream) {
+            LOCKED(&stream->lock);
+            settle(stream, wait ? BLOCKING : POLLING);
+        }
+        pthread_rwlock_unlock(&object_reuse);
         if (event->behind && !wait)
             return false;
         if (event->behind)
