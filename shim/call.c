@@ -54,6 +54,7 @@ static void open_shortcut(const struct call *call, const struct library *library
     if (shortcut->key != key)
         shortcut -= (draw >> 32) % SHORTCUT_WAYS;
     *shortcut = (struct shortcut){key, call->real, &row->skipped, draw % MOST_SKIPPED};
+    call->thread->started = clock_ticks(); /* all this takes longer than the call */
 }
 
 void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
