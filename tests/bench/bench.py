@@ -71,6 +71,7 @@ def accuracy(name, sets):
     """Compares the very runs that were timed."""
     for runs in sets:
         ours, truth = (next(run for run in runs if run.tool == tool) for tool in ("gpushim", "cupti"))
+        truth.channel.close()
         ours.finish()
         truth.finish()
         ours, truth = ours.kernels(), truth.kernels()
@@ -106,7 +107,7 @@ def hooks(bench, arguments):
         [bench.start(tool, program, **simulated(bench)) for tool in PEERS[:2]] for _ in range(arguments.sets)
     ]
     for case in "driver_launch", "driver_launch_16", "runtime_launch", "getter", "getter_16":
-        show(f"simulated {case}", take_turns(sets, case, 100000, 5, pin=False))
+        show(f"simulated {case}", take_turns(sets, case, 100000, arguments.rounds, pin=False))
 
 
 def micro(bench, arguments):
@@ -151,6 +152,12 @@ def workloads(bench, arguments):
     for run in (run for sets in started.values() for runs in sets for run in runs):
         run.connect()
     for name, sets in started.items():
+        # Those whose kernel times are not compared may share the GPU while they build their models.
+        others = [run for runs in sets for run in runs if run.tool not in ("gpushim", "cupti")]
+        for run in others:
+            run.ask("step", 1)
+        for run in others:
+            run.answer()
         warm(sets, {"step": WORKLOADS[name]}, 15)
         show(name, take_turns(sets, "step", WORKLOADS[name], arguments.rounds * 2))
         for _, ours, truth, *_ in sets:
