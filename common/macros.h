@@ -10,6 +10,8 @@
 #define EXPORT __attribute__((visibility("default")))
 /* Keeps a rare path out of the hot function that calls it. */
 #define COLD __attribute__((cold, noinline))
+/* Gathers the code that most calls run into a few pages. */
+#define HOT __attribute__((hot))
 #define PRINTF(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
 /* A preloaded library may use static TLS, which costs no call and never allocates. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

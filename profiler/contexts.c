@@ -1,9 +1,9 @@
 #include "profiler/contexts.h"
 
 #include "profiler/calls.h"
+#include "profiler/lasting.h"
 #include "profiler/streams.h"
 #include <stdio.h>
-#include <stdlib.h>
 
 int (*contexts_index_of)(const char *uuid);
 bool (*contexts_is_shared)(const char *uuid);
@@ -51,7 +51,7 @@ struct device *device_of(int ordinal)
     driver.cuDeviceGetAttribute(&row.multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, ordinal);
     record_lock();
     struct device *device = devices[ordinal];
-    if (!device && (device = malloc(sizeof *device))) {
+    if (!device && (device = lasting_new(sizeof *device))) {
         row.uuid = record_text(found.uuid);
         row.name = record_text(name);
         row.memory_bytes = bytes;
@@ -103,7 +103,7 @@ static COLD struct context *discover(CUcontext handle, CUstream stream)
     driver_leave(visit);
     record_lock();
     struct context *context = context_find(handle);
-    if (!context && device && (context = malloc(sizeof *context))) {
+    if (!context && device && (context = lasting_new(sizeof *context))) {
         *context = (struct context){.handle = handle, .device = device, .next = contexts};
         PUBLISH(contexts, context);
     }
@@ -112,7 +112,7 @@ static COLD struct context *discover(CUcontext handle, CUstream stream)
     return context;
 }
 
-struct context *context_of(CUstream stream)
+HOT struct context *context_of(CUstream stream)
 {
     /* Asking the driver costs a fifth of all that we add to a launch. A created stream never changes its
      * context; an implicit one follows the current context, and is looked up by that. */

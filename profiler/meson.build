@@ -8,6 +8,7 @@ profiler = declare_dependency(
       'contexts.c',
       'driver.c',
       'estimator.c',
+      'lasting.c',
       'line.c',
       'map.c',
       'memory.c',

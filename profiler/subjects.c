@@ -1,5 +1,6 @@
 #include "profiler/subjects.h"
 
+#include "profiler/lasting.h"
 #include "profiler/profile.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,16 +18,13 @@ static struct subject *find_or_add(enum work_kind kind, const char *name, size_t
 {
     uint64_t hash = map_hash(0, name, strlen(name));
     struct subject *subject = map_find(&by_name[kind], hash, has_name, name);
-    if (subject || by_name[kind].count >= most || !(subject = malloc(sizeof *subject)))
+    if (subject || by_name[kind].count >= most || !(subject = lasting_new(sizeof *subject)))
         return subject;
     *subject = (struct subject){.kind = kind, .name = record_text(name)};
     if (kind == WORK_KERNEL)
         subject->kernel = record_add(RECORD_KERNEL, &(struct record_kernel){.symbol = subject->name},
                                      sizeof *subject->kernel);
-    if (subject->name && map_add(&by_name[kind], hash, subject))
-        return subject;
-    free(subject);
-    return NULL;
+    return subject->name && map_add(&by_name[kind], hash, subject) ? subject : NULL;
 }
 
 struct subject *subject_named(enum work_kind kind, const char *name)

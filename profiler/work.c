@@ -138,7 +138,7 @@ static COLD void prepare(struct context *context, CUstream stream)
     calls_exclude_since(began);
 }
 
-void work_prepare(struct context *context, CUstream stream)
+HOT void work_prepare(struct context *context, CUstream stream)
 {
     if (UNLIKELY(!OBSERVE(context->timer_tried)) && timing != TIMING_HOST)
         prepare(context, stream);
@@ -248,7 +248,7 @@ static void consider_sample(struct thread *thread, struct work_item *item)
     }
 }
 
-void work_begin(struct thread *thread, struct work_item *item)
+HOT void work_begin(struct thread *thread, struct work_item *item)
 {
     item->sample = NULL;
     item->tally = NULL;
@@ -288,7 +288,7 @@ static COLD void describe(struct work_item *item)
     calls_exclude_since(began);
 }
 
-void work_end(struct thread *thread, struct work_item *item, bool succeeded)
+HOT void work_end(struct thread *thread, struct work_item *item, bool succeeded)
 {
     thread->launches.queued++;
     if (UNLIKELY(item->sample)) {

@@ -1,7 +1,7 @@
 #include "profiler/work_rows.h"
 
+#include "profiler/lasting.h"
 #include "profiler/profile.h"
-#include <stdlib.h>
 
 enum { MOST_STRATA = 4096, MOST_WITH_FOLDED = 3 * WORK_MOST_ROWS };
 
@@ -14,15 +14,13 @@ static struct work *find_work(const struct thread *thread, const struct work_key
 {
     uint64_t hash = work_key_hash(key);
     struct work *work = map_find(&works, hash, work_has_key, key);
-    if (work || !may_add || !(work = malloc(sizeof *work)))
+    if (work || !may_add || !(work = lasting_new(sizeof *work)))
         return work;
     struct record_work row = {.key = *key, .call = thread->row->name, .library = thread->row->library};
     *work = (struct work){
         .key = *key, .subject = subject, .need = 1, .row = record_add(RECORD_WORK, &row, sizeof row)};
-    if (!work->row || !map_add(&works, hash, work)) {
-        free(work);
+    if (!work->row || !map_add(&works, hash, work))
         return NULL;
-    }
     work->described = key->stratum;
     if (key->stratum && key->stratum != WORK_FOLDED)
         strata++;
@@ -73,6 +71,8 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
         if (tally)
             return tally;
     }
+    if (OBSERVE(record->cut) & RECORD_CUT_MEMORY)
+        return NULL;
     record_lock();
     struct work *work = find_room(thread, *key, subject);
     record_unlock();
@@ -83,12 +83,9 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
         key = &work->key;
     uint64_t hash = work_key_hash(key);
     struct tally *tally = map_find(&thread->tallies, hash, work_has_key, key);
-    if (tally || !(tally = malloc(sizeof *tally)))
+    if (tally || !(tally = lasting_new(sizeof *tally)))
         return tally;
     struct record_tally row = {.work = record_ref_of(work->row)};
     *tally = (struct tally){*key, work, record_add(RECORD_TALLY, &row, sizeof row)};
-    if (tally->row && map_add(&thread->tallies, hash, tally))
-        return tally;
-    free(tally);
-    return NULL;
+    return tally->row && map_add(&thread->tallies, hash, tally) ? tally : NULL;
 }

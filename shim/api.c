@@ -1,10 +1,10 @@
 /* Prepares a function on its first call. Any thread; allocates; takes no lock. */
 #include "shim/hook.h"
 
+#include "profiler/lasting.h"
 #include "shim/loader.h"
 #include <errno.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The first two read a call's time, so their `after` hooks must be the last. */
@@ -91,7 +91,7 @@ struct api *api_prepare(struct library *library, unsigned index)
     bool watched_only = !library->counted || !strcmp(function.name, "cuGetProcAddress");
     struct attached_hook hooks[HOOK_MOST_A_FUNCTION];
     uint8_t count = find_hooks(&function, watched_only, hooks);
-    struct api *api = malloc(sizeof *api + count * sizeof *hooks), *first = NULL;
+    struct api *api = lasting_new(sizeof *api + count * sizeof *hooks), *first = NULL;
     if (api) {
         *api = (struct api){
             .callee = {function.name, library->name, __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED),
@@ -106,10 +106,8 @@ struct api *api_prepare(struct library *library, unsigned index)
         memcpy(api->hooks, hooks, count * sizeof *hooks);
         PUBLISH(library->passes[index], library->is_driver && count ? INSIDE_DRIVER : INSIDE_CALL);
         if (!__atomic_compare_exchange_n(&library->apis[index], &first, api, false, __ATOMIC_ACQ_REL,
-                                         __ATOMIC_ACQUIRE)) {
-            free(api);
+                                         __ATOMIC_ACQUIRE))
             api = first;
-        }
     }
     errno = saved;
     return api;

@@ -1,5 +1,6 @@
 #include "shim/binding.h"
 
+#include "profiler/lasting.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
 #include "shim/shortcut.h"
@@ -53,15 +54,17 @@ static struct binding *add_binding(struct library *library, const struct segment
     struct binding *binding = OBSERVE(library->bindings);
     while (binding && binding->start != segment->start)
         binding = binding->next;
-    if (!binding && (binding = calloc(1, sizeof *binding + library->count * sizeof(void *)))) {
+    if (!binding) {
+        if (!(binding = lasting_new(sizeof *binding)) ||
+            !(binding->real = calloc(library->count, sizeof(void *))))
+            return NULL;
         binding->start = segment->start;
         binding->next = OBSERVE(library->bindings);
         while (!__atomic_compare_exchange_n(&library->bindings, &binding->next, binding, true,
                                             __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
         }
     }
-    if (binding)
-        PUBLISH(binding->size, segment->size);
+    PUBLISH(binding->size, segment->size);
     return binding;
 }
 

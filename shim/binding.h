@@ -11,7 +11,7 @@
 struct binding {
     uintptr_t start, size; /* the calling module's code; the size is 0 once that is unloaded */
     struct binding *next;
-    void *real[];
+    void **real;
 };
 
 COLD void *binding_resolve(struct library *library, unsigned index, const void *caller);

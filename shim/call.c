@@ -51,14 +51,16 @@ static void open_shortcut(const struct call *call, const struct library *library
         return;
     uint64_t key = shortcut_key(library, index, call->caller), draw = random_next(&call->thread->random);
     struct shortcut *shortcut = shortcut_find(key);
-    if (shortcut->key != key)
-        shortcut -= (draw >> 32) % SHORTCUT_WAYS;
+    if (shortcut->key != key) {
+        struct shortcut *first = shortcut - (SHORTCUT_WAYS - 1);
+        shortcut = first->key ? first + (draw >> 32) % SHORTCUT_WAYS : first;
+    }
     *shortcut = (struct shortcut){key, call->real, &row->skipped, draw % MOST_SKIPPED};
     call->thread->started = clock_ticks(); /* all this takes longer than the call */
 }
 
-void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
-                 const uint64_t *words)
+HOT void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
+                     const uint64_t *words)
 {
     /* A weak reference binds to us even where CUDA is not installed. In each library, this is an error. */
     enum { ABSENT = CUDA_ERROR_NO_DEVICE };
@@ -110,7 +112,7 @@ static COLD void close_call(struct thread *thread)
     errno = saved;
 }
 
-int call_end(struct call_space *space, int status)
+HOT int call_end(struct call_space *space, int status)
 {
     struct call *call = (struct call *)space;
     const struct api *api = call->api;

@@ -57,6 +57,11 @@ QUICK = (
     r"|cublasLt(MatmulDesc|MatmulPreference|MatrixLayout)(Create|Destroy|[SG]etAttribute)"
 )
 
+# With these, they are most of what frameworks call.
+FREQUENT = (
+    r"cu(da)?LaunchKernel\w*|cublasLtMatmul(AlgoGetHeuristic)?|cublas(Sgemm|GemmEx)|cudnnBackendExecute"
+)
+
 # fmt: off
 LIBRARIES = [
     Library("driver", r"cu(?!GetExportTable)[A-Z]\w+", "cuda.h", "CUresult", UNVERSIONED, INTERNAL,
@@ -137,12 +142,13 @@ def wrapper_line(library: Library, version: str, index: int, function: Prototype
     form = {library.status: "STATUS", "void": "VOID"}.get(function.result, "VALUE")
     if re.fullmatch(QUICK, source_name(library, function.name)):
         form = "QUICK"
+    hot = "HOT " * bool(re.fullmatch(f"{QUICK}|{FREQUENT}", source_name(library, function.name)))
     declarations = ", ".join(parameter.declaration for parameter in function.parameters) or "void"
     names = ", ".join(parameter.variable for parameter in function.parameters)
     words = "".join(f", {word}" for parameter in function.parameters for word in parameter.words())
     return (
-        f'WRAP_{form}({index}, "{function.name}@{version}", {function.result}, ({declarations}), ({names}), '
-        f"0{words})"
+        f'WRAP_{form}({hot}EXPORT, {index}, "{function.name}@{version}", {function.result}, '
+        f"({declarations}), ({names}), 0{words})"
     )
 
 

@@ -17,7 +17,7 @@ static inline bool locate(struct call *call, CUstream stream)
     return call->thread;
 }
 
-static void after_work(struct call *call)
+static HOT void after_work(struct call *call)
 {
     if (LIKELY(call->work.subject))
         work_end(call->thread, &call->work, !call->status);
@@ -32,7 +32,7 @@ static COLD void claim(struct device *device)
 }
 
 /* The shape must be in the key already. */
-static inline void begin_launch(struct call *call, enum work_kind kind, void *handle, CUstream stream)
+static HOT void begin_launch(struct call *call, enum work_kind kind, void *handle, CUstream stream)
 {
     struct work_item *item = &call->work;
     bool counted = locate(call, stream);
@@ -49,7 +49,7 @@ static inline void begin_launch(struct call *call, enum work_kind kind, void *ha
     work_begin(call->thread, item);
 }
 
-static void before_launch(struct call *call)
+static HOT void before_launch(struct call *call)
 {
     struct work_key *key = &call->work.key;
 #pragma GCC unroll 3
@@ -61,7 +61,7 @@ static void before_launch(struct call *call)
     begin_launch(call, WORK_KERNEL, call_pointer(call, 0), call_pointer(call, 1));
 }
 
-static void before_configured_launch(struct call *call)
+static HOT void before_configured_launch(struct call *call)
 {
     const CUlaunchConfig *config = call_pointer(call, 1);
     call->work.subject = NULL;
@@ -73,7 +73,7 @@ static void before_configured_launch(struct call *call)
     begin_launch(call, WORK_KERNEL, call_pointer(call, 0), config->hStream);
 }
 
-static void after_launch(struct call *call)
+static HOT void after_launch(struct call *call)
 {
     after_work(call);
     bool too_large = call->status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;

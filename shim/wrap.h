@@ -43,9 +43,9 @@ int call_end(struct call_space *space, int status);
 
 /* A runtime getter makes several driver calls of its own, so those that have no hook go by with one test. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): types and parameter lists cannot be put in parentheses */
-#define WRAP_HEAD(index, symbol, type, parameters, arguments)                                \
+#define WRAP_HEAD(attributes, index, symbol, type, parameters, arguments)                    \
     __asm__(".symver wrap_" UNIT "_" #index ", " symbol);                                    \
-    EXPORT type wrap_##index parameters __asm__("wrap_" UNIT "_" #index);                    \
+    attributes type wrap_##index parameters __asm__("wrap_" UNIT "_" #index);                \
     type wrap_##index parameters                                                             \
     {                                                                                        \
         if (BY_POINTER && (call_inside & __atomic_load_n(&passes[index], __ATOMIC_RELAXED))) \
@@ -56,14 +56,14 @@ int call_end(struct call_space *space, int status);
     const uint64_t words[] = {__VA_ARGS__};      \
     type(*real) parameters = call_begin(&space, this_library, index, __builtin_return_address(0), words);
 
-#define WRAP_STATUS(index, symbol, type, parameters, arguments, ...) \
-    WRAP_HEAD(index, symbol, type, parameters, arguments)            \
-    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                 \
-    return (type)call_end(&space, real ? (int)real arguments : 0);   \
+#define WRAP_STATUS(attributes, index, symbol, type, parameters, arguments, ...) \
+    WRAP_HEAD(attributes, index, symbol, type, parameters, arguments)            \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                             \
+    return (type)call_end(&space, real ? (int)real arguments : 0);               \
     }
 
-#define WRAP_QUICK(index, symbol, type, parameters, arguments, ...)                              \
-    WRAP_HEAD(index, symbol, type, parameters, arguments)                                        \
+#define WRAP_QUICK(attributes, index, symbol, type, parameters, arguments, ...)                  \
+    WRAP_HEAD(attributes, index, symbol, type, parameters, arguments)                            \
     struct shortcut *shortcut = shortcut_take(this_library, index, __builtin_return_address(0)); \
     if (LIKELY(shortcut))                                                                        \
         return (type)shortcut_leave(shortcut, this_library,                                      \
@@ -72,19 +72,19 @@ int call_end(struct call_space *space, int status);
     return (type)call_end(&space, real ? (int)real arguments : 0);                               \
     }
 
-#define WRAP_VALUE(index, symbol, type, parameters, arguments, ...) \
-    WRAP_HEAD(index, symbol, type, parameters, arguments)           \
-    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                \
-    type value = real ? real arguments : (type){0};                 \
-    call_end(&space, 0);                                            \
-    return value;                                                   \
+#define WRAP_VALUE(attributes, index, symbol, type, parameters, arguments, ...) \
+    WRAP_HEAD(attributes, index, symbol, type, parameters, arguments)           \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                            \
+    type value = real ? real arguments : (type){0};                             \
+    call_end(&space, 0);                                                        \
+    return value;                                                               \
     }
 
-#define WRAP_VOID(index, symbol, type, parameters, arguments, ...) \
-    WRAP_HEAD(index, symbol, type, parameters, arguments)          \
-    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)               \
-    if (real)                                                      \
-        real arguments;                                            \
-    call_end(&space, 0);                                           \
+#define WRAP_VOID(attributes, index, symbol, type, parameters, arguments, ...) \
+    WRAP_HEAD(attributes, index, symbol, type, parameters, arguments)          \
+    WRAP_BEGIN(index, type, parameters, __VA_ARGS__)                           \
+    if (real)                                                                  \
+        real arguments;                                                        \
+    call_end(&space, 0);                                                       \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */

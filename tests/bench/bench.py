@@ -1,6 +1,6 @@
 """Overhead and accuracy, beside the peers: `bench.py BUILD [PART...]`. docs/performance.md has the method.
 
-The parts are hooks and footprint, which need no GPU, and micro, options, startup, lengths and workloads.
+The parts hooks and footprint need no GPU.
 NSYS names Nsight Systems' command if it is not on the PATH.
 """
 
@@ -141,6 +141,27 @@ def lengths(bench, arguments):
             run.kill()
 
 
+def switched(bench, arguments):
+    """The GPU's own speed differs by 2% between processes, which hides what sampling costs a busy GPU. So
+    this turns the measuring on and off inside one process."""
+    tool = "gpushim GPUSHIM_FROM_START=0"
+    subjects = [
+        (bench.workload(tool, "torch_resnet_256"), "step", 1),
+        (bench.start(tool, micro_program(bench)), "queue", 10000),
+    ]
+    subjects[0][0].connect()
+    for run, case, count in subjects:
+        run.step("start", 1)
+        run.step(case, count * 20)
+        times = {"stop": [], "start": []}
+        for _ in range(arguments.rounds * 2):
+            for switch in random.sample(list(times), 2):
+                run.step(switch, 1)
+                times[switch].append(run.step(case, count))
+        show(f"{run.stem.name}, {case}", {"paused": times["stop"], "measuring": times["start"]})
+        run.kill()
+
+
 def workloads(bench, arguments):
     started = {
         name: [
@@ -211,7 +232,10 @@ def footprint(bench, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (hooks, footprint, micro, options, startup, lengths, workloads)}
+    parts = {
+        part.__name__: part
+        for part in (hooks, footprint, micro, options, startup, lengths, switched, workloads)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build")
     parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(parts))

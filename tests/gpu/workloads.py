@@ -45,7 +45,7 @@ def torch_decode():
     return step, lambda: step().float().sum().item()
 
 
-def torch_resnet():
+def torch_resnet(batch=64):
     import torch
     import torchvision
 
@@ -53,7 +53,7 @@ def torch_resnet():
     with torch.device("cuda"):
         model = torchvision.models.resnet50()
     optimizer = torch.optim.SGD(model.parameters(), 1e-3)
-    x = torch.randn(64, 3, 224, 224, device="cuda")
+    x = torch.randn(batch, 3, 224, 224, device="cuda")
 
     def step():
         optimizer.zero_grad()
@@ -64,6 +64,11 @@ def torch_resnet():
         return loss
 
     return step, lambda: step().item()
+
+
+def torch_resnet_256():
+    """Large enough that even a slow host keeps the GPU busy."""
+    return torch_resnet(256)
 
 
 def torch_compile():
@@ -134,6 +139,10 @@ def main():
                     profiler = importlib.import_module("torch.profiler")
                     peers.enter_context(profiler.profile(activities=[profiler.ProfilerActivity.CUDA]))
             count = int(request.split()[1])
+            if request.startswith(("start", "stop")):
+                getattr(ctypes.CDLL("libcuda.so.1"), "cuProfiler" + request.split()[0].title())()
+                channel.sendall(b"0\n")
+                continue
             if request.startswith("inside"):
                 channel.sendall(f"{share_inside(step, count)}\n".encode())
                 continue

@@ -62,6 +62,11 @@ class Counting(ShimTest):
             [(each["name"], each["count"]) for each in profile["errors"]], [("cudaErrorNoDevice", 1000)]
         )
 
+    def test_kernels_have_names_on_a_driver_that_cannot_give_them(self):
+        kernels = self.play("launch add 5000 3 launch scale 5000 2 sync", SIM_OLD_DRIVER=1)["kernels"]
+        self.assertEqual({each["symbol"]: each["count"] for each in kernels}, {"add": 3, "scale": 2})
+        self.assertEqual(len(self.profile(PROGRAMS / "routes", SIM_OLD_DRIVER=1)["kernels"]), 7)
+
     def test_threads_add_up(self):
         profile = self.play("threads 16 5000 threads 16 5000")
         self.assertEqual(row(profile["kernels"], symbol="threaded")["count"], 160000)

@@ -54,6 +54,7 @@ extern struct driver {
     _Atomic bool ready;
     bool realtime, launch_blocking, reuse_handles, truth;
     uint64_t gate_timeout_period, backlog_ns;
+    bool is_old;
     int device_count;
     const struct machine_gpu *devices[MACHINE_MAX_GPUS];
 } driver;

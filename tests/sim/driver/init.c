@@ -28,6 +28,7 @@ static void start(void)
     driver.launch_blocking = machine_knob("CUDA_LAUNCH_BLOCKING");
     driver.reuse_handles = machine_knob("SIM_REUSE_HANDLES");
     driver.gate_timeout_period = machine_knob("SIM_GATE_TIMEOUT");
+    driver.is_old = machine_knob("SIM_OLD_DRIVER");
     driver.backlog_ns = machine_knob("SIM_BACKLOG_NS");
     driver.truth = getenv("SIM_TRUTH");
     pthread_atfork(NULL, NULL, after_fork);
@@ -51,7 +52,7 @@ API cuInit(unsigned flags)
 API cuDriverGetVersion(int *version)
 {
     VALID(version);
-    *version = 13000;
+    *version = machine_knob("SIM_OLD_DRIVER") ? 12020 : 13000;
     return CUDA_SUCCESS;
 }
 

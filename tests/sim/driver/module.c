@@ -189,6 +189,8 @@ API cuKernelGetFunction(CUfunction *function, CUkernel kernel)
 
 API cuKernelGetName(const char **name, CUkernel kernel)
 {
+    if (driver.is_old)
+        return CUDA_ERROR_NOT_SUPPORTED;
     TRY(object_check(kernel, KERNEL));
     VALID(name);
     *name = kernel->name->text;
@@ -205,6 +207,8 @@ API cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel ke
 
 API cuFuncGetName(const char **name, CUfunction function)
 {
+    if (driver.is_old)
+        return CUDA_ERROR_NOT_SUPPORTED;
     TRY(object_check(function, FUNCTION));
     VALID(name);
     *name = function->name->text;
