@@ -6,16 +6,22 @@
 
 #include "common/clock.h"
 #include "common/message.h"
+#include "common/options.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define WITNESS_VARIABLE OPTIONS_INTERNAL_PREFIX "WITNESS"
 
 /* A scheduler signals a job's processes one by one, and needs a moment to get to the witness. */
 enum { TICK_MS = 200, SETTLE_MS = 20, WITNESS_PATIENCE_MS = 1000 };
@@ -49,17 +55,35 @@ static pid_t fork_bound(void)
     return pid;
 }
 
-static _Noreturn void be_witness(int line, char **argv, int first)
+static _Noreturn void be_witness(char *title_end)
 {
-    /* A `pkill gpushim` that found us, but not the command, would look like a signal for the group. */
     prctl(PR_SET_NAME, "signal-witness");
-    memset(program_invocation_name, ' ', (size_t)(argv[first] - program_invocation_name));
-    for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
-        if (descriptor != line)
-            close(descriptor);
-    for (unsigned char number; read(line, &number, 1) == 1;)
-        send(line, (unsigned char[]){take_pending(number) ? number : 0}, 1, MSG_NOSIGNAL);
+    memset(program_invocation_name, ' ', (size_t)(title_end - program_invocation_name));
+    for (unsigned char number; read(STDIN_FILENO, &number, 1) == 1;)
+        send(STDIN_FILENO, (unsigned char[]){take_pending(number) ? number : 0}, 1, MSG_NOSIGNAL);
     _exit(0);
+}
+
+__attribute__((constructor)) static void resume_witness(void)
+{
+    if (getenv(WITNESS_VARIABLE))
+        be_witness(strchr(program_invocation_name, '\0'));
+}
+
+/* A search for gpushim that found us and the witness, but not the command, would make a signal look like one
+ * for the group. So the witness has another name, for pkill, and runs as the loader's file, for pidof. */
+static _Noreturn void become_witness(int line, char *title_end)
+{
+    dup2(line, STDIN_FILENO);
+    fcntl(STDIN_FILENO, F_SETFD, 0);
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    char own[PATH_MAX];
+    Dl_info loader;
+    if (dladdr((void *)getauxval(AT_BASE), &loader) && /* NOLINT(performance-no-int-to-ptr) */
+        realpath("/proc/self/exe", own) && !unsetenv("LD_PRELOAD") && !setenv(WITNESS_VARIABLE, "", true))
+        execl(loader.dli_fname, "signal-witness", own, NULL);
+    be_witness(title_end);
 }
 
 static bool went_to_group(const struct child *child, int number)
@@ -185,7 +209,7 @@ int child_run(char **argv, int first, void (*tick)(void *), void *context)
     if (!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line)) {
         child.witness = fork_bound();
         if (!child.witness)
-            be_witness(line[1], argv, first);
+            become_witness(line[1], argv[first]);
         close(line[1]);
         child.line = line[0];
     }

@@ -49,20 +49,36 @@ static bool link_library(char path[PATH_MAX])
     return false;
 }
 
+/* gcc's libasan.so.8, or clang's libclang_rt.asan-x86_64.so. */
+static bool is_sanitizer(const char *name)
+{
+    return strstr(name, "san.so") || strstr(name, "libclang_rt.");
+}
+
 bool preload_add(void)
 {
     char path[PATH_MAX];
     if (!find_library(path) || (strpbrk(path, UNUSABLE) && !link_library(path)))
         return false;
     const char *before = getenv("LD_PRELOAD") ?: "";
-    char list[strlen(before) + 1 + PATH_MAX], *end = list;
-    /* Ours goes last, because sanitizers and allocators want to be first. Two copies would count twice. */
+    char list[strlen(before) + 2 + PATH_MAX], *end = list;
+    /* Ours goes first, because an earlier dlsym would hide the driver from it. Only a sanitizer's run-time
+     * that leads the list stays ahead. Two copies would count twice. */
+    bool placed = false;
     for (size_t length; *(before += strspn(before, SEPARATORS)); before += length) {
         length = strcspn(before, SEPARATORS);
-        *(char *)mempcpy(end, before, length) = '\0';
-        if (!strstr(strrchr(end, '/') ?: end, LIBRARY))
-            end = stpcpy(end + length, ":");
+        char entry[PATH_MAX];
+        snprintf(entry, sizeof entry, "%.*s", (int)length, before);
+        const char *name = strrchr(entry, '/') ?: entry;
+        if (strstr(name, LIBRARY))
+            continue;
+        if (!placed && !is_sanitizer(name)) {
+            end += sprintf(end, ":%s", path);
+            placed = true;
+        }
+        end += sprintf(end, ":%s", entry);
     }
-    stpcpy(end, path);
-    return !setenv("LD_PRELOAD", list, true);
+    if (!placed)
+        sprintf(end, ":%s", path);
+    return !setenv("LD_PRELOAD", list + 1, true);
 }

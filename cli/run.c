@@ -62,6 +62,9 @@ static error_t parse(int key, char *value, struct argp_state *state)
     }
     for (size_t i = 0; flags[i].name; i++) {
         if (flags[i].key == key) {
+            const char *next = state->next < state->argc ? state->argv[state->next] : "";
+            if (!value && (!strcmp(next, "0") || !strcmp(next, "1"))) /* as in --from-start 0 */
+                value = state->argv[state->next++];
             set_option(&option_rows[i], flags[i].name, value ?: "1");
             return 0;
         }

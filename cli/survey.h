@@ -4,7 +4,7 @@
 #include "selector/gpu.h"
 #include <stdio.h>
 
-/* Reads the machine as it is now. It comes from inventory_open(). */
+/* Reads the machine as it is now. It comes from inventory_open(false). */
 void survey_refresh(struct machine *machine);
 
 /* Prints it within `width` columns (0: any), with marked titles if wanted. Returns the lines printed. */

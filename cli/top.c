@@ -159,7 +159,7 @@ static int top(int argc, char **argv)
 {
     struct top top = {.interval_ms = 1000};
     argp_parse(&argp, argc, argv, 0, NULL, &top);
-    if (!(top.machine = inventory_open())) {
+    if (!(top.machine = inventory_open(false))) {
         message("out of memory");
         return EXIT_TROUBLE;
     }

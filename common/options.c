@@ -12,9 +12,11 @@
 #define PREFIX "GPUSHIM_"
 #define SPACES " \t\r\n"
 
+const char *const option_policies[] = {"auto", "memory", "compute", "random", "off", NULL};
+
 static bool parse_policy(const char *text, void *field)
 {
-    return values_word(text, (const char *[]){"auto", "memory", "compute", "random", "off", NULL}, field);
+    return values_word(text, option_policies, field);
 }
 
 static bool parse_timing(const char *text, void *field)
@@ -184,6 +186,9 @@ __attribute__((constructor)) static void remember_folder(void)
 bool options_expand_path(const char *pattern, char result[PATH_MAX])
 {
     remember_folder();
-    size_t used = *pattern == '/' ? 0 : (size_t)snprintf(result, PATH_MAX, "%s/", first_folder);
+    const char *home =
+        strncmp(pattern, "~/", 2) ? NULL : getenv("HOME"); /* a shell leaves --log=~/x as it is */
+    size_t used = *pattern == '/' ? 0 : (size_t)snprintf(result, PATH_MAX, "%s/", home ?: first_folder);
+    pattern += home ? 2 : 0;
     return used < PATH_MAX && options_expand(pattern, result + used, PATH_MAX - used);
 }

@@ -53,6 +53,9 @@ struct option_row {
     size_t offset;
 };
 
+/* The names of enum policy. */
+extern const char *const option_policies[];
+
 /* Ends with a row whose name is NULL. */
 extern const struct option_row option_rows[];
 
@@ -97,5 +100,5 @@ int options_rank(void);
 /* Replaces %p, %h, %r and %% in `pattern`. Returns false if the result does not fit. */
 bool options_expand(const char *pattern, char *result, size_t size);
 
-/* The same for a path, which is made absolute against the folder that the process started in. */
+/* The same for a path, which is made absolute against the folder that the process started in, or "~/". */
 bool options_expand_path(const char *pattern, char result[PATH_MAX]);

@@ -3,6 +3,7 @@
 #include "profiler/store.h"
 
 #include "common/clock.h"
+#include "common/folder.h"
 #include "common/macros.h"
 #include "common/random.h"
 #include <dirent.h>
@@ -38,8 +39,8 @@ int store_open(bool create, char path[PATH_MAX])
     const char *chosen = options_get()->dir;
     if (!options_expand_path(*chosen ? chosen : "/dev/shm", path) || strlen(path) > PATH_MAX - 2 * NAME_SIZE)
         return close_with(-1, ENAMETOOLONG);
-    if (create && *chosen && !mkdir(path, S_IRWXU))
-        chmod(path, S_ISVTX | ACCESSPERMS); /* as /tmp: other users keep their claims and records there too */
+    if (create && *chosen)
+        folder_make_shared(path);
     snprintf(path + strlen(path), NAME_SIZE, "/%s-%u", *chosen ? "records" : "gpushim", geteuid());
     bool made = create && !mkdir(path, S_IRWXU);
     if (made)

@@ -76,7 +76,8 @@ static bool strip(char *name, const char *const *endings)
  * less than overruling the user. `name` is in lower case, with '_' before each word. */
 static bool flag_takes_devices(char *name)
 {
-    if (strip(name, WORDS("ids", "id", "idx", "indices", "indexes", "index", "list", "number", "num", "no")))
+    if (strip(name, WORDS("ids", "id", "idx", "indices", "indexes", "index", "list", "number", "num", "no",
+                          "ordinal", "to_use")))
         strip(name, WORDS("_"));
     if (!strip(name, WORDS("_gpus", "_gpu", "_devices", "_device", "_cuda", "_dev")))
         return false;

@@ -1,6 +1,7 @@
 #include "selector/board.h"
 
 #include "common/clock.h"
+#include "common/folder.h"
 #include "common/macros.h"
 #include "common/options.h"
 #include "common/random.h"
@@ -68,14 +69,18 @@ static bool open_folder(void)
     return board.descriptor >= 0 && !fstat(board.descriptor, &board.folder);
 }
 
-/* These folders are root's, so they outlast a logout and the ageing of temporary files. */
+/* These folders are root's, so they outlast a logout and the ageing of temporary files. Every user must come
+ * to the same one, so root too passes over one that others cannot read. */
 static bool open_standard(void)
 {
-    strcpy(board.path, "/run/lock");
-    if (open_folder())
-        return true;
-    strcpy(board.path, "/var/tmp");
-    return open_folder();
+    static const char *const places[] = {"/run/lock", "/var/tmp", "/"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        let_go();
+        stpcpy(board.path, places[i]);
+        if (open_folder() && board.folder.st_mode & S_IROTH)
+            break;
+    }
+    return board.descriptor >= 0;
 }
 
 static bool open_named(const char *dir)
@@ -85,15 +90,7 @@ static bool open_named(const char *dir)
         errno = ENAMETOOLONG;
         return false;
     }
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0755);
-        *slash = '/';
-    }
-    if (!mkdir(path, 0700) && open_folder()) {
-        fchmod(board.descriptor, 01777); /* whatever the umask: every user keeps records here */
-        let_go();
-    }
+    folder_make_shared(path);
     /* Closing any descriptor of a folder drops its locks, so claims have one that nothing else opens. */
     char *end = path + strlen(path);
     stpcpy(end, "/claims");

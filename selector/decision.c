@@ -56,6 +56,8 @@ static enum rule find_rule(const struct request *request, const struct visible *
         return RULE_LIST_ORDER;
     if (request->own_list)
         return RULE_OWN_LIST;
+    if (request->other_lists & gpu_list_mask(&visible->list, MAX_GPUS))
+        return RULE_RANK_LISTS;
     if (request->named)
         return RULE_COMMAND;
     if (request->first_device >= request->ranks) /* below that, it is a rank going to its place */
@@ -78,12 +80,17 @@ static struct gpu_list find_models(const struct machine *machine, const struct r
     return only_its_own && believed.count >= decision->wanted ? believed : decision->field;
 }
 
-static enum verdict judge_blindly(const struct options *options, enum rule doubt)
+static enum verdict judge_blindly(const struct request *request, const struct decision *decision)
 {
-    bool empty = doubt == RULE_REPEATS || doubt == RULE_NONE_VISIBLE;
-    bool uncheckable =
-        options_need_figures(options) || options_list_devices(options) || (empty && options->count > 0);
-    return uncheckable ? VERDICT_REFUSED : VERDICT_BLIND;
+    const struct options *options = request->options;
+    char text[VISIBLE_TEXT_SIZE];
+    /* NVML counts neither MIG instances nor, for certain, a lost GPU. */
+    bool counted =
+        decision->rule != RULE_NO_NVML && decision->rule != RULE_MIG && decision->rule != RULE_LOST;
+    bool too_few = counted ? options->count > decision->driver.count
+                           : !visible_write_first(request->visible, options->count, text);
+    return options_need_figures(options) || options_list_devices(options) || too_few ? VERDICT_REFUSED
+                                                                                     : VERDICT_BLIND;
 }
 
 struct decision decision_frame(const struct machine *machine, const struct request *request)
@@ -99,7 +106,7 @@ struct decision decision_frame(const struct machine *machine, const struct reque
     uint64_t field = gpu_list_mask(&decision.field, MAX_GPUS);
     decision.rule = find_doubt(machine, request, &visible, field);
     if (decision.rule != RULE_POLICY) {
-        decision.verdict = judge_blindly(options, decision.rule);
+        decision.verdict = judge_blindly(request, &decision);
         return decision;
     }
     decision.rule = field ? find_rule(request, &visible, decision.field.count) : RULE_REQUIREMENT;

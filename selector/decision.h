@@ -11,10 +11,11 @@ struct request {
     bool own_list;        /* the program set the variable itself */
     bool from_run;        /* `gpushim run` chose the list */
     bool doubtful_rank;
-    int ranks;          /* of its launch on this host; at least 1 */
-    uint64_t named;     /* device numbers on the command line */
-    int first_device;   /* of a cudaSetDevice that was the first CUDA call */
-    uint64_t nvml_read; /* GPUs whose capability or size the program has read through NVML */
+    int ranks;            /* of its launch on this host; at least 1 */
+    uint64_t other_lists; /* GPUs that its fellow ranks see through lists of their own */
+    uint64_t named;       /* device numbers on the command line */
+    int first_device;     /* of a cudaSetDevice that was the first CUDA call */
+    uint64_t nvml_read;   /* GPUs whose capability or size the program has read through NVML */
     uint64_t seed;
 };
 
@@ -28,6 +29,7 @@ enum rule {
     RULE_ONLY,
     RULE_LIST_ORDER,
     RULE_OWN_LIST,
+    RULE_RANK_LISTS,
     RULE_COMMAND,
     RULE_SET_DEVICE,
     RULE_RANK,

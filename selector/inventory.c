@@ -121,7 +121,7 @@ static void read_speed(struct gpu *gpu, nvmlDevice_t handle)
         gpu->bandwidth = (double)width * clock;
 }
 
-static struct machine *open_machine(bool brief)
+struct machine *inventory_open(bool brief)
 {
     struct inventory *inventory = calloc(1, sizeof *inventory);
     if (!inventory)
@@ -152,16 +152,6 @@ static struct machine *open_machine(bool brief)
         if (gpu_is_present(&machine->gpus[i]))
             read_speed(&machine->gpus[i], inventory->handles[i]);
     return machine;
-}
-
-struct machine *inventory_open(void)
-{
-    return open_machine(false);
-}
-
-struct machine *inventory_open_briefly(void)
-{
-    return open_machine(true);
 }
 
 static uint64_t bytes_of(const nvmlProcessInfo_t *process)

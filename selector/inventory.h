@@ -4,11 +4,8 @@
 #include "selector/gpu.h"
 
 /* Starts NVML and reads what each GPU is, and its memory. On failure the machine has no GPUs and says why.
- * Returns NULL only for want of memory. */
-struct machine *inventory_open(void);
-
-/* The same, but leaves out the capability and the compute mode of a machine's only GPU. */
-struct machine *inventory_open_briefly(void);
+ * Returns NULL only for want of memory. `brief` leaves out the abilities of a machine's only GPU. */
+struct machine *inventory_open(bool brief);
 
 /* Reads the memory and the processes of a set of GPUs as they are now, and their load if wanted (2 ms each).
  */

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "selector/board.h"
+#include "selector/fellows.h"
 #include "selector/key.h"
 #include "selector/process.h"
 #include <stdlib.h>
@@ -103,7 +104,9 @@ static uint64_t id_of_launch(const struct origin *origin, const struct ancestry 
      */
     bool started =
         hydra || (origin->launch.launcher == launch.launcher && (launch.key || origin->launch.is_rank));
-    uint64_t parents = started && !origin->arguments.worker ? job_of(ancestry->parent) : 0;
+    uint64_t parents = started && !origin->arguments.worker
+                           ? job_of(ancestry->parent) ?: job_of(fellows_launcher(origin->pid))
+                           : 0;
     if (parents)
         return parents;
     if (hydra)

@@ -7,6 +7,7 @@ selector = declare_dependency(
       'claims.c',
       'decision.c',
       'demand.c',
+      'fellows.c',
       'gpu.c',
       'inventory.c',
       'job.c',

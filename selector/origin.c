@@ -22,7 +22,7 @@ void origin_note(struct origin *origin, char **argv)
     for (int i = 0; argv && argv[i] && i < MOST_ARGUMENTS; i++)
         arguments_feed(&origin->arguments, argv[i]);
     if (!argv)
-        process_each_word(origin->pid, "cmdline", feed, &origin->arguments);
+        process_each_word(origin->pid, "cmdline", '\0', feed, &origin->arguments);
     if (origin->arguments.worker)
         origin->parent = getppid();
     origin->launch = launch_read(origin->arguments.rank);
@@ -53,7 +53,7 @@ static void find_list(void *key, const char *variable)
 static bool list_differs_from(int pid)
 {
     uint64_t theirs = key_add_text(0, NULL);
-    process_each_word(pid, "environ", find_list, &theirs);
+    process_each_word(pid, "environ", '\0', find_list, &theirs);
     return theirs != key_add_text(0, getenv(VISIBLE_VARIABLE));
 }
 
@@ -64,7 +64,7 @@ struct lineage origin_lineage(const struct origin *origin)
     for (int i = 0; lineage.arguments.worker && parent > 0 && i < MOST_GENERATIONS; i++) {
         struct process process;
         lineage = (struct lineage){.root = parent};
-        process_each_word(parent, "cmdline", feed, &lineage.arguments);
+        process_each_word(parent, "cmdline", '\0', feed, &lineage.arguments);
         parent = process_read(parent, &process) ? process.parent : 0;
     }
     const char *visible = getenv(VISIBLE_VARIABLE);

@@ -56,7 +56,7 @@ void placeholder_remove(void)
 /* The list as it will be if the first GPUs that qualify are chosen. False for want of memory. */
 static bool write_from_machine(const struct request *request, char *text)
 {
-    struct machine *machine = inventory_open();
+    struct machine *machine = inventory_open(false);
     if (!machine)
         return false;
     struct decision decision = decision_frame(machine, request);
@@ -65,8 +65,9 @@ static bool write_from_machine(const struct request *request, char *text)
         list.count = decision.wanted;
     if (decision.verdict == VERDICT_OPEN)
         visible_write_indices(machine, &list, text);
-    else if (decision.verdict != VERDICT_BLIND ||
-             !visible_write_first(request->visible, decision.wanted, text))
+    else if (decision.verdict == VERDICT_BLIND)
+        visible_write_first(request->visible, decision.wanted, text);
+    else
         *text = '\0';
     inventory_close(machine);
     return true;

@@ -4,6 +4,7 @@
 #include "common/macros.h"
 #include "selector/board.h"
 #include "selector/claims.h"
+#include "selector/fellows.h"
 #include "selector/inventory.h"
 #include "selector/key.h"
 #include "selector/placeholder.h"
@@ -22,7 +23,7 @@ bool placement_begin(struct placement *placement, const struct origin *origin)
 {
     struct request *request = &placement->request;
     placement->arrival_ns = clock_ns();
-    placement->machine = placement->brief ? inventory_open_briefly() : inventory_open();
+    placement->machine = inventory_open(placement->brief);
     if (!placement->machine)
         return false;
     board_open(request->options->dir);
@@ -42,6 +43,8 @@ bool placement_begin(struct placement *placement, const struct origin *origin)
         request->ranks = origin_launch(origin).ranks;
     if (job_is_per_process(request->options))
         request->ranks = 1;
+    if (request->ranks > 1 && request->ranks < placement->machine->count)
+        request->other_lists = fellows_other_lists(lineage.root, placement->machine, request->bus_order);
     placement->decision = decision_frame(placement->machine, request);
     if (placement->decision.verdict == VERDICT_OPEN && placement->decision.wanted > 1 &&
         placement->decision.wanted < placement->decision.field.count)
@@ -128,29 +131,47 @@ static bool is_worth_attempting(const struct placement *placement, const struct 
            job_follow_order(&placement->job, placement->machine, &placement->request, &trial);
 }
 
+struct wait {
+    struct placement *placement;
+    struct queue_place place;
+    uint64_t limit_ns; /* since the arrival */
+};
+
+static bool goes_on(const struct wait *wait)
+{
+    const struct placement *placement = wait->placement;
+    uint64_t patience = MAX(placement->request.options->wait_ns, deserves_grace(placement) ? GRACE_NS : 0);
+    return placement->decision.verdict == VERDICT_OPEN && !wait->place.interrupted &&
+           clock_ns() - placement->arrival_ns < MIN(patience, wait->limit_ns);
+}
+
+static void *keep_attempting(void *context)
+{
+    struct wait *wait = context;
+    while (goes_on(wait) && queue_pause(&wait->place)) {
+        board_open(wait->placement->request.options->dir);
+        if (is_worth_attempting(wait->placement, &wait->place))
+            attempt(wait->placement);
+    }
+    return NULL;
+}
+
 static void attempt_patiently(struct placement *placement)
 {
-    const struct options *options = placement->request.options;
-    struct queue_place place = {placement->arrival_ns};
-    bool announced = false;
-    queue_join(&place, placement->machine, placement->decision.hopefuls);
+    struct wait wait = {placement, {placement->arrival_ns}, SILENT_WAIT_NS};
+    queue_join(&wait.place, placement->machine, placement->decision.hopefuls);
     attempt(placement);
-    while (placement->decision.verdict == VERDICT_OPEN) {
-        uint64_t waited = clock_ns() - placement->arrival_ns;
-        if (waited >= MAX(options->wait_ns, deserves_grace(placement) ? GRACE_NS : 0))
-            break;
-        if (!announced && options->wait_ns && waited >= SILENT_WAIT_NS) {
+    if (goes_on(&wait))
+        queue_attend(&wait.place, keep_attempting, &wait);
+    wait.limit_ns = UINT64_MAX;
+    if (goes_on(&wait)) {
+        if (placement->request.options->wait_ns)
             verdict_say_waiting(placement);
-            announced = true;
-        }
-        if ((placement->interrupted = !queue_pause(&place)))
-            break;
-        board_open(options->dir);
-        if (is_worth_attempting(placement, &place))
-            attempt(placement);
+        queue_attend(&wait.place, keep_attempting, &wait);
+        placement->waited_ns = placement->request.options->wait_ns ? clock_ns() - placement->arrival_ns : 0;
     }
-    placement->waited_ns = announced ? clock_ns() - placement->arrival_ns : 0;
-    queue_leave(&place);
+    placement->interrupted = wait.place.interrupted;
+    queue_leave();
 }
 
 void placement_choose(struct placement *placement)

@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
-void process_each_word(int pid, const char *file, void (*visit)(void *context, const char *word),
-                       void *context)
+void process_each_word(int pid, const char *file, char separator,
+                       void (*visit)(void *context, const char *word), void *context)
 {
     char path[64], *word = NULL;
     size_t size = 0;
@@ -20,7 +20,7 @@ void process_each_word(int pid, const char *file, void (*visit)(void *context, c
     FILE *stream = fopen(path, "re");
     if (!stream)
         return;
-    while (getdelim(&word, &size, '\0', stream) > 0)
+    while (getdelim(&word, &size, separator, stream) > 0)
         visit(context, word);
     free(word);
     fclose(stream);
@@ -46,7 +46,7 @@ static void read_stat(void *context, const char *line)
 bool process_read(int pid, struct process *process)
 {
     *process = (struct process){.parent = -1};
-    process_each_word(pid, "stat", read_stat, process);
+    process_each_word(pid, "stat", '\0', read_stat, process);
     return process->parent >= 0;
 }
 

@@ -15,9 +15,9 @@ bool process_read(int pid, struct process *process);
 /* Clock ticks since the machine started. */
 uint64_t process_now(void);
 
-/* Calls `visit` with each word of a process's "cmdline" or "environ". */
-void process_each_word(int pid, const char *file, void (*visit)(void *context, const char *word),
-                       void *context);
+/* Calls `visit` with each word of a process's file, such as "cmdline" or "environ". */
+void process_each_word(int pid, const char *file, char separator,
+                       void (*visit)(void *context, const char *word), void *context);
 
 /* The name of a process's user, or the number; empty if the process cannot be seen. */
 struct process_user {

@@ -5,6 +5,8 @@
 #include "selector/board.h"
 #include "selector/claims.h"
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 
 /* A waiter's entry is the GPU's key and a ticket, which is the time of arrival. A beat's entry is the ticket
  * and the time at which its holder last ran. Both times are in ms, and wrap. */
@@ -41,13 +43,8 @@ static bool is_alive(uint64_t ticket)
     return false;
 }
 
-void queue_join(struct queue_place *place, const struct machine *machine, uint64_t set)
+void queue_join(const struct queue_place *place, const struct machine *machine, uint64_t set)
 {
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &endings, &place->signals);
     beat(place);
     for (int i = 0; i < machine->count; i++)
         if (set & GPU_BIT(i))
@@ -70,26 +67,40 @@ bool queue_is_ahead(const struct queue_place *place, const char *uuid)
     return false;
 }
 
-bool queue_pause(const struct queue_place *place)
+/* Without a handler of our own, the program's can be noticed only by a system call that it interrupts. So
+ * this thread does nothing else: while it blocks a signal, the kernel gives that to another thread. */
+void queue_attend(struct queue_place *place, void *(*work)(void *), void *context)
 {
-    /* Other signals wait for the end of the pause, so that a timer's handler does not pass for Ctrl+C. */
-    sigset_t mask;
+    sigset_t mask, before;
     sigfillset(&mask);
-    if (!sigismember(&place->signals, SIGINT))
-        sigdelset(&mask, SIGINT);
-    if (!sigismember(&place->signals, SIGTERM))
-        sigdelset(&mask, SIGTERM);
-    uint64_t waited_ms = (clock_ns() - place->arrival_ns) / NS_PER_MS;
-    long pause_ms = (long)MIN(LEAST_PAUSE_MS + waited_ms / 100, MOST_PAUSE_MS);
-    beat(place);
-    bool undisturbed = !ppoll(NULL, 0, &(struct timespec){.tv_nsec = pause_ms * NS_PER_MS}, &mask);
-    beat(place);
-    return undisturbed;
+    pthread_sigmask(SIG_BLOCK, &mask, &before);
+    pthread_t thread;
+    bool started = !pthread_create(&thread, NULL, work, context);
+    /* Other signals come in between the sleeps, so that a timer's handler does not pass for Ctrl+C. */
+    sigset_t between = before;
+    for (const int *ending = (const int[]){SIGINT, SIGTERM, 0}; *ending; ending++) {
+        sigaddset(&between, *ending);
+        if (!sigismember(&before, *ending))
+            sigdelset(&mask, *ending);
+    }
+    pthread_sigmask(SIG_SETMASK, &between, NULL);
+    while (started && pthread_tryjoin_np(thread, NULL))
+        if (ppoll(NULL, 0, &(struct timespec){.tv_nsec = (long)LEAST_PAUSE_MS * NS_PER_MS}, &mask))
+            place->interrupted = true;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void queue_leave(const struct queue_place *place)
+bool queue_pause(const struct queue_place *place)
+{
+    uint64_t waited_ms = (clock_ns() - place->arrival_ns) / NS_PER_MS;
+    beat(place);
+    poll(NULL, 0, (int)MIN(LEAST_PAUSE_MS + waited_ms / 100, MOST_PAUSE_MS));
+    beat(place);
+    return !place->interrupted;
+}
+
+void queue_leave(void)
 {
     board_withdraw(BOARD_WAITER, 0, BOARD_LAST);
     board_withdraw(BOARD_BEAT, 0, BOARD_LAST);
-    pthread_sigmask(SIG_SETMASK, &place->signals, NULL);
 }

@@ -91,10 +91,11 @@ static const char *text_for_driver(const struct placement *placement)
     if (decision->verdict == VERDICT_BLIND && placement->request.options->count < 0)
         return NULL;
     if (decision->verdict == VERDICT_BLIND)
-        return visible_write_first(placement->request.visible, decision->wanted, text) ? text : "";
-    if (gpu_list_equal(&decision->order, &decision->driver) && !placeholder_is_set())
+        visible_write_first(placement->request.visible, decision->wanted, text);
+    else if (gpu_list_equal(&decision->order, &decision->driver) && !placeholder_is_set())
         return NULL;
-    visible_write_uuids(placement->machine, &decision->order, text);
+    else
+        visible_write_uuids(placement->machine, &decision->order, text);
     return text;
 }
 

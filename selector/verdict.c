@@ -21,6 +21,7 @@ static const char *const reasons[] = {
     [RULE_ONLY] = "the only candidate",
     [RULE_LIST_ORDER] = KEPT "CUDA_VISIBLE_DEVICES gives an order of its own",
     [RULE_OWN_LIST] = KEPT "the program set CUDA_VISIBLE_DEVICES itself",
+    [RULE_RANK_LISTS] = KEPT "its ranks have overlapping CUDA_VISIBLE_DEVICES of their own",
     [RULE_COMMAND] = KEPT "the command line names a device",
     [RULE_SET_DEVICE] = KEPT "the program began with cudaSetDevice",
     [RULE_RANK] = KEPT "this is a rank of an unknown launch; give its ranks one GPUSHIM_JOB",
@@ -31,11 +32,6 @@ static const char *const reasons[] = {
     [RULE_MIXED] = "on mixed models the numbers in CUDA_VISIBLE_DEVICES cannot be tied to cards; "
                    "set CUDA_DEVICE_ORDER=PCI_BUS_ID",
     [RULE_LOST] = "a GPU is lost, so the numbers in CUDA_VISIBLE_DEVICES cannot be tied to cards; use UUIDs",
-};
-
-static const char *const policies[] = {
-    [POLICY_AUTO] = "auto",     [POLICY_MEMORY] = "memory", [POLICY_COMPUTE] = "compute",
-    [POLICY_RANDOM] = "random", [POLICY_OFF] = "off",
 };
 
 static const char *const states[] = {
@@ -87,7 +83,7 @@ static void add_reason(struct words *words, const struct placement *placement)
         add_needs(words, placement);
     } else if (decision->rule == RULE_POLICY) {
         add(words, "best of %d by the %s policy", decision->field.count,
-            policies[placement->request.options->policy]);
+            option_policies[placement->request.options->policy]);
     } else {
         add(words, "%s",
             decision->rule == RULE_NO_NVML ? placement->machine->problem : reasons[decision->rule]);
@@ -134,7 +130,7 @@ struct words verdict_summary(const struct placement *placement)
     } else {
         if (decision->verdict != VERDICT_BLIND)
             add(&words, "no GPU: %s",
-                decision->rule >= RULE_NO_NVML ? "the requirement cannot be checked: " : "");
+                decision->rule >= RULE_NO_NVML ? "the requirement cannot be checked or met: " : "");
         else if (placement->request.options->count > 0)
             add(&words, "the first %d in the driver's order, because ", decision->wanted);
         else

@@ -12,7 +12,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import CLI, SHIM
+from harness import CLI, SHIM, SIM
 from profiles import CommandTest
 
 # Counts each delivery of a signal until SIGRTMIN, which run passes on after the others.
@@ -65,6 +65,7 @@ class Starting(CommandTest):
         self.assertEqual(self.variable("GPUSHIM_TIMING", "--timing", "all", GPUSHIM_TIMING="host"), "all")
         self.assertEqual(self.variable("GPUSHIM_HANDLE_POOL", "--handle-pool"), "1")
         self.assertEqual(self.variable("GPUSHIM_FROM_START", "--from-start=0"), "0")
+        self.assertEqual(self.variable("GPUSHIM_FROM_START", "--from-start", "0"), "0")
         self.assert_refused(
             "run", "--min-free", "20", "echo", saying="--min-free .* a size with a unit", status=125
         )
@@ -75,10 +76,23 @@ class Starting(CommandTest):
         self.assert_refused("run", "--min-free", "1T", "echo", saying="GPU", status=125, **machine)
         self.assert_refused("run", "echo", saying="GPUSHIM_COUNT", status=125, GPUSHIM_COUNT="many")
 
-    def test_other_preloads_stay_first_and_another_gpushim_goes(self):
+    def test_the_library_goes_first_but_for_a_sanitizer_and_another_gpushim_goes(self):
         other = shutil.copy(SHIM, self.folder)
         preload = self.variable("LD_PRELOAD", LD_PRELOAD=f"libm.so.6 {other}:libdl.so.2")
-        self.assertEqual(preload, f"libm.so.6:libdl.so.2:{SHIM}")
+        self.assertEqual(preload, f"{SHIM}:libm.so.6:libdl.so.2")
+        sanitizer = self.folder / "libasan.so.8"
+        sanitizer.symlink_to(SIM / "libnvidia-ml.so.1")
+        for rest in "", ":libm.so.6":
+            preload = self.variable("LD_PRELOAD", LD_PRELOAD=f"{sanitizer}{rest}")
+            self.assertEqual(preload, f"{sanitizer}:{SHIM}{rest}")
+
+    def test_a_folder_is_made_with_its_parents_and_a_tilde_is_home(self):
+        (self.folder / "home").mkdir()
+        flags = "--dir=~/a/b/", "--output=~/out.json"
+        result = self.gpushim("run", *flags, "true", HOME=self.folder / "home")
+        self.assertNotIn("cannot", result.stderr)
+        self.assertEqual((self.folder / "home/a/b").stat().st_mode & 0o7777, 0o1777)
+        self.assertTrue((self.folder / "home/out.json").exists())
 
     def copy_tree(self, name):
         for file in CLI, SHIM:
@@ -143,6 +157,16 @@ class Signals(CommandTest):
         def send(number):
             for pid in *self.children.read_text().split(), self.run_.pid:
                 os.kill(int(pid), number)
+
+        self.assert_gets_once(send)
+
+    def test_a_search_for_gpushim_by_file_or_name_finds_only_run(self):
+        def send(number):
+            witness = Path("/proc", self.children.read_text().split()[1])
+            wait_until(lambda: (witness / "comm").read_text() == "signal-witness\n")
+            wait_until(lambda: "gpushim" not in (witness / "cmdline").read_text())
+            self.assertNotEqual((witness / "exe").resolve(), CLI)
+            self.run_.send_signal(number)
 
         self.assert_gets_once(send)
 

@@ -47,7 +47,10 @@ def lightning(when, port="12910"):
         os.environ["MASTER_PORT"] = port
     rank = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environments = [os.environ | {"LOCAL_RANK": str(i), "STEPS": "say hold"} for i in range(1, RANKS)]
-    children = [subprocess.Popen(os.environ["OCCUPANT"], env=each, **rank) for each in environments]
+    command = os.environ["OCCUPANT"] + os.environ.get("WRAPPER", "")
+    children = [
+        subprocess.Popen(command, shell="WRAPPER" in os.environ, env=each, **rank) for each in environments
+    ]
     for child in children:
         print(child.stdout.readline(), end="", flush=True)
     if when == "after":

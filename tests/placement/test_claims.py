@@ -11,9 +11,10 @@ import time
 import unittest
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 from harness import CLI
-from server import OCCUPANT, ServerTest
+from server import ServerTest
 
 TRIALS = int(os.environ.get("TRIALS", "2"))
 WAITING = {"GPUSHIM_EXCLUSIVE": 1, "GPUSHIM_WAIT": "forever"}
@@ -111,13 +112,22 @@ class Containers(ServerTest):
         jobs[1].end()
         self.expect([1], GPUSHIM_EXCLUSIVE=1, GPUSHIM_DEVICES=1, GPUSHIM_WAIT="1m")
 
-    def test_by_default_jobs_meet_without_creating_a_file(self):
+    def test_by_default_jobs_meet_in_the_first_folder_that_all_users_can_read(self):
         if not os.path.isdir("/run/lock"):
             self.skipTest("there is no /run/lock to stand in for")
-        script = 'mount -t tmpfs -o ro,mode=755 none /run/lock && { "$0" & "$0"; wait; }'
         defaults = {"GPUSHIM_DIR": None, "GPUSHIM_TIMING": "off", "SIM_STATE": None}
-        said = self.launch(*CONTAINER, "sh", "-c", script, OCCUPANT, STEPS="say meet=2", **defaults)
-        self.assertCountEqual([each["order"][0] for each in said], [0, 1])
+        for mounts, folder in (
+            (["ro,mode=755 none /run/lock"], "/run/lock"),
+            (["mode=700 none /run/lock", "ro,mode=755 none /var/tmp"], "/var/tmp"),
+            (["ro none /run", "ro none /var"], "/"),
+        ):
+            script = "".join(f"mount -n -t tmpfs -o {each} && " for each in mounts) + 'exec "$0"'
+            first = self.start("say hold", launcher=(*CONTAINER, "sh", "-c", script), **defaults)
+            self.assertEqual(first.said()["order"][0], 0)
+            pid = Path(f"/proc/{first.pid}/task/{first.pid}/children").read_text().strip()
+            held = [each for each in Path(f"/proc/{pid}/fdinfo").iterdir() if "POSIX" in each.read_text()]
+            self.assertEqual([os.readlink(f"/proc/{pid}/fd/{each.name}") for each in held], [folder])
+            first.end()
 
 
 class Obstacles(ServerTest):
@@ -201,6 +211,24 @@ ctypes.CDLL("libcuda.so.1").cuInit(0)
 """
         self.occupy(0)
         job = self.waiter(launcher=(sys.executable, "-S", "-c", script))
+        job.send_signal(signal.SIGINT)
+        job.wait(60)
+        self.assertRegex(job.stderr.read().decode(), "(?s)interrupted after.*KeyboardInterrupt")
+
+    def test_ctrl_c_reaches_the_wait_of_a_threaded_program_while_it_looks_at_the_gpus(self):
+        script = """
+import ctypes, signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=time.sleep, args=(999,), daemon=True).start()
+ctypes.CDLL("libcuda.so.1").cuInit(0)
+"""
+        self.occupy(0)
+        job = self.waiter(launcher=(sys.executable, "-S", "-c", script))
+        folder = os.open(self.folder / "run/claims", os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        for _ in range(2):  # turns to choose, which keep the waiter inside one look for a second
+            fcntl.lockf(folder, fcntl.LOCK_SH, 1, 2 * (int(time.monotonic() * 1e6) + 900_000))
+            time.sleep(0.15)
         job.send_signal(signal.SIGINT)
         job.wait(60)
         self.assertRegex(job.stderr.read().decode(), "(?s)interrupted after.*KeyboardInterrupt")

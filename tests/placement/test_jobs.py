@@ -93,6 +93,25 @@ class Ranks(JobTest):
             needs = {"GPUSHIM_EXCLUSIVE": 1, "GPUSHIM_MIN_FREE": "60G"}
             self.occupy(card, f"use={rank} alloc=60 say hold", **needs, **torch_rank(rank))
 
+    def test_ranks_with_overlapping_lists_of_their_own_keep_the_cards_that_they_have_without_us(self):
+        for way, first in itertools.product(("exec", ""), range(2)):
+            (self.folder / "meeting").unlink(missing_ok=True)
+            rank = f"""export CUDA_VISIBLE_DEVICES=$(seq -s, $LOCAL_RANK $((LOCAL_RANK + 3)))
+                [ $LOCAL_RANK = {first} ] || until [ -e meeting ]; do sleep 0.01; done
+                {way} {OCCUPANT}; :"""
+            script = """export MASTER_ADDR=a MASTER_PORT=1 LOCAL_WORLD_SIZE=2
+                for r in 0 1; do LOCAL_RANK=$r sh -c "$0" & done; wait"""
+            said = self.launch("sh", "-c", script, rank, STEPS="hold use=LOCAL_RANK say meet=2")
+            self.assertCountEqual([each["gpu"] for each in said], [0, 2])
+
+    def test_ranks_with_one_list_get_its_best_cards(self):
+        jobs = [
+            self.start("hold say hold", CUDA_VISIBLE_DEVICES="0,1,3,5", **torch_rank(r)) for r in range(3)
+        ]
+        for job in jobs:
+            job.go_on()
+        self.assert_agree([job.said() for job in jobs], 3, [5, 1, 3, 0])
+
     def test_a_job_for_each_process_spreads_ranks_that_all_use_device_0(self):
         jobs = [self.start(GPUSHIM_JOB="%p", **torch_rank(rank)) for rank in range(3)]
         self.assert_apart([job.said() for job in jobs])
@@ -133,6 +152,7 @@ class Families(JobTest):
     def test_ranks_that_a_parent_starts_agree_with_it(self):
         self.assert_agree(self.family("lightning", "before"), 3, BEST_ONE)
         self.assert_agree(self.family("lightning", "before", ""), 3, BEST_ONE)
+        self.assert_agree(self.family("lightning", "before", WRAPPER="; :"), 3, BEST_ONE)
         self.assert_agree(self.family("lightning", "after"), 3, BEST_THREE)
 
     def test_a_sweeps_commands_are_placed_on_their_own_even_if_it_has_counted_gpus(self):

@@ -79,6 +79,8 @@ TEST(a_command_line_names_devices_but_counts_and_sizes_name_none)
         {"-device=1", 2},
         {"--gpuId 2", 4},
         {"--GPU=2", 4},
+        {"--gpu_to_use 2", 4},
+        {"--device-ordinal 1", 2},
         {"--main-gpu 1", 2},
         {"trainer.devices=[0,2]", 5},
         {"--devices 0-2", 7},

@@ -208,6 +208,12 @@ class Machines(ServerTest):
         self.expect([1], SIM_NO_NVML=1, GPUSHIM_COUNT=1, CUDA_VISIBLE_DEVICES="1,2")
         self.expect([], SIM_NO_NVML=1, GPUSHIM_MIN_FREE="1G", saying="cannot be checked")
 
+    def test_a_count_beyond_the_list_is_unmet_even_if_the_cards_cannot_be_told_apart(self):
+        for machine in {"SIM_NO_NVML": 1}, {"SIM_GPUS": "t4,3"}:
+            needs = machine | {"GPUSHIM_COUNT": 3, "CUDA_VISIBLE_DEVICES": "1,2"}
+            self.expect([], saying="no GPU", **needs)
+            self.run_program(CLI, "run", "true", status=125, **needs)
+
     def test_without_a_gpu_the_drivers_error_stands(self):
         self.expect([], SIM_GPUS="0", saying="no GPUs")
 
