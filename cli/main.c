@@ -12,6 +12,7 @@ EXPORT const char *argp_program_version = "gpushim " GPUSHIM_VERSION;
 #define X(name) &name##_verb,
 static const struct verb *const verbs[] = {VERBS(X) NULL};
 #undef X
+#define NAME(name) " " #name
 
 static int start(const struct verb *verb, int argc, char **argv)
 {
@@ -35,7 +36,8 @@ static error_t parse(int key, char *word, struct argp_state *state)
     for (const struct verb *const *verb = verbs; *verb; verb++)
         if (!strcmp(word, (*verb)->name))
             exit(start(*verb, state->argc - state->next + 1, state->argv + state->next - 1));
-    message("\"%s\" is not a verb. To run a program: gpushim run -- %s", word, word);
+    message("\"%s\" is not a verb; accepted:" VERBS(NAME) ". To run a program: gpushim run -- %s", word,
+            word);
     argp_state_help(state, stderr, ARGP_HELP_STD_ERR);
     return EINVAL;
 }

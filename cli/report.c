@@ -245,7 +245,8 @@ static bool make_report(struct request *request, struct merge *merge)
     bool filtering = request->settings.filtered || request->filter.ranks.count || request->filter.gpus.count;
     if (filtering && !request->running && !profile->calls.count && !profile->kernels.count &&
         !profile->work.count) {
-        message("nothing in the input passes the filters");
+        message("nothing in the input passes the filters. A GPU has nvidia-smi's index, and a library a name "
+                "such as runtime, driver or cublas");
         return false;
     }
     return write_report(request, &merge->profile);

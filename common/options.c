@@ -47,7 +47,7 @@ const struct option_row option_rows[] = {
      REQUIREMENT(exclusive, values_switch)},
     {"WAIT", "TIME", "a duration such as 90s, 10m or 2h, or forever", "0",
      "Queue this long for a GPU that qualifies", REQUIREMENT(wait_ns, values_duration)},
-    {"JOB", "NAME", "a name of under 4096 bytes", "unset", "Processes that share this name share one order",
+    {"JOB", "NAME", "a name", "unset", "Processes that share this name share one order",
      SETTING(job, values_text)},
     {"LIMITS", "LIST", "sizes such as heap=1G,printf=8M,stack=4K", "unset",
      "Set these limits on each new context", SETTING(limits, values_limits)},
@@ -58,18 +58,18 @@ const struct option_row option_rows[] = {
      SETTING(timing, parse_timing)},
     {"FROM_START", NULL, "0, 1", "1", "With 0, measure only between cudaProfilerStart and cudaProfilerStop",
      SETTING(from_start, values_switch)},
-    {"OUTPUT", "PATH", "stderr, none, or a path of under 4096 bytes", "stderr",
+    {"OUTPUT", "PATH", "stderr, none, or a path such as profile.json or /dev/stdout", "stderr",
      "Where the report goes: JSON if the path ends in .json, else text", SETTING(output, values_output)},
-    {"LOG", "PATH", "a path of under 4096 bytes", "unset", "Write a line for every call",
-     SETTING(log, values_text)},
-    {"TRACE", "PATH", "a path of under 4096 bytes", "unset", "Write a timeline for Perfetto",
-     SETTING(trace, values_text)},
+    {"LOG", "PATH", "a path such as calls.log or /dev/stderr", "unset", "Write a line for every call",
+     SETTING(log, values_path)},
+    {"TRACE", "PATH", "a path such as trace.json", "unset", "Write a timeline for Perfetto",
+     SETTING(trace, values_path)},
     {"STACKS", NULL, "0, 1", "0", "Record callers, for the log and for the report's call sites",
      SETTING(stacks, values_switch)},
     {"VERBOSITY", "LEVEL", "normal, quiet, verbose", "normal", "How much to say about the choice of GPU",
      SETTING(verbosity, parse_verbosity)},
-    {"DIR", "PATH", "a path of under 4096 bytes", "standard run-time folders",
-     "The folder for claims and records", SETTING(dir, values_text)},
+    {"DIR", "PATH", "a path such as /run/gpushim", "standard run-time folders",
+     "The folder for claims and records", SETTING(dir, values_path)},
     {NULL},
 };
 
@@ -110,7 +110,8 @@ static void read_variable(struct options *options, const char *variable, bool co
     } else if (!options_set(options, row, value)) {
         options->bad_requirement |= row->requirement;
         if (complain)
-            message(PREFIX "%s=\"%.80s\" is not valid; accepted: %s. %s%s", row->name, value, row->accepted,
+            message(PREFIX "%s=\"%.80s\" is %s; accepted: %s. %s%s", row->name, value,
+                    strlen(value) < PATH_MAX ? "not valid" : "over 4095 bytes long", row->accepted,
                     row->requirement ? "The program gets no GPU" : "Using the default: ",
                     row->requirement ? "" : row->fallback);
     }

@@ -227,7 +227,25 @@ bool values_text(const char *text, void *field)
     return true;
 }
 
+static bool says_no(const char *text)
+{
+    bool on = true;
+    return is_word(text, "none") || (values_switch(text, &on) && !on);
+}
+
+bool values_path(const char *text, void *field)
+{
+    /* Whoever writes one of these does not want a file of that name. */
+    if (says_no(text))
+        return values_text("", field);
+    return !values_switch(text, &(bool){0}) &&
+           !values_word(text, (const char *[]){"-", "stdout", "stderr", NULL}, &(int){0}) &&
+           values_text(text, field);
+}
+
 bool values_output(const char *text, void *field)
 {
-    return values_text(is_word(text, "stderr") ? "" : is_word(text, "none") ? "none" : text, field);
+    if (says_no(text))
+        return values_text("none", field);
+    return is_word(text, "stderr") ? values_text("", field) : values_path(text, field);
 }

@@ -15,4 +15,5 @@ bool values_duration(const char *text, void *field);   /* uint64_t ns; UINT64_MA
 bool values_devices(const char *text, void *field);    /* struct device_list */
 bool values_limits(const char *text, void *field);     /* uint64_t[LIMIT_KINDS] */
 bool values_text(const char *text, void *field);       /* char[PATH_MAX] */
-bool values_output(const char *text, void *field);     /* char[PATH_MAX]: "" for stderr, "none", or a path */
+bool values_path(const char *text, void *field);   /* the same: "" for "none" or "0"; not "1" or "stdout" */
+bool values_output(const char *text, void *field); /* char[PATH_MAX]: "" for stderr, "none", or a path */

@@ -134,43 +134,46 @@ static bool is_worth_attempting(const struct placement *placement, const struct 
 struct wait {
     struct placement *placement;
     struct queue_place place;
-    uint64_t limit_ns; /* since the arrival */
 };
 
-static bool goes_on(const struct wait *wait)
+static bool goes_on(const struct placement *placement)
 {
-    const struct placement *placement = wait->placement;
-    uint64_t patience = MAX(placement->request.options->wait_ns, deserves_grace(placement) ? GRACE_NS : 0);
-    return placement->decision.verdict == VERDICT_OPEN && !wait->place.interrupted &&
-           clock_ns() - placement->arrival_ns < MIN(patience, wait->limit_ns);
+    return placement->decision.verdict == VERDICT_OPEN &&
+           clock_ns() - placement->arrival_ns <
+               MAX(placement->request.options->wait_ns, deserves_grace(placement) ? GRACE_NS : 0);
 }
 
 static void *keep_attempting(void *context)
 {
-    struct wait *wait = context;
-    while (goes_on(wait) && queue_pause(&wait->place)) {
-        board_open(wait->placement->request.options->dir);
-        if (is_worth_attempting(wait->placement, &wait->place))
-            attempt(wait->placement);
+    const struct queue_place *place = &((struct wait *)context)->place;
+    struct placement *placement = ((struct wait *)context)->placement;
+    const struct options *options = placement->request.options;
+    bool announced = false;
+    while (goes_on(placement) && !(placement->interrupted = !queue_pause(place))) {
+        board_open(options->dir);
+        if (is_worth_attempting(placement, place))
+            attempt(placement);
+        if (!announced && options->wait_ns && goes_on(placement) &&
+            clock_ns() - placement->arrival_ns >= SILENT_WAIT_NS) {
+            verdict_say_waiting(placement);
+            announced = true;
+        }
     }
+    placement->waited_ns = announced ? clock_ns() - placement->arrival_ns : 0;
     return NULL;
 }
 
 static void attempt_patiently(struct placement *placement)
 {
-    struct wait wait = {placement, {placement->arrival_ns}, SILENT_WAIT_NS};
+    struct wait wait = {placement, {placement->arrival_ns}};
     queue_join(&wait.place, placement->machine, placement->decision.hopefuls);
     attempt(placement);
-    if (goes_on(&wait))
+    if (goes_on(placement)) {
+        /* Naming the GPUs' users may load a library, which the other thread must find loaded. */
+        for (int i = 0; i < placement->machine->count; i++)
+            verdict_objection(placement, i);
         queue_attend(&wait.place, keep_attempting, &wait);
-    wait.limit_ns = UINT64_MAX;
-    if (goes_on(&wait)) {
-        if (placement->request.options->wait_ns)
-            verdict_say_waiting(placement);
-        queue_attend(&wait.place, keep_attempting, &wait);
-        placement->waited_ns = placement->request.options->wait_ns ? clock_ns() - placement->arrival_ns : 0;
     }
-    placement->interrupted = wait.place.interrupted;
     queue_leave();
 }
 
@@ -181,6 +184,8 @@ void placement_choose(struct placement *placement)
         attempt_patiently(placement);
     else if (placement->decision.verdict == VERDICT_OPEN)
         attempt(placement);
+    else if (placement->decision.rule == RULE_REQUIREMENT) /* it can never be met, and each GPU gets a line */
+        placement_preview(placement);
     if (placement->decision.verdict == VERDICT_OPEN)
         placement->decision.verdict = VERDICT_REFUSED;
     verdict_say(placement);

@@ -228,7 +228,8 @@ void verdict_say(const struct placement *placement)
     bool unmet = decision->verdict == VERDICT_REFUSED && decision->rule != RULE_COUNT_ZERO;
     /* The line on a bad value has said it all, and `gpushim run` has spoken for its command. */
     if (decision->rule == RULE_BAD_REQUIREMENT || (verbosity == VERBOSITY_QUIET && !unmet) ||
-        (verbosity == VERBOSITY_NORMAL && decision->rule == RULE_RUN))
+        (verbosity == VERBOSITY_NORMAL && placement->request.from_run &&
+         !options_restrict(placement->request.options)))
         return;
     message("%s", verdict_summary(placement).text);
     if (verbosity == VERBOSITY_VERBOSE || (unmet && decision->rule == RULE_REQUIREMENT))

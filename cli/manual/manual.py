@@ -21,7 +21,8 @@ OPTIONS_RULES = [
     "Sizes are binary, so `20G`, `20GB`, `20 GiB` and `20480M` are the same. A duration may have several "
     "parts, as in `1h30m`, and a bare number is seconds.",
     "Paths and job names take `%p` (the pid), `%h` (the host), `%r` (the rank, or 0) and `%%`. A relative "
-    "path starts from the folder that the process started in, and `~/` is your home.",
+    "path starts from the folder that the process started in, and `~/` is your home. `none`, `0` and "
+    "`off` mean no file. `1`, `-` and `stdout` are refused: write `./1` for a file of that name.",
     "A misspelt variable or value gets one line that names it and what is accepted. A bad setting then takes "
     "its default. A bad or unmet requirement makes CUDA report no device, so that a program never runs where "
     "its user ruled it out.",

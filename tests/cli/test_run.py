@@ -55,7 +55,7 @@ class Starting(CommandTest):
         self.assert_refused("run", "no-such-command", saying="no-such-command: No such file", status=127)
         self.assert_refused("run", "./data", saying="Permission denied", status=126)
         self.assert_refused("run", saying="no command", status=125)
-        self.assert_refused("./train.py", saying="gpushim run -- ./train.py")
+        self.assert_refused("./train.py", saying="run devices .*gpushim run -- ./train.py")
 
     def test_flags_end_at_the_command(self):
         result = self.gpushim("run", "--policy", "off", "echo", "--policy", "--", "-o", "a  b")

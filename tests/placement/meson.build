@@ -3,6 +3,7 @@ machines = declare_dependency(
   dependencies: selector,
 )
 occupant = executable('occupant', 'occupant.c', dependencies: [sim_driver, sim_nvml, sim_runtime])
+eager = shared_library('eager', 'eager.c', dependencies: sim_driver)
 
 executable('choosing', 'choosing.c', dependencies: [cuda_headers, selector])
 benchmark('arrivals', executable('arrivals', 'arrivals.c', dependencies: machines), timeout: 300)
@@ -18,7 +19,7 @@ foreach name : ['claims', 'jobs', 'rules']
     python,
     args: files('test_' + name + '.py'),
     env: test_environment,
-    depends: [cli, occupant, shim],
+    depends: [cli, eager, occupant, shim],
     suite: 'placement',
     timeout: 600,
   )

@@ -17,6 +17,7 @@ from harness import CLI
 from server import ServerTest
 
 TRIALS = int(os.environ.get("TRIALS", "2"))
+EAGER = OCCUPANT.with_name("libeager.so")
 WAITING = {"GPUSHIM_EXCLUSIVE": 1, "GPUSHIM_WAIT": "forever"}
 
 
@@ -232,6 +233,13 @@ ctypes.CDLL("libcuda.so.1").cuInit(0)
         job.send_signal(signal.SIGINT)
         job.wait(60)
         self.assertRegex(job.stderr.read().decode(), "(?s)interrupted after.*KeyboardInterrupt")
+
+    def test_a_library_that_calls_cuda_while_it_is_loaded_can_wait(self):
+        holder = self.occupy(0)
+        job = self.waiter(launcher=(sys.executable, "-S", "-c", f"import ctypes; ctypes.CDLL('{EAGER}')"))
+        holder.end()
+        self.assertEqual(job.wait(60), 0)
+        self.assertIn("waited", job.stderr.read().decode())
 
     def test_the_ranks_of_a_waiting_job_start_together(self):
         holder = self.occupy(0)

@@ -91,6 +91,15 @@ class Requirements(ServerTest):
     def test_a_job_does_not_wait_for_what_can_never_be(self):
         self.expect([], GPUSHIM_MIN_FREE="200G", GPUSHIM_WAIT="forever", saying="in all")
 
+    def test_a_refusal_for_good_does_not_call_a_busy_gpu_fit(self):
+        said = self.expect([], GPUSHIM_COUNT=5, GPUSHIM_EXCLUSIVE=1)
+        self.assertRegex(said, "GPU 0 .*90% load.*in use.*\n.*GPU 1 .*qualifies")
+
+    def test_run_speaks_once_for_its_command(self):
+        for count in 0, 2:
+            result = self.run_program(CLI, "run", f"--count={count}", OCCUPANT, STEPS="say", shim=False)
+            self.assertEqual(len(result.stderr.splitlines()), 1, result.stderr)
+
     def test_a_wait_runs_out(self):
         self.expect(
             [], GPUSHIM_MIN_FREE="60G", GPUSHIM_DEVICES=0, GPUSHIM_WAIT="300ms", saying="only 39.6 GiB"

@@ -111,7 +111,12 @@ TEST(limits_name_each_size)
 TEST(output_words_ignore_case_but_paths_keep_it)
 {
     assert_all_give(values_output, "", 1, WORDS("stderr", "STDERR"));
-    assert_all_give(values_output, "none", 5, WORDS("none", "None"));
+    assert_all_give(values_output, "none", 5, WORDS("none", "None", "0", "off"));
+    assert_all_give(values_path, "", 1, WORDS("none", "0", "Off"));
+    assert_all_give(values_path, "./1", 4, WORDS("./1"));
+    char path[PATH_MAX];
+    for (const char *const *word = WORDS("1", "true", "-", "STDOUT"); *word; word++)
+        assert_false(values_path(*word, path) || values_output(*word, path));
     assert_all_give(values_output, "None.JSON", 10, WORDS("None.JSON"));
 }
 
