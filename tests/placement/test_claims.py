@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from harness import CLI
-from server import ServerTest
+from server import OCCUPANT, ServerTest
 
 TRIALS = int(os.environ.get("TRIALS", "2"))
 EAGER = OCCUPANT.with_name("libeager.so")
