@@ -4,7 +4,6 @@
 
 #include "cli/input.h"
 #include "common/macros.h"
-#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -94,9 +93,6 @@ static void *work(void *context)
 
 bool merge_files(struct merge *merge, char *const *paths, size_t count)
 {
-    /* json-c frees a million small blocks at once. Sorting them out of the fast bins cost a sixth of the
-     * time. */
-    mallopt(M_MXFAST, 0);
     struct queue queue = {merge, paths, count, .lock = PTHREAD_MUTEX_INITIALIZER,
                           .turn = PTHREAD_COND_INITIALIZER};
     cpu_set_t cores;

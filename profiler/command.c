@@ -9,8 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define NAME_CHARACTERS LETTERS "0123456789_-."
+#define DIGITS "0123456789"
+#define SMALL_LETTERS "abcdefghijklmnopqrstuvwxyz"
+#define LETTERS SMALL_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define NAME_CHARACTERS LETTERS DIGITS "_-."
 #define HIDDEN "***"
 
 static bool ends_with(const char *name, size_t length, const char *end)
@@ -42,15 +44,47 @@ static bool is_secret(const char *name, size_t length)
     return false;
 }
 
-/* Keys that their issuers mark with a prefix are secret wherever they stand. */
-static bool is_key(const char *name, size_t length)
+/* A long run that keeps changing between capitals, small letters and digits is no word. */
+static bool looks_random(const char *run, size_t length)
 {
-    static const char *const prefixes[] = {"hf_",         "sk-",    "ghp_",   "gho_",
-                                           "github_pat_", "glpat-", "nvapi-", "xoxb-"};
-    for (size_t i = 0; length >= 24 && i < COUNT_OF(prefixes); i++)
-        if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+    enum { LEAST_LENGTH = 24 };
+    size_t changes = 0;
+    for (size_t i = 1; i < length; i++) /* ASCII has each of the three in a block of its own */
+        changes += run[i] / 32 != run[i - 1] / 32;
+    return length >= LEAST_LENGTH && changes >= length / 3 && strcspn(run, DIGITS) < length;
+}
+
+/* A key is secret wherever it stands, if its issuer's prefix marks it, or if it looks random. What looks so
+ * in a path is mostly a checksum. */
+static bool is_key(const char *name, size_t length, bool in_path)
+{
+    enum { LEAST_RUN = 8 }; /* hf_model_dir and sk-learn have none so long */
+    static const char *const prefixes[] = {
+        "hf_",    "sk-",   "sk_",   "ghp_", "gho_", "ghs_",      "ghu_", "ghr_", "github_pat_", "glpat-",
+        "nvapi-", "xoxb-", "xoxp-", "gsk_", "xai-", "wandb_v1_", "AKIA", "ASIA", "AIza",        "eyJ"};
+    bool marked = false;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        marked |= !strncmp(name, prefixes[i], strlen(prefixes[i]));
+    for (size_t at = 0, run; at < length; at += run + 1) {
+        run = strspn(name + at, LETTERS DIGITS);
+        bool word = run < 2 * LEAST_RUN && strspn(name + at, SMALL_LETTERS) == run; /* hf_checkpoints */
+        if ((marked && ((run >= LEAST_RUN && !word) || length >= 4 * LEAST_RUN)) ||
+            (!in_path && looks_random(name + at, run)))
             return true;
+    }
     return false;
+}
+
+/* -p and -k take a password or a key in some programs, and -u a login. What is plainly a number, a path or
+ * another option stays. */
+static bool may_take_secret(const char *option, size_t length, const char *value)
+{
+    size_t size = strcspn(value, " \t\n");
+    if (length == strlen("--user") ? !strncmp(option, "--user", length)
+                                   : length == 2 && !strncmp(option, "-u", 2))
+        return memchr(value, ':', size) && !memmem(value, size, "://", 3);
+    return length == 2 && *option == '-' && strchr("pPkK", option[1]) && !strchr("-/.~", *value) &&
+           (size > strspn(value, DIGITS ".,:") || strspn(value, DIGITS) > strlen("65535"));
 }
 
 /* After "://": hides a password, or a lone user name, which is often a token. Returns where to go on. */
@@ -93,13 +127,16 @@ static void hide_secrets(FILE *out, const char *word)
 {
     for (const char *at = word; *at;) {
         size_t length = strspn(at, NAME_CHARACTERS);
-        if (is_key(at, length)) {
+        if (is_key(at, length, at > word && at[-1] == '/')) {
             fputs(HIDDEN, out);
             at += length;
         } else if (length) {
             fwrite(at, 1, length, out);
             bool whole = at == word && at[length] != ' ';
-            at = is_secret(at, length) ? hide_value(out, at, at + length, whole) : at + length;
+            const char *value = at + length + strspn(at + length, " \t=");
+            at = is_secret(at, length) || may_take_secret(at, length, value)
+                     ? hide_value(out, at, at + length, whole)
+                     : at + length;
         } else if (!strncmp(at, "://", 3)) {
             fputs("://", out);
             at = hide_login(out, at + 3);
@@ -152,11 +189,12 @@ char *command_public(const char *words, size_t size)
         secret &= strncmp(word, "--", 2) != 0;
         done = put_word(out, secret ? HIDDEN : word);
         size_t name = strspn(word, NAME_CHARACTERS);
+        const char *next = word + strlen(word) + 1 < words + size ? word + strlen(word) + 1 : "";
         if (secret) { /* --api-key may take a list; a script's name or an option ends it */
-            const char *next = word + strlen(word) + 1;
-            secret = several && next < words + size && *next != '-' && !strpbrk(next, "./");
+            secret = several && *next != '-' && !strpbrk(next, "./");
         } else {
-            secret = *word == '-' && !word[name] && is_secret(word, name);
+            secret =
+                *word == '-' && !word[name] && (is_secret(word, name) || may_take_secret(word, name, next));
             several = ends_with(word, name, "key") || ends_with(word, name, "keys");
         }
     }
@@ -169,7 +207,8 @@ char *command_public(const char *words, size_t size)
     return text_clean(line);
 }
 
-size_t command_read(char *words, size_t room)
+/* Reads the start of this process's words, ends them with a NUL, and returns their size. */
+static size_t read_words(char *words, size_t room)
 {
     int descriptor = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     ssize_t size = descriptor < 0 ? 0 : read(descriptor, words, room - 1);
@@ -180,10 +219,16 @@ size_t command_read(char *words, size_t room)
     return (size_t)size + (size && words[size - 1]);
 }
 
+bool command_has(const char *text)
+{
+    char words[1024];
+    return memmem(words, read_words(words, sizeof words), text, strlen(text));
+}
+
 char *command_line_public(void)
 {
     enum { ROOM = 16 * COMMAND_LIMIT }; /* so that a secret is seen whole before the line is cut */
-    char *words = malloc(ROOM), *line = words ? command_public(words, command_read(words, ROOM)) : NULL;
+    char *words = malloc(ROOM), *line = words ? command_public(words, read_words(words, ROOM)) : NULL;
     free(words);
     return line;
 }

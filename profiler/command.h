@@ -1,6 +1,7 @@
 /* Command lines that are safe to show. Any thread; allocates. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { COMMAND_LIMIT = 1000 }; /* bytes of a result, with its NUL */
@@ -12,5 +13,5 @@ char *command_line_public(void);
 /* The same for `size` bytes of words that each end with a NUL. */
 char *command_public(const char *words, size_t size);
 
-/* Reads the start of this process's words into `words`, ends them with a NUL, and returns their size. */
-size_t command_read(char *words, size_t room);
+/* Whether this text is in the start of this process's command line. */
+bool command_has(const char *text);

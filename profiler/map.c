@@ -17,9 +17,11 @@ bool map_add(struct map *map, uint64_t hash, void *item)
 {
     if (2 * (map->count + 1) > map->capacity) {
         struct map larger = {.capacity = map->capacity ? 2 * map->capacity : 16};
-        larger.slots = calloc(larger.capacity, sizeof *larger.slots);
+        larger.slots = reallocarray(NULL, larger.capacity, sizeof *larger.slots);
         if (!larger.slots)
             return false;
+        /* calloc()'s fresh pages would fault twice, since a probe reads before it writes. */
+        explicit_bzero(larger.slots, larger.capacity * sizeof *larger.slots);
         for (size_t i = 0; i < map->capacity; i++)
             if (map->slots[i].item)
                 place(&larger, map->slots[i]);

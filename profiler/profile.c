@@ -2,6 +2,7 @@
 #include "profiler/profile.h"
 
 #include "common/macros.h"
+#include "common/random.h"
 #include "profiler/schema.h"
 #include <stdlib.h>
 #include <string.h>
@@ -20,24 +21,34 @@ static bool same_text(const void *item, const void *key)
     return !strcmp(item, key);
 }
 
-/* The profile's own copy of the text, or NULL if memory ran out. */
-static const char *intern(struct profile *profile, const char *text)
+/* The profile's own copy of the text, or NULL if memory ran out. `likely` is one that may well be it. */
+static const char *intern(struct profile *profile, const char *text, const char *likely)
 {
     if (!text || !*text)
         return empty;
-    uint64_t hash = map_hash(0, text, strlen(text));
+    if (!strcmp(text, likely))
+        return likely;
+    size_t length = strlen(text);
+    uint64_t hash = map_hash(0, text, length);
     char *stored = map_find(&profile->strings, hash, same_text, text);
-    if (!stored && (stored = strdup(text)) && !map_add(&profile->strings, hash, stored)) {
-        free(stored);
+    if (!stored && (stored = arena_copy(&profile->arena, text, length + 1)) &&
+        !map_add(&profile->strings, hash, stored))
         return NULL;
-    }
     return stored;
 }
 
 struct probe {
     const struct schema *schema;
+    const void *newest; /* of the table, or NULL; most of its texts are those of the next row too */
     union any_row row;
 };
+
+static const char *text_of(struct profile *profile, const struct probe *probe, const void *row,
+                           const struct field *field)
+{
+    return intern(profile, FIELD_OF(char *, row, field),
+                  probe->newest ? FIELD_OF(char *, probe->newest, field) : empty);
+}
 
 static bool same_key(const void *item, const void *key)
 {
@@ -57,20 +68,24 @@ static bool take_key(struct profile *profile, struct probe *probe, const void *r
         void *value = &FIELD_OF(char, &probe->row, field);
         bool key = field->rule == RULE_KEY;
         if (field->type == FIELD_TEXT) {
-            if (!(*(const char **)value = key ? intern(profile, FIELD_OF(char *, row, field)) : empty))
+            if (!(*(const char **)value = key ? text_of(profile, probe, row, field) : empty))
                 return false;
         } else if (key) {
             memcpy(value, &FIELD_OF(char, row, field), field_sizes[field->type]);
         } else if (field->rule == RULE_BOTH) {
             *(bool *)value = true;
         }
-        if (key)
-            *hash = map_hash(*hash, value, field_sizes[field->type]);
+        for (size_t at = 0; key && at < field_sizes[field->type]; at += sizeof(uint64_t)) {
+            uint64_t word; /* no key is a flag, so each is whole words */
+            memcpy(&word, (char *)value + at, sizeof word);
+            *hash = random_mix(*hash + 1) ^ word;
+        }
     }
+    *hash = random_mix(*hash);
     return true;
 }
 
-static void *append(struct any_table *table, const struct probe *probe, uint64_t hash)
+static void *append(struct arena *arena, struct any_table *table, const struct probe *probe, uint64_t hash)
 {
     if (!(table->count & (table->count - 1))) { /* full at each power of two */
         void *rows = reallocarray(table->rows, MAX(2 * table->count, 1), sizeof(void *));
@@ -78,12 +93,10 @@ static void *append(struct any_table *table, const struct probe *probe, uint64_t
             return NULL;
         table->rows = rows;
     }
-    void *stored = malloc(probe->schema->row_size);
-    if (!stored || !map_add(&table->index, hash, stored)) {
-        free(stored);
+    void *stored = arena_copy(arena, &probe->row, probe->schema->row_size);
+    if (!stored || !map_add(&table->index, hash, stored))
         return NULL;
-    }
-    return table->rows[table->count++] = memcpy(stored, &probe->row, probe->schema->row_size);
+    return table->rows[table->count++] = stored;
 }
 
 static uint64_t merge_count(enum field_rule rule, uint64_t into, uint64_t from)
@@ -93,11 +106,14 @@ static uint64_t merge_count(enum field_rule rule, uint64_t into, uint64_t from)
     return rule == RULE_MAX ? MAX(into, from) : into ? into : from;
 }
 
-static bool merge_field(struct profile *profile, const struct field *field, void *into, const void *from)
+static bool merge_field(struct profile *profile, const struct probe *probe, const struct field *field,
+                        void *stored_row, const void *row)
 {
+    void *into = &FIELD_OF(char, stored_row, field);
+    const void *from = &FIELD_OF(char, row, field);
     switch (field->type) {
     case FIELD_TEXT: {
-        const char **text = into, *stored = **text ? *text : intern(profile, *(char *const *)from);
+        const char **text = into, *stored = **text ? *text : text_of(profile, probe, row, field);
         *text = stored ? stored : empty;
         return stored;
     }
@@ -127,13 +143,13 @@ void *profile_add(struct profile *profile, const struct schema *schema, const vo
     struct probe probe;
     memset(&probe, 0, sizeof probe);
     probe.schema = schema;
+    probe.newest = table->count ? table->rows[table->count - 1] : NULL;
     uint64_t hash = 0;
     void *stored = NULL;
     if (take_key(profile, &probe, row, &hash) && !(stored = map_find(&table->index, hash, same_key, &probe)))
-        stored = append(table, &probe, hash);
+        stored = append(&profile->arena, table, &probe, hash);
     for (const struct field *field = schema->fields; stored && field->name; field++)
-        if (field->rule != RULE_KEY &&
-            !merge_field(profile, field, &FIELD_OF(char, stored, field), &FIELD_OF(char, row, field)))
+        if (field->rule != RULE_KEY && !merge_field(profile, &probe, field, stored, row))
             stored = NULL;
     profile->out_of_memory |= !stored;
     return stored;
@@ -164,9 +180,10 @@ void profile_free(struct profile *profile)
         for (const struct field *field = schema->fields; field->name; field++)
             for (size_t i = 0; field->type == FIELD_STATS && i < table->count; i++)
                 stats_free(&FIELD_OF(struct stats, table->rows[i], field));
-        map_clear(&table->index, free);
+        map_clear(&table->index, NULL);
         free(table->rows);
     }
-    map_clear(&profile->strings, free);
+    map_clear(&profile->strings, NULL);
+    arena_free(&profile->arena);
     *profile = (struct profile){0};
 }

@@ -5,6 +5,7 @@
  * A `gpu` field is nvidia-smi's index, or CUDA's ordinal on a machine without NVML. */
 #pragma once
 
+#include "profiler/arena.h"
 #include "profiler/map.h"
 #include "profiler/stats.h"
 
@@ -21,9 +22,10 @@ struct process_row {
     uint64_t host_ns;       /* in CUDA calls, summed over threads */
     uint64_t gpu_ns;        /* of all its GPU work, summed over streams */
     uint64_t collective_ns; /* the part of that in NCCL kernels, where a rank waits for the others */
-    bool gpu_estimated;
-    int64_t driver_version, runtime_version; /* as CUDA gives them (13000); 0: unknown */
-    const char *timing;                      /* the mode in effect: "auto", "all" or "host" */
+    const char *gpu_mark;   /* how far gpu_ns can be trusted, as totals_mark() says it */
+    double work_error_ns, collective_error_ns; /* the sampling error outside collectives, and in them */
+    int64_t driver_version, runtime_version;   /* as CUDA gives them (13000); 0: unknown */
+    const char *timing;                        /* the mode in effect: "auto", "all" or "host" */
 };
 
 /* One process's use of one GPU. */
@@ -161,6 +163,7 @@ struct profile {
     PROFILE_TABLES(X)
 #undef X
     struct map strings;
+    struct arena arena; /* holds the rows and the strings */
     bool out_of_memory; /* something was lost, so no report may be made of it */
 };
 

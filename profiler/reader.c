@@ -124,7 +124,6 @@ static void take_call(struct reading *reading, record_ref ref)
     estimator_finish(&host, row.count, &row.host);
     if (row.count)
         profile_add_calls(reading->profile, &row);
-    reading->process.host_ns += (uint64_t)fmin(row.host.total, 0x1p62);
     if (!reading->process.complete && call.last_ticks > reading->header.end_ticks)
         reading->header.end_ticks = call.last_ticks;
     stats_free(&row.host);
@@ -254,6 +253,10 @@ static const char *read_record(struct reading *reading, enum reader_source sourc
     if (cut)
         profile_add_notes(reading->profile,
                           &(struct note_row){"The record ran out of room, so rows are missing."});
+    if (header->pause_ticks || header->paused_ticks)
+        profile_add_notes(
+            reading->profile,
+            &(struct note_row){"What ran before cudaProfilerStart or after cudaProfilerStop is left out."});
     reading->process.wall_ns = wall_ns(reading);
     profile_add_processes(reading->profile, &reading->process);
     return NULL;

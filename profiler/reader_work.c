@@ -3,12 +3,21 @@
 
 #include "common/macros.h"
 #include "common/random.h"
+#include "profiler/report/totals.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define FOLDED_NOTE                            \
+    "Rows past the limit share " PROFILE_OTHER \
+    ". Totals hold them; GEMMs of the sizes among them are not listed."
+
 struct read_work {
-    struct record_work row;
+    struct read_work *next; /* in the record's order, which is also that of its texts */
+    struct work_key key;
+    record_ref call, library;
+    double doubtful_ns;
+    struct pool *same_shape, *same_name;
     struct estimator samples;
     struct stats time;
     uint64_t count, bytes, leads;
@@ -27,28 +36,54 @@ struct pool {
     bool upper_bound;
 };
 
-/* The item with this hash, which begins as zeros. A 64-bit hash is key enough for the rows of one record. */
-static void *item_of(struct reading *reading, struct map *map, uint64_t hash, size_t size)
+/* The item with this hash, which begins as `fresh`. A 64-bit hash is key enough for the rows of one record.
+ */
+static void *item_of(struct reading *reading, struct map *map, uint64_t hash, const void *fresh, size_t size)
 {
     void *item = map_find(map, hash, NULL, NULL);
-    if (!item && (!(item = calloc(1, size)) || !map_add(map, hash, item))) {
-        free(item);
+    if (!item && (!(item = arena_copy(&reading->arena, fresh, size)) || !map_add(map, hash, item))) {
         reading->profile->out_of_memory = true;
         return NULL;
     }
     return item;
 }
 
+/* Adds a row's samples to those of the rows that share this part of its key. */
+static struct pool *join_pool(struct reading *reading, struct map *pools, struct work_key key,
+                              const struct read_work *work)
+{
+    struct pool *pool =
+        item_of(reading, pools, map_hash(0, &key, sizeof key), &(struct pool){0}, sizeof *pool);
+    if (pool) {
+        moments_merge(&pool->samples, &work->samples.all);
+        pool->upper_bound |= work->time.upper_bound;
+    }
+    return pool;
+}
+
 void reading_take_work(struct reading *reading, record_ref ref)
 {
-    struct read_work *work = item_of(reading, &reading->works, random_mix(ref), sizeof *work);
-    if (!work || !reading_copy(reading, ref, RECORD_WORK, &work->row, sizeof work->row))
+    struct record_work row;
+    if (!reading_copy(reading, ref, RECORD_WORK, &row, sizeof row))
         return;
-    work->samples = reading_series(reading, ref + offsetof(struct record_work, time), &work->time);
-    const struct record_shape *shape = &work->row.shape;
-    if (work->row.key.kind >= WORK_KINDS || !(work->row.doubtful_ns >= 0 && work->row.doubtful_ns < 1e18) ||
+    const struct record_shape *shape = &row.shape;
+    if (row.key.kind >= WORK_KINDS || !(row.doubtful_ns >= 0 && row.doubtful_ns < 1e18) ||
         !(shape->occupancy >= 0 && shape->occupancy <= 1 && shape->waves >= 0 && isfinite(shape->waves)))
         reading->damaged = true;
+    struct read_work fresh = {NULL,        row.key,         row.call,
+                              row.library, row.doubtful_ns, .time.upper_bound = row.upper_bound};
+    struct read_work *work = item_of(reading, &reading->works, random_mix(ref), &fresh, sizeof fresh);
+    if (!work)
+        return;
+    *(reading->last_work ? &reading->last_work->next : &reading->first_work) = work;
+    reading->last_work = work;
+    work->samples = reading_series(reading, ref + offsetof(struct record_work, time), &work->time);
+    row.key.stratum = row.key.stratum == WORK_FOLDED;
+    work->same_shape = join_pool(reading, &reading->shapes, row.key, work);
+    work->same_name = join_pool(reading, &reading->names,
+                                (struct work_key){.name = row.key.name, .kind = row.key.kind}, work);
+    if (work->same_shape && shape->registers)
+        work->same_shape->shape = *shape;
 }
 
 void reading_take_tally(struct reading *reading, record_ref ref)
@@ -70,10 +105,8 @@ static struct read_call *call_of(struct reading *reading, record_ref name, recor
                                  record_ref problem)
 {
     record_ref key[] = {name, library, problem};
-    struct read_call *call = item_of(reading, &reading->calls, map_hash(0, key, sizeof key), sizeof *call);
-    if (call)
-        memcpy(call->key, key, sizeof key);
-    return call;
+    return item_of(reading, &reading->calls, map_hash(0, key, sizeof key),
+                   &(struct read_call){{name, library, problem}}, sizeof(struct read_call));
 }
 
 void reading_take_whole(struct reading *reading, record_ref ref)
@@ -86,25 +119,17 @@ void reading_take_whole(struct reading *reading, record_ref ref)
             reading_series(reading, ref + offsetof(struct record_whole, time), &call->time).all;
 }
 
-enum kinship { SAME_SHAPE, SAME_NAME };
-
-static struct pool *pool_of(struct reading *reading, struct map *pools, struct work_key key,
-                            enum kinship kinship)
+/* Estimates a row's untimed work from its kin, with an interval to match. Every row that borrows a mean
+ * shares that mean's error, so it is slack, which does not average out over rows. */
+static void borrow(struct stats *time, const struct pool *kin)
 {
-    key.stratum = key.stratum == WORK_FOLDED;
-    if (kinship == SAME_NAME)
-        key = (struct work_key){.name = key.name, .kind = key.kind};
-    return item_of(reading, pools, map_hash(kinship, &key, sizeof key), sizeof(struct pool));
-}
-
-/* Estimates a row that has no sample of its own from its kin, with an interval to match. */
-static void borrow(struct read_work *work, const struct pool *kin)
-{
-    double count = (double)work->count, mean = kin->samples.mean;
-    work->time.total = count * mean;
-    work->time.variance = pow(count * fmax(moments_deviation(&kin->samples), mean / 4), 2);
-    work->time.upper_bound = kin->upper_bound;
-    work->time.untimed = 0;
+    double count = (double)time->untimed, mean = kin->samples.mean;
+    double spread = count * fmax(moments_deviation(&kin->samples), mean / 4);
+    time->total += count * mean;
+    time->variance = spread * spread;
+    time->slack = 1.96 * spread / sqrt((double)kin->samples.samples);
+    time->upper_bound |= kin->upper_bound;
+    time->untimed = 0;
 }
 
 /* How far the events' readings may be from the work's own time, as measured against CUPTI. A copy to or from
@@ -112,28 +137,26 @@ static void borrow(struct read_work *work, const struct pool *kin)
 static double slack_of(struct reading *reading, const struct read_work *work)
 {
     enum { USUAL_NS = 300, HOST_COPY_NS = 5000 };
-    bool host =
-        work->row.key.kind == WORK_COPY && strcmp(reading_text(reading, work->row.key.name), "DtoD") != 0;
+    bool host = work->key.kind == WORK_COPY && strcmp(reading_text(reading, work->key.name), "DtoD") != 0;
     double timed = (double)(work->time.count - work->time.untimed);
     return fmin(timed * (host ? HOST_COPY_NS : USUAL_NS) + work->time.total * 0.01, work->time.total);
 }
 
-static void estimate(struct reading *reading, struct read_work *work, const struct pool *same_shape,
-                     const struct pool *same_name)
+static void estimate(struct reading *reading, struct read_work *work)
 {
+    const struct pool *same_shape = work->same_shape, *same_name = work->same_name;
     struct stats *time = &work->time;
-    time->upper_bound = work->row.upper_bound;
-    if (!work->samples.all.samples && !same_shape->samples.samples && work->row.doubtful_ns > 0) {
-        estimator_add(&work->samples, work->row.doubtful_ns, 1);
-        reading->profile->out_of_memory |= !stats_add_to_bucket(time, stats_bucket(work->row.doubtful_ns), 1);
+    if (!work->samples.all.samples && !same_shape->samples.samples && work->doubtful_ns > 0) {
+        estimator_add(&work->samples, work->doubtful_ns, 1);
+        reading->profile->out_of_memory |= !stats_add_to_bucket(time, stats_bucket(work->doubtful_ns), 1);
         time->upper_bound = true;
     }
     estimator_finish(&work->samples, work->count, time);
     if (time->untimed && same_shape->samples.samples)
-        borrow(work, same_shape);
-    else if (time->untimed && same_name->samples.samples && work->row.key.kind == WORK_KERNEL)
-        borrow(work, same_name);
-    time->slack = slack_of(reading, work);
+        borrow(time, same_shape);
+    else if (time->untimed && same_name->samples.samples && work->key.kind == WORK_KERNEL)
+        borrow(time, same_name);
+    time->slack += slack_of(reading, work);
 }
 
 static struct record_problem problem_at(struct reading *reading, record_ref ref)
@@ -144,15 +167,16 @@ static struct record_problem problem_at(struct reading *reading, record_ref ref)
     return problem;
 }
 
-static void add_work(struct reading *reading, const struct read_work *work, const struct record_shape *shape)
+static void add_work(struct reading *reading, const struct read_work *work)
 {
+    const struct record_shape *shape = &work->same_shape->shape;
     static const char *const kinds[WORK_KINDS] = {"kernel", "copy", "memset", "graph"};
-    const struct work_key *key = &work->row.key;
+    const struct work_key *key = &work->key;
     struct work_row row = {
         .kind = kinds[key->kind],
         .name = reading_text(reading, key->name),
-        .call = reading_text(reading, work->row.call),
-        .library = reading_text(reading, work->row.library),
+        .call = reading_text(reading, work->call),
+        .library = reading_text(reading, work->library),
         .phase = reading_text(reading, key->phase),
         .problem = key->stratum == WORK_FOLDED
                        ? PROFILE_OTHER
@@ -174,22 +198,22 @@ static void add_work(struct reading *reading, const struct read_work *work, cons
             row.block[i] = key->block[i];
         }
         row.dynamic_shared = key->dynamic_shared;
-        if (strstr(row.name, "nccl"))
-            reading->process.collective_ns += (uint64_t)fmin(row.time.total, 0x1p52);
         profile_add_kernels(reading->profile,
                             &(struct kernel_row){.symbol = row.name, .count = row.count, .gpu = row.time});
     }
     profile_add_work(reading->profile, &row);
+    if (key->stratum == WORK_FOLDED)
+        profile_add_notes(reading->profile, &(struct note_row){FOLDED_NOTE});
 }
 
 /* A call's total is that of its work, so the tables agree. Its other figures come from whole samples. */
 static void credit_call(struct reading *reading, const struct read_work *work)
 {
-    struct read_call *call = call_of(reading, work->row.call, work->row.library, work->row.key.problem);
+    struct read_call *call = call_of(reading, work->call, work->library, work->key.problem);
     if (!call)
         return;
     call->time.count += work->leads;
-    call->time.untimed += work->time.untimed ? work->leads : 0;
+    call->time.untimed += work->time.untimed; /* a call is not timed if any of its work is not */
     call->time.total += work->time.total;
     call->time.variance += work->time.variance;
     call->time.slack += work->time.slack;
@@ -204,6 +228,7 @@ static void add_call(struct reading *reading, struct read_call *call)
         *time = (struct stats){time->count,    time->untimed, time->total,
                                time->variance, time->slack,   time->upper_bound};
     }
+    time->untimed = MIN(time->untimed, time->count);
     if (!time->count && time->total == 0)
         return;
     struct call_row row = {reading_text(reading, call->key[0]), reading_text(reading, call->key[1]),
@@ -217,47 +242,27 @@ static void add_call(struct reading *reading, struct read_call *call)
                                                    problem.bytes * time->count, *time});
 }
 
-#define EACH_ITEM(type, each, map)                    \
-    for (size_t at_ = 0; at_ < (map).capacity; at_++) \
-        for (type *each = (map).slots[at_].item; each; (each) = NULL)
-
-static void fill_pools(struct reading *reading, struct map *pools)
-{
-    EACH_ITEM (struct read_work, work, reading->works) {
-        for (enum kinship kinship = SAME_SHAPE; kinship <= SAME_NAME; kinship++) {
-            struct pool *pool = pool_of(reading, pools, work->row.key, kinship);
-            if (!pool)
-                return;
-            moments_merge(&pool->samples, &work->samples.all);
-            pool->upper_bound |= work->row.upper_bound;
-            if (work->row.shape.registers)
-                pool->shape = work->row.shape;
-        }
-    }
-}
-
 void reading_finish_work(struct reading *reading)
 {
-    struct map pools = {0};
-    double total = 0;
-    fill_pools(reading, &pools);
-    EACH_ITEM (struct read_work, work, reading->works) {
+    for (struct read_work *work = reading->first_work; work; work = work->next) {
         if (work->count && !reading->damaged && !reading->profile->out_of_memory) {
-            const struct pool *same_shape = pool_of(reading, &pools, work->row.key, SAME_SHAPE);
-            estimate(reading, work, same_shape, pool_of(reading, &pools, work->row.key, SAME_NAME));
-            add_work(reading, work, &same_shape->shape);
+            estimate(reading, work);
+            add_work(reading, work);
             credit_call(reading, work);
-            total += work->time.total;
-            reading->process.gpu_estimated |= stats_is_estimate(&work->time);
         }
         stats_free(&work->time);
     }
-    reading->process.gpu_ns = (uint64_t)fmin(fmax(total, 0), 0x1p62);
-    EACH_ITEM (struct read_call, call, reading->calls) {
-        add_call(reading, call);
-        stats_free(&call->time);
+    for (size_t i = 0; i < reading->calls.capacity; i++) {
+        struct read_call *call = reading->calls.slots[i].item;
+        if (call) {
+            add_call(reading, call);
+            stats_free(&call->time);
+        }
     }
-    map_clear(&pools, free);
-    map_clear(&reading->works, free);
-    map_clear(&reading->calls, free);
+    totals_give_process(&reading->process, reading->profile);
+    map_clear(&reading->works, NULL);
+    map_clear(&reading->calls, NULL);
+    map_clear(&reading->shapes, NULL);
+    map_clear(&reading->names, NULL);
+    arena_free(&reading->arena);
 }

@@ -13,7 +13,10 @@ struct reading {
     bool partial; /* its entries may lie past `size`: the file is still growing, or could not grow */
     bool damaged;
     struct process_row process;
-    struct map works, calls; /* reader_work.c's */
+    /* reader_work.c's: */
+    struct map works, calls, shapes, names;
+    struct read_work *first_work, *last_work;
+    struct arena arena;
 };
 
 /* Copies the entry at `ref`. Returns false, and zeros the copy, if it is not there: a record that does not

@@ -20,7 +20,8 @@ static const struct field processes_fields[] = {REQUIRED(host, KEY),          RE
                                                 FIELD(command, FIRST),        REQUIRED(complete, BOTH),
                                                 FIELD(running, SUM),          FIELD(wall_ns, SUM),
                                                 FIELD(host_ns, SUM),          FIELD(gpu_ns, SUM),
-                                                FIELD(collective_ns, SUM),    FIELD(gpu_estimated, SUM),
+                                                FIELD(collective_ns, SUM),    FIELD(gpu_mark, FIRST),
+                                                FIELD(work_error_ns, SUM),    FIELD(collective_error_ns, SUM),
                                                 FIELD(driver_version, FIRST), FIELD(runtime_version, FIRST),
                                                 FIELD(timing, FIRST),         {0}};
 #undef ROW

@@ -99,6 +99,11 @@ bool stats_is_estimate(const struct stats *stats)
     return stats->moments.samples < stats->count;
 }
 
+bool stats_has_total(const struct stats *stats)
+{
+    return stats->moments.samples || stats->total > 0;
+}
+
 double stats_mean(const struct stats *stats)
 {
     return stats->count > stats->untimed ? stats->total / (double)(stats->count - stats->untimed) : 0;

@@ -66,6 +66,9 @@ void stats_free(struct stats *stats);
 
 bool stats_is_estimate(const struct stats *stats);
 
+/* Whether the total says anything. It can without samples, if it was estimated from like things. */
+bool stats_has_total(const struct stats *stats);
+
 /* total / the things that it covers. */
 double stats_mean(const struct stats *stats);
 

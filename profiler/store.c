@@ -177,17 +177,17 @@ static int create_in(int folder, const char *name, int flags)
     return file;
 }
 
-/* The same after an exec, but not for a later process or another container's with this pid. */
-static uint64_t own_group(void)
+uint64_t store_group_of(pid_t pid)
 {
     enum { SPACES_BEFORE_START_TIME = 20 };
     char line[512] = "";
-    int file = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    snprintf(line, sizeof line, pid == getpid() ? "/proc/self/stat" : "/proc/%d/stat", pid);
+    int file = open(line, O_RDONLY | O_CLOEXEC);
     const char *at = read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
     close(file);
     for (int i = 0; at && i < SPACES_BEFORE_START_TIME; i++)
         at = strchr(at + 1, ' ');
-    return random_mix((at ? strtoull(at, NULL, 10) : 0) << 22 ^ (uint64_t)getpid());
+    return random_mix((at ? strtoull(at, NULL, 10) : 0) << 22 ^ (uint64_t)pid);
 }
 
 int store_create(uint64_t group, char path[PATH_MAX])
@@ -197,7 +197,8 @@ int store_create(uint64_t group, char path[PATH_MAX])
         return -1;
     clear(folder);
     char *name = stpcpy(path + strlen(path), "/");
-    snprintf(name, NAME_SIZE, NAME_FORMAT, getpid(), group ?: own_group(), clock_unix_ns() / NS_PER_US);
+    snprintf(name, NAME_SIZE, NAME_FORMAT, getpid(), group ?: store_group_of(getpid()),
+             clock_unix_ns() / NS_PER_US);
     int file = create_in(folder, name, O_EXCL);
     if (file >= 0 && flock(file, LOCK_EX | LOCK_NB)) {
         file = close_with(file, errno);
@@ -229,6 +230,12 @@ bool store_group_is_held(uint64_t group)
     return held;
 }
 
+/* The sticky bit has no other meaning on a file. */
+void store_mark_reported(const struct store_entry *entry)
+{
+    chmod(entry->path, S_ISVTX | S_IRUSR | S_IWUSR);
+}
+
 void store_each(void (*visit)(const struct store_entry *entry, void *context), void *context)
 {
     struct store_entry *entry = malloc(sizeof *entry);
@@ -250,6 +257,7 @@ void store_each(void (*visit)(const struct store_entry *entry, void *context), v
             entry->start_us = record->start_us;
             entry->bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
             entry->running = state == RUNNING;
+            entry->reported = status.st_mode & S_ISVTX;
             visit(entry, context);
         }
         free(records);

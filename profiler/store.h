@@ -17,6 +17,7 @@ struct store_entry {
     uint64_t start_us; /* Unix time of its first CUDA call */
     uint64_t bytes;
     bool running;
+    bool reported; /* by a process of its family */
 };
 
 /* Opens the folder, and names it in `path`. Returns -1 with errno set if it is a link or another user's. */
@@ -26,12 +27,18 @@ int store_open(bool create, char path[PATH_MAX]);
  * path, or -1 with errno set. Clears old records first. With a group of 0 the process is its own. */
 int store_create(uint64_t group, char path[PATH_MAX]);
 
+/* The group of a process that is its own: the same after an exec, but not for a later process or another
+ * container's with this pid. */
+uint64_t store_group_of(pid_t pid);
+
 /* Protects the records of `group` from clearing, until the returned descriptor closes. -1 on failure. */
 int store_hold_group(uint64_t group);
 
 /* Whether somebody holds `group` here and now. A process whose `gpushim run` has ended, or is on another host
  * or uses another folder, finds that nobody does, and must report by itself. */
 bool store_group_is_held(uint64_t group);
+
+void store_mark_reported(const struct store_entry *entry);
 
 /* Calls visit() for each of the user's records, oldest first. */
 void store_each(void (*visit)(const struct store_entry *entry, void *context), void *context);

@@ -1,12 +1,17 @@
 #include "shim/family.h"
 
 #include "common/clock.h"
+#include "common/message.h"
 #include "common/random.h"
+#include "profiler/command.h"
 #include "profiler/reader.h"
 #include "profiler/record.h"
 #include "profiler/store.h"
+#include "selector/placeholder.h"
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static struct family {
@@ -14,6 +19,19 @@ static struct family {
     pid_t root;
     uint32_t workers;
 } * family;
+
+#define MISSING                                                                                           \
+    "The records of some forked workers were not kept, so they may be missing. `gpushim run` keeps them " \
+    "all."
+
+/* A fork server's workers are put in the group of the program that it serves. That program ends first, and
+ * reports for them; the server reports only those that are left. */
+static uint64_t new_group(void)
+{
+    if (placeholder_is_python() && command_has("from multiprocessing.forkserver import"))
+        return store_group_of(getppid());
+    return random_mix(clock_unix_ns() ^ (uint64_t)getpid() << 40) | 1;
+}
 
 void family_before_fork(void)
 {
@@ -23,7 +41,7 @@ void family_before_fork(void)
     struct family *none = NULL;
     struct family *page = mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page != MAP_FAILED) {
-        *page = (struct family){random_mix(clock_unix_ns() ^ (uint64_t)getpid() << 40) | 1, getpid()};
+        *page = (struct family){new_group(), getpid()};
         if (!__atomic_compare_exchange_n(&family, &none, page, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
             munmap(page, sizeof *page);
     }
@@ -39,14 +57,31 @@ uint64_t family_join(void)
     return own->group;
 }
 
-bool family_has_workers(void)
+static bool forked_workers(void)
 {
     struct family *own = OBSERVE(family);
     return own && OBSERVE(own->workers) && own->root == getpid();
 }
 
+/* Python starts its fork server unseen, as a child that lives until the program has ended. */
+static bool may_have_server(void)
+{
+    int saved = errno;
+    siginfo_t child;
+    bool found =
+        placeholder_is_python() && !syscall(SYS_waitid, P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT, NULL);
+    errno = saved;
+    return found;
+}
+
+bool family_may_have_workers(void)
+{
+    return forked_workers() || may_have_server();
+}
+
 struct gathering {
     struct profile *profile;
+    uint64_t group;
     uint32_t found;
 };
 
@@ -54,22 +89,29 @@ static void gather(const struct store_entry *entry, void *context)
 {
     struct gathering *gathering = context;
     struct profile worker = {0};
-    if (entry->group != family->group || reader_add_file(&worker, entry->path))
+    if (entry->group != gathering->group || entry->pid == getpid() ||
+        (!entry->reported && reader_add_file(&worker, entry->path)))
         return;
     gathering->found++;
-    if (worker.processes.count && !worker.processes.rows[0]->complete)
+    if (worker.processes.count && !worker.processes.rows[0]->complete) {
         profile_merge(gathering->profile, &worker);
+        store_mark_reported(entry);
+    }
     profile_free(&worker);
 }
 
 void family_add_workers(struct profile *profile)
 {
-    if (!family_has_workers())
+    if (may_have_server())
+        store_each(gather, &(struct gathering){profile, store_group_of(getpid())});
+    if (!forked_workers())
         return;
-    struct gathering gathering = {profile};
+    struct gathering gathering = {profile, family->group};
     store_each(gather, &gathering);
-    if (gathering.found < OBSERVE(family->workers))
-        profile_add_notes(profile,
-                          &(struct note_row){"The records of some forked workers were not kept, so they "
-                                             "may be missing. `gpushim run` keeps them all."});
+    if (gathering.found >= OBSERVE(family->workers))
+        return;
+    if (profile->processes.count)
+        profile_add_notes(profile, &(struct note_row){MISSING});
+    else if (gathering.found) /* the report has gone out already */
+        message(MISSING);
 }

@@ -1,6 +1,6 @@
-/* A process and the workers that it forks. Python's workers end through _exit and so print no report; the
- * process at the root reports for them, even if it never used CUDA itself. They share one page of memory, so
- * a family that never uses CUDA touches no file. */
+/* A process and the workers that it forks, or has Python's fork server fork. Python's workers end through
+ * _exit and so print no report; the process at the root reports for them, even if it never used CUDA itself.
+ * They share one page of memory, so a family that never uses CUDA touches no file. */
 #pragma once
 
 #include "profiler/profile.h"
@@ -11,8 +11,8 @@ void family_before_fork(void);
 /* The group for the record that this process is about to make, or 0 if it is nobody's worker. */
 uint64_t family_join(void);
 
-/* Whether this process is the root of a family in which a worker has made a record. */
-bool family_has_workers(void);
+/* Whether a worker of this process may have made a record. Costs at most one system call. */
+bool family_may_have_workers(void);
 
-/* If so, adds the records of the workers that have not reported by themselves. */
+/* If so, adds the records of the workers that nobody has reported. */
 void family_add_workers(struct profile *profile);

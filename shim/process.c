@@ -141,7 +141,7 @@ static void flush_output_first(void)
 static void finish(int status UNUSED, void *unused UNUSED)
 {
     bool recorded = has_record();
-    if (!recorded && !family_has_workers())
+    if (!recorded && !family_may_have_workers())
         return;
     BORROW_THREAD;
     struct profile profile = {0};

@@ -58,13 +58,20 @@ static void choose_columns(struct sheet *sheet)
     fputs("\r\n", sheet->out);
 }
 
-/* Takes allocated text. An apostrophe keeps a spreadsheet from running it as a formula. */
+/* Whether a spreadsheet would take the text for a formula, a number or a date, even in quotes. */
+static bool would_convert(const char *text)
+{
+    text += strspn(text, " ");
+    return (*text && strchr("=+-@", *text)) ||
+           (strpbrk(text, "0123456789") && !text[strspn(text, "0123456789eE+-.,:/%$() ")]);
+}
+
+/* Takes allocated text. An apostrophe keeps it text. */
 static void put_text(struct sheet *sheet, char *text)
 {
     sheet->out_of_memory |= !text;
     if (text && *table_cut(text_clean(text), CELL_LIMIT)) {
-        char first = text[strspn(text, " ")];
-        fputs(first && strchr("=+-@", first) ? "\"'" : "\"", sheet->out);
+        fputs(would_convert(text) ? "\"'" : "\"", sheet->out);
         for (const char *at = text; *at; at++) {
             if (*at == '"')
                 putc_unlocked('"', sheet->out);
@@ -78,17 +85,20 @@ static void put_text(struct sheet *sheet, char *text)
 /* Whole nanoseconds, which read the same where the decimal mark is a comma. */
 static void put_stats(FILE *out, const struct stats *stats)
 {
-    if (!stats || !stats->moments.samples) {
+    if (!stats || !stats_has_total(stats)) {
         for (size_t i = 1; i < COUNT_OF(figures); i++)
             fputc(',', out);
         fputs(stats && stats->count ? "untimed" : "", out);
         return;
     }
     char mark = *totals_mark(stats);
-    fprintf(out, stats_margin(stats) > 0 ? "%.0f,%.0f," : "%.0f,,", stats->total, stats_margin(stats));
-    fprintf(out, "%.0f,%.0f,%.0f,%.0f,%.0f,%.0f,%" PRIu64 ",%s", stats_mean(stats),
+    bool has_margin = stats_margin(stats) > 0 && !totals_is_bound(stats);
+    fprintf(out, has_margin ? "%.0f,%.0f," : "%.0f,,", stats->total, stats_margin(stats));
+    fprintf(out, stats->count > stats->untimed ? "%.0f," : ",", stats_mean(stats));
+    fprintf(out, stats->moments.samples ? "%.0f,%.0f,%.0f,%.0f,%.0f," : ",,,,,",
             moments_deviation(&stats->moments), stats->moments.min, stats_percentile(stats, 0.5),
-            stats_percentile(stats, 0.99), stats->moments.max, stats->moments.samples,
+            stats_percentile(stats, 0.99), stats->moments.max);
+    fprintf(out, "%" PRIu64 ",%s", stats->moments.samples,
             mark == '~'   ? "estimated"
             : mark == '<' ? "upper bound"
             : mark == '>' ? "lower bound"

@@ -122,6 +122,8 @@ static bool same_symbol(const void *item, const void *symbol)
 char *name_demangle(const char *symbol)
 {
     enum { MOST_KEPT = 1024 }; /* bytes of a name, so that the memory stays near the profile's own */
+    if (strncmp(symbol, "_Z", 2) != 0)
+        return demangled(symbol);
     size_t length = strlen(symbol);
     uint64_t hash = map_hash(0, symbol, length);
     char *item = known ? map_find(known, hash, same_symbol, symbol) : NULL;

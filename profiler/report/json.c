@@ -110,7 +110,7 @@ static void put_stats(FILE *out, const struct stats *stats)
         PUT(out, "count", put_digits, stats->count);
     if (stats->untimed)
         PUT(out, "untimed", put_digits, stats->untimed);
-    if (moments->samples && stats_is_estimate(stats))
+    if (stats_has_total(stats) && stats_is_estimate(stats))
         PUT(out, "estimated", put_flag, true);
     if (stats_margin(stats) > 0)
         PUT(out, "margin_ns", json_number, stats_margin(stats));
@@ -120,7 +120,7 @@ static void put_stats(FILE *out, const struct stats *stats)
         PUT(out, "upper_bound", put_flag, true);
     if (moments->weight != (double)moments->samples)
         PUT(out, "weight", json_number, moments->weight);
-    if (fabs(moments->mean - stats_mean(stats)) >= 0.001)
+    if (moments->samples && fabs(moments->mean - stats_mean(stats)) >= 0.001)
         PUT(out, "sample_mean_ns", json_number, moments->mean);
     if (stats->bucket_count && !stats->rough)
         PUT(out, "histogram", json_histogram, stats);

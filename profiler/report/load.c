@@ -3,6 +3,7 @@
 
 #include "common/macros.h"
 #include "common/text.h"
+#include "profiler/report/totals.h"
 #include "profiler/schema.h"
 #include <json-c/json.h>
 #include <limits.h>
@@ -80,36 +81,40 @@ static bool read_histogram(json_object *pairs, struct stats *stats)
     return true;
 }
 
-static bool read_stats(json_object *object, struct stats *stats, uint64_t row_count)
+/* `things` is how many the statistics cover, if they do not say. */
+static bool read_stats(json_object *object, struct stats *stats, uint64_t things)
 {
 #define GET(key) json_object_object_get(object, key)
     struct moments *moments = &stats->moments;
-    if (!json_object_is_type(object, json_type_object) || !GET("samples") ||
-        !read_count(GET("samples"), &moments->samples))
+    if (!json_object_is_type(object, json_type_object))
         return false;
-    stats->count = moments->samples ? MAX(row_count, moments->samples) : 0;
+    json_object *samples = GET("samples"), *total = GET("total_ns"), *histogram = GET("histogram");
+    if (!samples || !read_count(samples, &moments->samples) || !read_real(total, &stats->total))
+        return false;
+    double deviation = 0, margin = 0, error = 0, median = 0, tail = 0;
+    stats->count = MAX(things, moments->samples);
     if (!read_count(GET("count"), &stats->count) || !read_count(GET("untimed"), &stats->untimed) ||
         moments->samples > stats->count || stats->untimed > stats->count)
         return false;
-    if (!moments->samples) {
+    if (!stats_has_total(stats)) {
         stats->untimed = stats->count;
-        return read_real(GET("total_ns"), &(double){0});
+        return true;
     }
-    double deviation = 0, margin = 0, error = 0, median = 0, tail = 0;
-    json_object *total = GET("total_ns"), *histogram = GET("histogram");
+    if (!total || !read_real(GET("margin_ns"), &margin) || !read_real(GET("standard_error_ns"), &error) ||
+        !read_flag(GET("upper_bound"), &stats->upper_bound))
+        return false;
+    stats->variance = error * error;
+    stats->slack = fmax(margin - stats_margin(stats), 0);
+    if (!moments->samples)
+        return true;
     moments->weight = (double)(histogram ? moments->samples : stats->count);
-    if (!total || !read_real(total, &stats->total) || !read_real(GET("mean_ns"), &moments->mean) ||
-        !read_real(GET("sample_mean_ns"), &moments->mean) || !read_real(GET("weight"), &moments->weight) ||
-        !read_real(GET("stddev_ns"), &deviation) || !read_real(GET("min_ns"), &moments->min) ||
-        !read_real(GET("max_ns"), &moments->max) || !read_real(GET("p50_ns"), &median) ||
-        !read_real(GET("p99_ns"), &tail) || !read_real(GET("margin_ns"), &margin) ||
-        !read_real(GET("standard_error_ns"), &error) || !read_flag(GET("upper_bound"), &stats->upper_bound) ||
-        moments->min > moments->max)
+    if (!read_real(GET("mean_ns"), &moments->mean) || !read_real(GET("sample_mean_ns"), &moments->mean) ||
+        !read_real(GET("weight"), &moments->weight) || !read_real(GET("stddev_ns"), &deviation) ||
+        !read_real(GET("min_ns"), &moments->min) || !read_real(GET("max_ns"), &moments->max) ||
+        !read_real(GET("p50_ns"), &median) || !read_real(GET("p99_ns"), &tail) || moments->min > moments->max)
         return false;
 #undef GET
     moments->squares = deviation * deviation * moments->weight;
-    stats->variance = error * error;
-    stats->slack = fmax(margin - stats_margin(stats), 0);
     if (histogram)
         return read_histogram(histogram, stats);
     stats->rough = true;
@@ -155,7 +160,11 @@ static const char *load_row(struct profile *profile, const struct schema *schema
     const char *failure = NULL;
     for (const struct field *field = schema->fields; field->name && !failure; field++) {
         json_object *value = json_object_object_get(object, field->name);
-        if (value ? !read_field(value, field, &FIELD_OF(char, &row, field), count) : field->required)
+        /* Most calls queue no GPU work, so a call without a time there is not one that went untimed. */
+        bool idle = schema == &schemas[SCHEMA_calls] && field->offset == offsetof(struct call_row, gpu) &&
+                    !json_object_get_int64(json_object_object_get(value, "samples"));
+        if (value ? !read_field(value, field, &FIELD_OF(char, &row, field), idle ? 0 : count)
+                  : field->required)
             failure = because("row %zu of \"%s\" has %s \"%s\"", at + 1, schema->name,
                               value ? "an impossible" : "no", field->name);
     }
@@ -171,80 +180,144 @@ static const char *load_row(struct profile *profile, const struct schema *schema
     return profile->out_of_memory ? "out of memory" : failure;
 }
 
-/* A lone process whose row lacks its totals has those of the tables. Ranks are compared by them. */
-static void supply_totals(json_object *root)
+/* json-c parses one row at a time. A whole file's tree would take 20 times its size, and overflow the caches.
+ */
+struct loading {
+    struct profile *profile;
+    json_tokener *tokener;
+    const char *at, *end;
+    enum json_tokener_error error; /* the first; nothing is read after it */
+    json_object *others;           /* every key of the file; a table's list is left empty */
+    const char *bad_row; /* the first; it may be due to a "format" or "version" that is yet to come */
+};
+
+static void skip_blanks(struct loading *loading)
 {
-    static const struct {
-        const char *total, *table, *stats;
-    } sums[] = {{"gpu_ns", "kernels", "gpu"}, {"host_ns", "calls", "host"}};
-    json_object *processes = json_object_object_get(root, "processes");
-    if (length_of(processes) != 1 ||
-        !json_object_is_type(json_object_array_get_idx(processes, 0), json_type_object))
-        return;
-    json_object *process = json_object_array_get_idx(processes, 0);
-    for (size_t i = 0; i < COUNT_OF(sums); i++) {
-        if (json_object_object_get(process, sums[i].total))
-            continue;
-        json_object *rows = json_object_object_get(root, sums[i].table);
-        double total = 0;
-        for (size_t j = 0; j < length_of(rows); j++)
-            total += json_object_get_double(json_object_object_get(
-                json_object_object_get(json_object_array_get_idx(rows, j), sums[i].stats), "total_ns"));
-        if (total > 0 && total < 1e18)
-            json_object_object_add(process, sums[i].total, json_object_new_int64(llround(total)));
-    }
+    while (loading->at < loading->end && *loading->at && strchr(" \t\r\n", *loading->at))
+        loading->at++;
 }
 
-static const char *load_tables(struct profile *profile, json_object *root)
+/* Passes over this punctuation if it comes next. */
+static bool take(struct loading *loading, char mark)
 {
-    const char *format = json_object_get_string(json_object_object_get(root, "format")), *failure = NULL;
+    skip_blanks(loading);
+    bool found = !loading->error && loading->at < loading->end && *loading->at == mark;
+    loading->at += found;
+    return found;
+}
+
+static void expect(struct loading *loading, char mark)
+{
+    if (!take(loading, mark) && !loading->error)
+        loading->error =
+            loading->at < loading->end ? json_tokener_error_parse_unexpected : json_tokener_continue;
+}
+
+static json_object *take_value(struct loading *loading)
+{
+    if (loading->error)
+        return NULL;
+    json_tokener_reset(loading->tokener);
+    json_object *value =
+        json_tokener_parse_ex(loading->tokener, loading->at, (int)(loading->end - loading->at));
+    loading->error = json_tokener_get_error(loading->tokener);
+    loading->at += json_tokener_get_parse_end(loading->tokener);
+    return value;
+}
+
+static void take_rows(struct loading *loading, const struct schema *schema)
+{
+    if (take(loading, ']'))
+        return;
+    size_t at = 0;
+    do {
+        json_object *row = take_value(loading);
+        if (!loading->error && !loading->bad_row)
+            loading->bad_row = load_row(loading->profile, schema, row, at++);
+        json_object_put(row);
+    } while (take(loading, ','));
+    expect(loading, ']');
+}
+
+static void take_member(struct loading *loading)
+{
+    json_object *key = take_value(loading);
+    if (!loading->error && !json_object_is_type(key, json_type_string))
+        loading->error = json_tokener_error_parse_object_key_name;
+    expect(loading, ':');
+    const char *name = json_object_get_string(key) ?: "";
+    const struct schema *schema = schemas;
+    while (schema < schemas + SCHEMA_COUNT && strcmp(schema->name, name) != 0)
+        schema++;
+    bool table = schema < schemas + SCHEMA_COUNT && take(loading, '[');
+    if (table && json_object_object_get(loading->others, name) && !loading->bad_row)
+        loading->bad_row = because("it has two lists \"%s\"", name);
+    if (table)
+        take_rows(loading, schema);
+    json_object_object_add(loading->others, name, table ? json_object_new_array() : take_value(loading));
+    json_object_put(key);
+}
+
+static void take_file(struct loading *loading)
+{
+    expect(loading, '{');
+    if (!take(loading, '}')) {
+        do
+            take_member(loading);
+        while (take(loading, ','));
+        expect(loading, '}');
+    }
+    skip_blanks(loading);
+    if (!loading->error && loading->at < loading->end)
+        loading->error = json_tokener_error_parse_unexpected;
+}
+
+static const char *check_keys(json_object *keys)
+{
+    const char *format = json_object_get_string(json_object_object_get(keys, "format"));
     if (!format || strcmp(format, JSON_FORMAT) != 0)
         return "not a gpushim profile: its \"format\" is not \"" JSON_FORMAT "\"";
     uint64_t version = 0;
-    if (!read_count(json_object_object_get(root, "version"), &version) || !version)
+    if (!read_count(json_object_object_get(keys, "version"), &version) || !version)
         return "its \"version\" is missing or impossible";
     if (version > JSON_VERSION)
         return because("a profile of version %llu, newer than this gpushim reads (%d): upgrade gpushim",
                        (unsigned long long)version, JSON_VERSION);
-    supply_totals(root);
-    for (int id = 0; id < SCHEMA_COUNT && !failure; id++) {
-        json_object *rows = json_object_object_get(root, schemas[id].name);
-        if (!rows && id != SCHEMA_processes && id != SCHEMA_calls && id != SCHEMA_kernels)
-            continue;
-        if (!json_object_is_type(rows, json_type_array))
+    for (int id = 0; id < SCHEMA_COUNT; id++) {
+        json_object *rows = json_object_object_get(keys, schemas[id].name);
+        bool needed = rows || id == SCHEMA_processes || id == SCHEMA_calls || id == SCHEMA_kernels;
+        if (needed && !json_object_is_type(rows, json_type_array))
             return because("it has no list \"%s\"", schemas[id].name);
-        for (size_t i = 0; i < json_object_array_length(rows) && !failure; i++)
-            failure = load_row(profile, &schemas[id], json_object_array_get_idx(rows, i), i);
     }
-    return failure;
+    return NULL;
 }
 
 const char *json_load(struct profile *profile, const char *bytes, size_t size)
 {
-    size_t start = size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
-    while (start < size && bytes[start] && strchr(" \t\r\n", bytes[start]))
-        start++;
-    if (start == size)
+    struct loading loading = {profile, .at = bytes, .end = bytes + size};
+    loading.at += size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    skip_blanks(&loading);
+    if (loading.at == loading.end)
         return "the file is empty";
     if (size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
         return "the file is in UTF-16: save it as UTF-8";
-    if (bytes[start] != '{')
+    if (*loading.at != '{')
         return "not a gpushim profile: it is no JSON object (GPUSHIM_OUTPUT=FILE.json writes one)";
     if (size > INT_MAX)
         return "the file is larger than 2 GiB";
-    json_tokener *tokener = json_tokener_new();
-    if (!tokener)
-        return "out of memory";
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    json_object *root = json_tokener_parse_ex(tokener, bytes + start, (int)(size - start));
-    enum json_tokener_error error = json_tokener_get_error(tokener);
-    size_t end = start + json_tokener_get_parse_end(tokener);
-    const char *failure = error == json_tokener_continue
-                              ? because("the file is cut short: its JSON breaks off after %zu bytes", size)
-                          : !root
-                              ? because("damaged JSON at byte %zu: %s", end, json_tokener_error_desc(error))
-                              : load_tables(profile, root);
-    json_object_put(root);
-    json_tokener_free(tokener);
+    const char *failure = "out of memory";
+    if ((loading.others = json_object_new_object()) && (loading.tokener = json_tokener_new())) {
+        json_tokener_set_flags(loading.tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
+        take_file(&loading);
+        json_tokener_free(loading.tokener);
+        failure = loading.error == json_tokener_continue
+                      ? because("the file is cut short: its JSON breaks off after %zu bytes", size)
+                  : loading.error ? because("damaged JSON at byte %td: %s", loading.at - bytes,
+                                            json_tokener_error_desc(loading.error))
+                                  : check_keys(loading.others) ?: loading.bad_row;
+    }
+    json_object_put(loading.others);
+    if (!failure && profile->processes.count == 1) /* ranks are compared by their processes' totals */
+        totals_give_process(profile->processes.rows[0], profile);
     return failure;
 }

@@ -1,5 +1,6 @@
 # What the library needs at exit: the model, text and JSON.
 report_sources = files(
+  '../arena.c',
   '../command.c',
   '../profile.c',
   '../schema.c',

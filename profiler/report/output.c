@@ -64,10 +64,7 @@ static bool has_cuda_ancestor(void)
 /* Workers may come one after another, when no file's age tells them from a rerun. */
 static bool is_worker(void)
 {
-    static const char spawned[] = "--multiprocessing-fork", served[] = "multiprocessing.forkserver";
-    char words[1024];
-    size_t size = command_read(words, sizeof words);
-    return memmem(words, size, spawned, strlen(spawned)) || memmem(words, size, served, strlen(served)) ||
+    return command_has("--multiprocessing-fork") || command_has("multiprocessing.forkserver") ||
            has_cuda_ancestor();
 }
 

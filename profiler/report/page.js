@@ -190,7 +190,7 @@ function ranks() {
   const lines = processes.map((row) => [
     html("code", {}, processName(row)),
     stack(kinds.map((kind) => ({ ...kind, total: kind.of(row) })), whole),
-    html("span", {}, row.gpu_ns ? `${row.gpu_estimated ? "~" : ""}${duration(row.gpu_ns)} on the GPU` : ""),
+    html("span", {}, row.gpu_ns ? `${row.gpu_mark}${duration(row.gpu_ns)} on the GPU` : ""),
   ]);
   card("ranks", "Ranks", said("Ranks").map((text) => html("p", {}, text)), html("div", { class: "ranks" }, lines), html("p", {}, key(kinds)));
 }

@@ -25,7 +25,7 @@ static double bytes_of(const struct entry *entry)
 
 static double seconds_of(const struct entry *entry)
 {
-    return entry->time.moments.samples ? entry->time.total / NS_PER_S : NONE;
+    return stats_has_total(&entry->time) ? entry->time.total / NS_PER_S : NONE;
 }
 
 static double samples_of(const struct entry *entry)

@@ -3,94 +3,151 @@
 #include "profiler/report/remarks.h"
 
 #include <inttypes.h>
-#include <stddef.h>
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const double NOTICEABLE = 0.05;
 
+/* A rank's processes, summed. */
+struct rank {
+    int64_t number;
+    const struct process_row *longest; /* the one that lived longest, which stands for the rank */
+    unsigned workers;                  /* those with GPU work */
+    const char *mark;
+    struct figure {
+        double ns, variance;
+    } of[3];
+};
+
+enum measure { WORK, WAITS, WALL };
+
 struct spread {
-    const struct process_row *least, *most;
+    struct rank least, middle, most;
     double low, median, high;
 };
 
-static double measure(const struct process_row *rank, size_t offset)
+static int ascending(const void *first, const void *second, void *measure)
 {
-    return (double)*(const uint64_t *)((const char *)rank + offset);
-}
-
-static int ascending(const void *first, const void *second, void *offset)
-{
-    double left = measure(*(void *const *)first, *(size_t *)offset),
-           right = measure(*(void *const *)second, *(size_t *)offset);
-    return (left > right) - (left < right);
+    const struct rank *left = first, *right = second;
+    double gap = left->of[*(enum measure *)measure].ns - right->of[*(enum measure *)measure].ns;
+    return gap != 0 ? (gap > 0) - (gap < 0) : (left->number > right->number) - (left->number < right->number);
 }
 
 /* Of an even number, the median is the middle rank that is further from the suspect. */
-static struct spread spread_of(struct profile *ranks, size_t offset, bool suspect_is_low)
+static struct spread spread_of(struct rank *ranks, size_t count, enum measure measure)
 {
-    struct process_row **rows = ranks->processes.rows;
-    size_t count = ranks->processes.count;
-    qsort_r(rows, count, sizeof(void *), ascending, &offset);
-    return (struct spread){rows[0], rows[count - 1], measure(rows[0], offset),
-                           measure(rows[(count - !suspect_is_low) / 2], offset),
-                           measure(rows[count - 1], offset)};
+    qsort_r(ranks, count, sizeof *ranks, ascending, &measure);
+    struct rank least = ranks[0], middle = ranks[(count - (measure != WAITS)) / 2], most = ranks[count - 1];
+    return (struct spread){
+        least, middle, most, least.of[measure].ns, middle.of[measure].ns, most.of[measure].ns};
 }
 
-static void name_straggler(struct remarks *remarks, const struct process_row *rank)
+/* The most extreme of N equal ranks lies up to about sqrt(2 ln N) standard errors out. */
+static bool beyond_chance(struct figure one, struct figure other, size_t count)
 {
-    remarks_add(remarks, TOPIC_RANKS, "The straggler is rank %" PRId64 "%s%s: ", rank->rank,
-                *rank->command ? " on " : "", rank->command);
+    return fabs(one.ns - other.ns) >
+           fmax(1.96, sqrt(2 * log((double)count))) * sqrt(one.variance + other.variance);
 }
 
-static void judge(struct remarks *remarks, struct profile *ranks)
+static void name_straggler(struct remarks *remarks, const struct rank *rank)
 {
-    struct spread waits = spread_of(ranks, offsetof(struct process_row, collective_ns), true);
-    struct spread work = spread_of(ranks, offsetof(struct process_row, gpu_ns), false);
-    struct spread wall = spread_of(ranks, offsetof(struct process_row, wall_ns), false);
-    struct spread spread = work.median > 0 ? work : wall;
-    const char *what = work.median <= 0 ? "wall time"
+    const char *host = rank->longest->host;
+    remarks_add(remarks, TOPIC_RANKS, "The straggler is rank %" PRId64 "%s%s: ", rank->number,
+                *host ? " on " : "", host);
+}
+
+static struct text marked(const struct rank *rank, enum measure measure)
+{
+    double ns = rank->of[measure].ns;
+    return measure == WALL || ns < 1 ? text_duration(ns) : totals_marked(rank->mark, ns);
+}
+
+static void judge(struct remarks *remarks, struct rank *ranks, size_t count)
+{
+    bool timed = true, alike = true;
+    for (size_t i = 0; i < count; i++) {
+        timed &= *ranks[i].mark != '>';
+        alike &= MAX(ranks[i].workers, 1) == MAX(ranks->workers, 1);
+    }
+    struct spread waits = spread_of(ranks, count, WAITS), wall = spread_of(ranks, count, WALL);
+    enum measure measure = timed && spread_of(ranks, count, WORK).median > 0 ? WORK : WALL;
+    struct spread spread = spread_of(ranks, count, measure);
+    const char *what = measure == WALL  ? "wall time"
                        : waits.high > 0 ? "GPU time outside collectives"
                                         : "GPU time";
-    const char *mark = work.median > 0 && spread.most->gpu_estimated ? "~" : "";
     if (spread.median <= 0)
         return;
     double excess = spread.high / spread.median - 1, waited = waits.median - waits.low;
-    if (waits.low > 0 && waited > NOTICEABLE * MAX(wall.median, waits.median) &&
-        waited > 2 * (spread.high - spread.median)) {
-        name_straggler(remarks, waits.least);
+    if (timed && waits.low > 0 && waited > NOTICEABLE * MAX(wall.median, waits.median) &&
+        waited > 2 * (spread.high - spread.median) &&
+        beyond_chance(waits.least.of[WAITS], waits.middle.of[WAITS], count)) {
+        name_straggler(remarks, &waits.least);
         remarks_extend(remarks, "the median rank spent %s longer in collectives, waiting for it.",
-                       text_duration(waited).text);
-    } else if (excess > NOTICEABLE) {
-        name_straggler(remarks, spread.most);
+                       totals_marked(*waits.middle.mark ? "~" : "", waited).text);
+    } else if (excess > NOTICEABLE &&
+               beyond_chance(spread.most.of[measure], spread.middle.of[measure], count)) {
+        name_straggler(remarks, &spread.most);
         remarks_extend(remarks, "its %s is %s above the median.", what, totals_percent(excess).text);
     } else {
-        remarks_add(remarks, TOPIC_RANKS, "No rank stands out: the slowest is %s above the median.",
-                    totals_percent(excess).text);
+        remarks_add(remarks, TOPIC_RANKS, "No rank stands out: the slowest is %s above the median%s.",
+                    totals_percent(excess).text, excess > NOTICEABLE ? ", which sampling could explain" : "");
     }
-    remarks_extend(remarks, " Imbalance in %s: %s%s to %s%s, median %s%s.", what, mark,
-                   text_duration(spread.low).text, mark, text_duration(spread.high).text, mark,
-                   text_duration(spread.median).text);
+    remarks_extend(remarks, " Imbalance in %s: %s to %s, median %s.%s", what,
+                   marked(&spread.least, measure).text, marked(&spread.most, measure).text,
+                   marked(&spread.middle, measure).text,
+                   alike ? "" : " Some ranks are the sum of more processes than others.");
+}
+
+static void add_process(struct rank *rank, const struct process_row *row)
+{
+    rank->number = row->rank;
+    rank->longest = rank->longest && rank->longest->wall_ns >= row->wall_ns ? rank->longest : row;
+    rank->workers += row->gpu_ns > 0;
+    rank->mark = !rank->mark || !*rank->mark || *row->gpu_mark == '>' ? row->gpu_mark : rank->mark;
+    rank->of[WORK].ns += (double)(row->gpu_ns - MIN(row->collective_ns, row->gpu_ns));
+    rank->of[WORK].variance += pow(row->work_error_ns, 2);
+    rank->of[WAITS].ns += (double)row->collective_ns;
+    rank->of[WAITS].variance += pow(row->collective_error_ns, 2);
+    rank->of[WALL].ns = (double)rank->longest->wall_ns;
+}
+
+/* Beside ranks that ran to their end, one that died would look fast. Returns how many stay. */
+static size_t drop_dead(struct rank *ranks, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (ranks[i].longest->complete || ranks[i].longest->running)
+            ranks[kept++] = ranks[i];
+    return kept ?: count;
+}
+
+static int by_rank(const void *first, const void *second)
+{
+    const struct process_row *left = *(void *const *)first, *right = *(void *const *)second;
+    return (left->rank > right->rank) - (left->rank < right->rank);
 }
 
 void remarks_on_ranks(struct remarks *remarks, const struct profile *profile)
 {
-    struct profile ranks = {0}; /* a row a rank, with its helpers summed in, and its host as its command */
-    for (size_t i = 0; i < profile->processes.count; i++) {
-        const struct process_row *row = profile->processes.rows[i];
-        if (row->rank < 0)
+    size_t count = 0, processes = profile->processes.count;
+    const struct process_row **rows = processes > 1 ? calloc(processes, sizeof(void *)) : NULL;
+    struct rank *ranks = rows ? calloc(processes, sizeof *ranks) : NULL;
+    remarks->out_of_memory |= processes > 1 && !ranks;
+    if (ranks)
+        qsort(memcpy(rows, profile->processes.rows, processes * sizeof(void *)), processes, sizeof(void *),
+              by_rank);
+    for (size_t i = 0; ranks && i < processes; i++) {
+        if (rows[i]->rank < 0)
             continue;
-        struct process_row *rank = profile_add_processes(
-            &ranks, &(struct process_row){.pid = row->rank,
-                                          .rank = row->rank,
-                                          .command = row->host,
-                                          .gpu_ns = row->gpu_ns - MIN(row->collective_ns, row->gpu_ns),
-                                          .collective_ns = row->collective_ns,
-                                          .gpu_estimated = row->gpu_estimated});
-        if (rank)
-            rank->wall_ns = MAX(rank->wall_ns, row->wall_ns);
+        count += !count || ranks[count - 1].number != rows[i]->rank;
+        add_process(&ranks[count - 1], rows[i]);
     }
-    if (ranks.processes.count > 1)
-        judge(remarks, &ranks);
-    remarks->out_of_memory |= ranks.out_of_memory;
-    profile_free(&ranks);
+    size_t compared = drop_dead(ranks, count), said = remarks->count;
+    if (compared > 1)
+        judge(remarks, ranks, compared);
+    if (compared < count && remarks->count > said)
+        remarks_extend(remarks, " Ranks that died are left out.");
+    free(ranks);
+    free(rows);
 }

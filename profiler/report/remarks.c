@@ -92,28 +92,46 @@ static void on_command(struct remarks *remarks, const struct profile *profile)
     profile_free(&hosts);
 }
 
+struct versions {
+    int64_t oldest, newest; /* 0: unknown */
+};
+
+static void note_version(struct versions *versions, int64_t version)
+{
+    if (version > 0)
+        *versions =
+            (struct versions){MIN(versions->oldest ?: version, version), MAX(versions->newest, version)};
+}
+
+static void say_versions(struct remarks *remarks, const char *of, struct versions versions)
+{
+#define VERSION(number) (number) / 1000, (number) % 1000 / 10
+    if (versions.oldest)
+        remarks_extend(remarks, ", %s %" PRId64 ".%" PRId64, of, VERSION(versions.oldest));
+    if (versions.newest > versions.oldest)
+        remarks_extend(remarks, " to %" PRId64 ".%" PRId64, VERSION(versions.newest));
+}
+
 static void on_gpus(struct remarks *remarks, const struct profile *profile, const struct profile *cards)
 {
     struct profile models = {0};
     for (size_t i = 0; i < cards->gpus.count; i++)
         profile_add_errors(&models, &(struct error_row){.name = cards->gpus.rows[i]->name, .count = 1});
-    int64_t versions[2] = {0};
+    struct versions driver = {0}, runtime = {0};
     for (size_t i = 0; i < profile->processes.count; i++) {
-        versions[0] = MAX(versions[0], profile->processes.rows[i]->driver_version);
-        versions[1] = MAX(versions[1], profile->processes.rows[i]->runtime_version);
+        note_version(&driver, profile->processes.rows[i]->driver_version);
+        note_version(&runtime, profile->processes.rows[i]->runtime_version);
     }
     if (cards->gpus.count == 1)
         remarks_add(remarks, TOPIC_GPU, "%s (GPU %" PRId64 ")", cards->gpus.rows[0]->name,
                     cards->gpus.rows[0]->gpu);
-    else if (cards->gpus.count || versions[0] || versions[1])
+    else if (cards->gpus.count || driver.newest || runtime.newest)
         remarks_add(remarks, TOPIC_GPU, "%s", cards->gpus.count ? "" : "None used");
     for (size_t i = 0; cards->gpus.count > 1 && i < models.errors.count; i++)
         remarks_extend(remarks, "%s%" PRIu64 " x %s", i ? ", " : "", models.errors.rows[i]->count,
                        models.errors.rows[i]->name);
-    for (int i = 0; i < 2; i++)
-        if (versions[i] > 0)
-            remarks_extend(remarks, ", %s %" PRId64 ".%" PRId64, i ? "runtime" : "CUDA driver",
-                           versions[i] / 1000, versions[i] % 1000 / 10);
+    say_versions(remarks, "CUDA driver", driver);
+    say_versions(remarks, "runtime", runtime);
     remarks->out_of_memory |= models.out_of_memory;
     profile_free(&models);
 }
@@ -133,12 +151,17 @@ static void on_time(struct remarks *remarks, const struct profile *profile, cons
                            totals_percent(stats_margin(&totals->gpu) / totals->gpu.total).text);
         remarks_extend(remarks, " on the GPU%s", several ? "s in all" : "");
         if (!several && totals->wall > 0)
-            remarks_extend(remarks, " (%s of wall)", totals_percent(totals->gpu.total / totals->wall).text);
+            remarks_extend(remarks, " (%s%s of wall)",
+                           totals_is_bound(&totals->gpu) ? totals->gpu.upper_bound ? "at most " : "at least "
+                                                         : "",
+                           totals_percent(totals->gpu.total / totals->wall).text);
         /* A blocking copy makes the sum a mere bound, when the kernels' time is well known. */
         if (totals->gpu.upper_bound && !totals->kernels.upper_bound && totals->kernels.moments.samples)
             remarks_extend(remarks, ", %s of it in kernels", totals_time(&totals->kernels).text);
     } else {
-        remarks_extend(remarks, totals->launches || totals->gpu.count ? "GPU work not timed" : "no GPU work");
+        remarks_extend(remarks, totals->launches || totals->gpu.count ? "GPU work not timed"
+                                : totals->calls                       ? "no GPU work"
+                                                                      : "nothing measured");
     }
     if (totals->host.moments.samples)
         remarks_extend(remarks, "; %s in %s CUDA call%s", totals_time(&totals->host).text,
@@ -172,6 +195,9 @@ static int by_peak(const void *first, const void *second)
 static void on_memory(struct remarks *remarks, struct profile *cards, const struct totals *totals,
                       bool several)
 {
+    bool hosts = false;
+    for (size_t i = 1; i < cards->gpus.count; i++)
+        hosts |= cards->gpus.rows[i]->host != cards->gpus.rows[0]->host;
     if (cards->gpus.count)
         qsort(cards->gpus.rows, cards->gpus.count, sizeof(void *), by_peak);
     for (size_t i = 0; i < cards->gpus.count; i++) {
@@ -180,8 +206,8 @@ static void on_memory(struct remarks *remarks, struct profile *cards, const stru
             continue;
         remarks_add(remarks, TOPIC_MEMORY, "%s", "");
         if (cards->gpus.count > 1)
-            remarks_extend(remarks, "GPU %" PRId64 "%s%s: ", card->gpu, several ? " on " : "",
-                           several ? card->host : "");
+            remarks_extend(remarks, "GPU %" PRId64 "%s%s: ", card->gpu, hosts ? " on " : "",
+                           hosts ? card->host : "");
         remarks_extend(remarks, "peak %s", text_bytes((double)card->peak_bytes).text);
         if (card->memory_bytes)
             remarks_extend(remarks, " of %s", text_bytes((double)card->memory_bytes).text);
@@ -203,17 +229,18 @@ static int by_misuse(const void *first, const void *second)
     return (left->make_ns < right->make_ns) - (left->make_ns > right->make_ns);
 }
 
-static void on_handles(struct remarks *remarks, struct profile *profile, const struct totals *totals)
+static void on_handles(struct remarks *remarks, struct profile *profile, const struct totals *totals,
+                       bool several_gpus)
 {
     if (profile->handles.count)
         qsort(profile->handles.rows, profile->handles.count, sizeof(void *), by_misuse);
     for (size_t i = 0; i < profile->handles.count; i++) {
         const struct handle_row *row = profile->handles.rows[i];
-        if (i && profile->gpus.count <= 1)
+        if (i && !several_gpus)
             remarks_extend(remarks, "; %s", row->library);
         else
             remarks_add(remarks, TOPIC_HANDLES, "%s", row->library);
-        if (profile->gpus.count > 1)
+        if (several_gpus)
             remarks_extend(remarks, " on GPU %" PRId64, row->gpu);
         remarks_extend(remarks, ": %s made in %s", table_count(row->made).text,
                        text_duration((double)row->make_ns).text);
@@ -269,9 +296,11 @@ static void on_notes(struct remarks *remarks, const struct profile *profile, con
     if (host_only)
         remarks_add(remarks, TOPIC_NOTES, "Timing was \"host\"%s, which counts GPU work without timing it.",
                     host_only < profile->processes.count ? " in some processes" : "");
-    else if (totals->gpu.untimed && totals->gpu.moments.samples)
+    if (totals->gpu.untimed && totals->gpu.moments.samples)
         remarks_add(remarks, TOPIC_NOTES, "GPU totals leave out %s untimed operation%s, of %s.",
                     PLURAL(totals->gpu.untimed, "s"), table_count(totals->gpu.count).text);
+    else if (totals->gpu.untimed && !host_only)
+        remarks_add(remarks, TOPIC_NOTES, "GPU work has no time unless some of it finished before the end.");
     if (totals->captured)
         remarks_add(remarks, TOPIC_NOTES,
                     "Graphs captured %s launch%s. Their time is the graph's, not the kernel's.",
@@ -294,13 +323,15 @@ bool remarks_make(struct remarks *remarks, struct profile *profile, const struct
     on_time(remarks, profile, totals);
     on_warnings(remarks, profile, totals);
     remarks_on_ranks(remarks, profile);
-    on_memory(remarks, &cards, totals, profile->processes.count > 1);
-    on_handles(remarks, profile, totals);
+    on_memory(remarks, &cards, totals, profile->gpus.count > cards.gpus.count);
+    on_handles(remarks, profile, totals, cards.gpus.count > 1);
     on_errors(remarks, profile);
     on_notes(remarks, profile, totals);
     for (size_t i = 0, count = advise ? advice_find(profile, totals, findings) : 0; i < count; i++)
-        remarks_add(remarks, TOPIC_ADVICE, "%s, up to %s at stake: %s %s", findings[i].title,
-                    text_duration(findings[i].stake_ns).text, findings[i].evidence, findings[i].remedy);
+        remarks_add(remarks, TOPIC_ADVICE, "%s, up to %s at stake%s: %s %s", findings[i].title,
+                    text_duration(findings[i].stake_ns).text,
+                    profile->processes.count > 1 ? " over all processes" : "", findings[i].evidence,
+                    findings[i].remedy);
     remarks->out_of_memory |= cards.out_of_memory;
     profile_free(&cards);
     return !remarks->out_of_memory;

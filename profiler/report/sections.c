@@ -98,7 +98,7 @@ static void gather_kernels(struct listing *listing, const struct profile *profil
     }
     for (size_t i = 0; i < profile->work.count; i++) {
         const struct work_row *work = profile->work.rows[i];
-        if (work->count && !strcmp(work->kind, "graph"))
+        if (work->count && totals_is_graph(work))
             group(listing, work, (struct work_row){.name = work->name});
     }
     list_groups(listing);
@@ -108,7 +108,7 @@ static void gather_copies(struct listing *listing, const struct profile *profile
 {
     for (size_t i = 0; i < profile->work.count; i++) {
         const struct work_row *work = profile->work.rows[i];
-        if (work->count && !totals_is_kernel(work) && strcmp(work->kind, "graph") != 0)
+        if (work->count && !totals_is_kernel(work) && !totals_is_graph(work))
             group(listing, work, (struct work_row){.name = work->name});
     }
     list_groups(listing);
@@ -168,11 +168,15 @@ static void gather_shapes(struct listing *listing, const struct profile *profile
 {
     for (size_t i = 0; i < profile->work.count; i++) {
         struct work_row shape = *profile->work.rows[i];
+        if (!shape.count || !totals_is_kernel(&shape) ||
+            (!shape.grid[0] && strcmp(shape.problem, PROFILE_OTHER) != 0))
+            continue;
+        if (!shape.grid[0]) /* many shapes, which that of one must not describe */
+            shape = (struct work_row){.name = shape.name, .count = shape.count, .time = shape.time};
         shape.kind = shape.call = shape.library = shape.phase = shape.problem = NULL;
         shape.gpu = 0;
         shape.time.bucket_count = 0;
-        if (shape.count && shape.grid[0])
-            profile_add_work(&listing->groups, &shape);
+        profile_add_work(&listing->groups, &shape);
     }
     list_groups(listing);
 }
@@ -191,14 +195,25 @@ static void gather_phases(struct listing *listing, const struct profile *profile
     }
 }
 
+/* A command without its program's folder. */
+static const char *brief(const char *command)
+{
+    const char *slash = memrchr(command, '/', strcspn(command, " "));
+    return slash && *command != '\'' ? slash + 1 : command;
+}
+
+/* Commands are shown where they tell processes apart. Ranks of one program need none. */
 static void gather_processes(struct listing *listing, const struct profile *profile)
 {
     bool differ = false;
-    for (size_t i = 1; i < profile->processes.count; i++)
-        differ |= profile->processes.rows[i]->command != profile->processes.rows[0]->command;
+    for (size_t i = 1; i < profile->processes.count; i++) {
+        const struct process_row *row = profile->processes.rows[i], *first = profile->processes.rows[0];
+        size_t telling = row->rank >= 0 && first->rank >= 0 ? strcspn(row->command, " ") + 1 : SIZE_MAX;
+        differ |= strncmp(row->command, first->command, telling) != 0;
+    }
     for (size_t i = 0; profile->processes.count > 1 && i < profile->processes.count; i++) {
         const struct process_row *row = profile->processes.rows[i];
-        listing_add(listing, (struct entry){row->host, differ ? row->command : NULL, row,
+        listing_add(listing, (struct entry){row->host, differ ? brief(row->command) : NULL, row,
                                             .time.total = (double)row->gpu_ns - (double)row->collective_ns});
     }
 }
@@ -272,9 +287,9 @@ size_t listing_fold(const struct listing *listing, size_t first, struct entry *s
 char *listing_label(const struct entry *entry)
 {
     const char *detail = entry->detail ? entry->detail : "";
-    char *label;
-    return asprintf(&label, "%s%s%s%s", entry->nested ? "  " : "", entry->name, *detail ? "  " : "", detail) <
-                   0
-               ? NULL
-               : label;
+    char *label = malloc(strlen(entry->name) + strlen(detail) + sizeof "    ");
+    if (label)
+        stpcpy(stpcpy(stpcpy(stpcpy(label, entry->nested ? "  " : ""), entry->name), *detail ? "  " : ""),
+               detail);
+    return label;
 }

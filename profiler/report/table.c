@@ -6,23 +6,21 @@
 
 enum { GAP = 2, INDENT = 2, LEAST_NAMES = 26, NAME_ROOM = 44, LEAST_ROOM = 12 };
 
-static void add(struct table *table, char *cell)
+void table_text(struct table *table, const char *text)
 {
-    if (cell && !(table->count & (table->count - 1))) { /* full at each power of two */
+    if (!(table->count & (table->count - 1))) { /* full at each power of two */
         char **cells = reallocarray(table->cells, MAX(2 * table->count, 1), sizeof *cells);
         table->out_of_memory |= !cells;
         table->cells = cells ? cells : table->cells;
     }
-    table->out_of_memory |= !cell;
     if (table->out_of_memory)
-        free(cell);
-    else
+        return;
+    bool name = !table->columns[++table->column].title;
+    char *cell = name ? strdup(text) : arena_text(&table->figures, text);
+    table->column = name ? 0 : table->column;
+    table->out_of_memory = !cell;
+    if (cell)
         table->cells[table->count++] = text_clean(cell);
-}
-
-void table_text(struct table *table, const char *text)
-{
-    add(table, strdup(text));
 }
 
 void table_cell(struct table *table, const char *format, ...)
@@ -30,7 +28,12 @@ void table_cell(struct table *table, const char *format, ...)
     char *cell;
     va_list values;
     va_start(values, format);
-    add(table, vasprintf(&cell, format, values) < 0 ? NULL : cell);
+    if (vasprintf(&cell, format, values) < 0) {
+        table->out_of_memory = true;
+    } else {
+        table_text(table, cell);
+        free(cell);
+    }
     va_end(values);
 }
 
@@ -133,7 +136,8 @@ static void print_cell(FILE *out, struct layout *layout, char *cell, int width, 
     layout->pending += left ? 0 : slack;
     for (; *cell && layout->pending > 0; layout->pending--)
         putc_unlocked(' ', out);
-    fputs_unlocked(cell, out);
+    while (*cell)
+        putc_unlocked(*cell++, out);
     layout->pending += GAP + (left ? slack : 0);
 }
 
@@ -202,8 +206,10 @@ bool table_print(struct table *table, FILE *out)
         columns++;
     if (table->count && !table->out_of_memory)
         print_rows(table, out, columns);
-    while (table->count)
-        free(table->cells[--table->count]);
+    for (size_t name = columns - 1; name < table->count; name += columns)
+        free(table->cells[name]);
+    arena_free(&table->figures);
+    table->count = table->column = 0;
     free(table->cells);
     table->cells = NULL;
     return !table->out_of_memory;

@@ -3,6 +3,7 @@
 
 #include "common/macros.h"
 #include "common/text.h"
+#include "profiler/arena.h"
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -29,7 +30,8 @@ struct table {
     const char *title;
     int name_room; /* optional: columns are dropped until the names have this much, if they need it */
     char **cells;
-    size_t count;
+    size_t count, column; /* of the cells, and of the next one */
+    struct arena figures; /* all cells but the names */
     bool out_of_memory;
 };
 

@@ -247,7 +247,7 @@ static void put_footer(struct page *page)
 {
     char text[600] = "", *end = text;
     if (page->estimates)
-        end = stpcpy(end, "~ estimated from samples. ");
+        end = stpcpy(end, "~ estimated. ");
     if (page->upper_bounds)
         end = stpcpy(end, "< at most (includes waiting). ");
     if (page->lower_bounds)
@@ -261,7 +261,7 @@ static void put_footer(struct page *page)
     }
     end = stpcpy(end, *separator == ',' ? ". " : "");
     if (page->settings->height && (page->folded || *separator == ','))
-        end = stpcpy(end, "GPUSHIM_OUTPUT=FILE gets every row and column. ");
+        end = stpcpy(end, "GPUSHIM_OUTPUT=FILE or -o FILE gets it all. ");
     if (end > text) {
         end[-1] = '\0';
         put_gap(page);

@@ -27,9 +27,13 @@ struct totals totals_of(const struct profile *profile)
         totals.captured += profile->kernels.rows[i]->captured;
     }
     totals.kernels = totals.gpu;
-    for (size_t i = 0; i < profile->work.count; i++)
-        if (!totals_is_kernel(profile->work.rows[i]))
-            add_gpu_time(&totals, &bounded, &profile->work.rows[i]->time);
+    for (size_t i = 0; i < profile->work.count; i++) {
+        const struct work_row *work = profile->work.rows[i];
+        if (!totals_is_kernel(work))
+            add_gpu_time(&totals, &bounded, &work->time);
+        if (totals_is_graph(work))
+            totals_add(&totals.kernels, &work->time);
+    }
     /* A few upper bounds among many estimates do not make the sum one. They widen its interval instead. */
     if (stats_is_estimate(&totals.gpu) && bounded < totals.gpu.total / 20) {
         totals.gpu.upper_bound = false;
@@ -51,6 +55,28 @@ struct totals totals_of(const struct profile *profile)
     return totals;
 }
 
+static uint64_t whole_ns(double ns)
+{
+    return (uint64_t)llround(fmin(fmax(ns, 0), 0x1p62));
+}
+
+void totals_give_process(struct process_row *process, const struct profile *profile)
+{
+    struct totals totals = totals_of(profile);
+    process->host_ns = process->host_ns ?: whole_ns(totals.host.total);
+    if (process->gpu_ns || !totals.gpu.count)
+        return;
+    struct stats collectives = {0};
+    for (size_t i = 0; i < profile->kernels.count; i++)
+        if (strstr(profile->kernels.rows[i]->symbol, "nccl"))
+            totals_add(&collectives, &profile->kernels.rows[i]->gpu);
+    process->gpu_ns = whole_ns(totals.gpu.total);
+    process->gpu_mark = totals_mark(&totals.gpu);
+    process->collective_ns = whole_ns(collectives.total);
+    process->work_error_ns = sqrt(fmax(totals.gpu.variance - collectives.variance, 0));
+    process->collective_error_ns = sqrt(collectives.variance);
+}
+
 const char *totals_mark(const struct stats *stats)
 {
     bool partial = stats->untimed > stats->count / 100;
@@ -59,12 +85,21 @@ const char *totals_mark(const struct stats *stats)
     return partial || stats_is_estimate(stats) || stats->slack > stats->total / 2 ? "~" : "";
 }
 
+bool totals_is_bound(const struct stats *stats)
+{
+    return strpbrk(totals_mark(stats), "<>");
+}
+
+struct text totals_marked(const char *mark, double ns)
+{
+    struct text result;
+    stpcpy(stpncpy(result.text, mark, 1), text_duration(ns).text);
+    return result;
+}
+
 struct text totals_time(const struct stats *stats)
 {
-    struct text result = {""};
-    if (stats->moments.samples)
-        stpcpy(stpcpy(result.text, totals_mark(stats)), text_duration(stats->total).text);
-    return result;
+    return stats_has_total(stats) ? totals_marked(totals_mark(stats), stats->total) : (struct text){""};
 }
 
 struct text totals_percent(double fraction)
@@ -81,6 +116,11 @@ struct text totals_percent(double fraction)
 bool totals_is_kernel(const struct work_row *work)
 {
     return !strcmp(work->kind, "kernel");
+}
+
+bool totals_is_graph(const struct work_row *work)
+{
+    return !strcmp(work->kind, "graph");
 }
 
 bool totals_is_library(const char *library)

@@ -6,7 +6,7 @@
 
 struct totals {
     struct stats gpu;     /* all GPU work; no histogram */
-    struct stats kernels; /* the part of it in the kernels table; no histogram */
+    struct stats kernels; /* the part of it in kernels and graphs; no histogram */
     struct stats host;    /* all calls; no histogram */
     double wall, longest; /* summed over processes, and of the longest; 0: unknown */
     uint64_t launches, captured, calls;
@@ -16,19 +16,29 @@ struct totals {
 
 struct totals totals_of(const struct profile *profile);
 
+/* Fills in the totals that a process lacks, from a profile that is its alone. */
+void totals_give_process(struct process_row *process, const struct profile *profile);
+
 /* stats_merge() without the histogram, so it cannot fail. */
 void totals_add(struct stats *into, const struct stats *from);
 
 /* "" for a measured total, "~" for an estimate, "<" for an upper bound, ">" where much was not timed. */
 const char *totals_mark(const struct stats *stats);
 
-/* A total with its mark: "~1.25 ms". Empty without samples. */
+/* Whether that mark is "<" or ">". */
+bool totals_is_bound(const struct stats *stats);
+
+/* A time with a mark: "~1.25 ms". */
+struct text totals_marked(const char *mark, double ns);
+
+/* A total with its own mark. Empty if there is none. */
 struct text totals_time(const struct stats *stats);
 
 /* "12.5%", or "<0.1%". */
 struct text totals_percent(double fraction);
 
 bool totals_is_kernel(const struct work_row *work);
+bool totals_is_graph(const struct work_row *work);
 
 /* Whether a library, and not the driver or the runtime, goes by this name. */
 bool totals_is_library(const char *library);

@@ -103,7 +103,7 @@ class Diff(CommandTest):
 
     def test_unsound_profiles_are_shown_with_a_warning_but_never_judged(self):
         unsound = {
-            "is empty": [profile(), profile(work("main", [1], samples=0))],
+            "is empty": [profile(), profile(work("main", [0], samples=0))],
             "is incomplete": [profile(MAIN, complete=False)],
             "models differ": [profile(MAIN, model="NVIDIA A100")],
         }

@@ -1,7 +1,7 @@
 /* deliver PROFILE DESTINATION [STEP...]: hands a JSON profile to output_deliver() as a process's exit would.
  * Each step is "record" (hold a record, as a CUDA process does), "fork" (a worker delivers, and is awaited),
- * "spawn" (the same, but it starts afresh), "wait" (for the end of stdin), or "time" (prints CPU ms). Others
- * only stand on the command line. */
+ * "spawn" (the same, but it starts afresh), or "wait" (for the end of stdin). Others only stand on the
+ * command line. */
 #include "common/options.h"
 #include "profiler/report/json.h"
 #include "profiler/report/output.h"
@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 static struct profile profile;
@@ -56,9 +55,5 @@ int main(int count, char **words)
             _exit(spawn ? execl(words[0], words[0], words[1], words[2], NULL) : finish(words[2]));
         wait(NULL);
     }
-    clock_t start = clock();
-    int status = finish(words[2]);
-    if (!strcmp(words[count - 1], "time"))
-        printf("%ld\n", (long)(clock() - start) / (CLOCKS_PER_SEC / 1000));
-    return status;
+    return finish(words[2]);
 }

@@ -4,16 +4,16 @@ foreach name : ['advice', 'command', 'names']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, profiler]), suite: 'report')
 endforeach
 
-foreach name : ['exports', 'json', 'output', 'text']
+foreach name : ['exports', 'json', 'output', 'runs', 'text']
   test(
     name,
     python,
     args: files('test_' + name + '.py'),
     env: test_environment,
-    depends: [cli, deliver],
+    depends: [cli, deliver, shim, preload_programs],
     suite: 'report',
     timeout: 300,
   )
 endforeach
 
-benchmark('report', python, args: files('benchmark.py'), env: test_environment, depends: [cli, deliver], timeout: 900)
+benchmark('report', python, args: files('benchmark.py'), env: test_environment, depends: cli, timeout: 900)

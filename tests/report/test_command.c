@@ -50,6 +50,17 @@ TEST(secrets_are_hidden_in_every_spelling)
         "run|{\"apiKey\": \"a\\\"S3CRET\"}",
         "login|hf_S3CRETaaaaaaaaaaaaaaaaaaaaaaaaaa",
         "serve --api-key S3CRET|||",
+        "login|-p|S3CRET",
+        "login|-k|S3CRET|--port|1",
+        "login|-k=S3CRET",
+        "sh|-c|login -p 'a S3CRET' && serve",
+        "curl|-u|me:S3CRET",
+        "login|hf_S3CRETabc",
+        "login|sk-proj-S3CRETabc",
+        "login|--with=ghp_S3CRETabc",
+        "login|AKIAS3CRETAAAAAAAAAA",
+        "login|eyJS3CRETaaaa.eyJaaaa.aaaa",
+        "login|x9KqS3CRETb7Tz2LmW4pR8vNc",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         char *shown = public_of(lines[i]);
@@ -68,6 +79,12 @@ TEST(what_surrounds_a_secret_stays)
 
 TEST(ordinary_options_stay)
 {
+    assert_shown("app|-p|8080:80|-k|5|-p|./out|-k|-v|-u|train.py|-p",
+                 "app -p 8080:80 -k 5 -p ./out -k -v -u train.py -p");
+    assert_shown("app|hf_checkpoints|hf_llama2_7b|sk-learn|Qwen2VLForConditionalGeneration|a/"
+                 "0e9e39f249a16976918f6564b8830bc8",
+                 "app hf_checkpoints hf_llama2_7b sk-learn Qwen2VLForConditionalGeneration "
+                 "a/0e9e39f249a16976918f6564b8830bc8");
     assert_shown("llm|--max-tokens|5|--tokenizer=gpt2|--bypass|1|http://host:80/a@b",
                  "llm --max-tokens 5 --tokenizer=gpt2 --bypass 1 http://host:80/a@b");
 }

@@ -39,6 +39,10 @@ class Csv(ReportTest):
         row(rows, table="kernels", name="k(int, float)", gpu_total_ns="2000", gpu_total_is="estimated")
         row(rows, name="unknown", count="3", gpu_total_ns="", gpu_total_is="untimed")
 
+    def test_a_name_that_looks_like_a_number_or_a_date_stays_text(self):
+        for name, cell in ("007", "'007"), ("1e5", "'1e5"), ("2024-01-02", "'2024-01-02"), ("2 x k", "2 x k"):
+            row(self.rows(profile(kernels=[kernel(name, [5])])), name=cell)
+
     def test_the_columns_are_the_same_for_every_profile(self):
         rows = self.rows(profile(processes=[process(complete=False)]))
         self.assertIn("incomplete", row(rows, table="warnings")["name"])

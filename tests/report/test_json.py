@@ -63,6 +63,12 @@ class Json(ReportTest):
         self.assertNotIn("histogram", gpu)
         self.assertIn("rough", merged["notes"][0]["text"])
 
+    def test_untimed_launches_stay_untimed_with_only_the_required_keys(self):
+        rows = kernel("k", [100], make=minimal_stats), kernel("k", [], count=9, make=minimal_stats)
+        merged = self.merged(*(profile(processes=[process(i)], kernels=[rows[i]]) for i in (0, 1)))
+        gpu = merged["kernels"][0]["gpu"]
+        self.assertEqual((gpu["count"], gpu["untimed"], gpu["mean_ns"]), (10, 9, 100))
+
     def test_names_stay_text(self):
         names = [*HOSTILE, "a\nb\x1b\x7f"]
         merged = self.merged(profile(kernels=[kernel(name, [1]) for name in names]))
@@ -80,6 +86,12 @@ class Json(ReportTest):
             (b'{"a":' * 10000, "damaged JSON"),
             ({"traceEvents": []}, "not a gpushim profile"),
             (profile(version=2), "version 2, newer"),
+            ({"calls": [{"later": 1}], "format": "gpushim-profile", "version": 2}, "version 2, newer"),
+            (SAMPLE.read_bytes().replace(b'"notes"', b'"calls"'), 'two lists "calls"'),
+            *(
+                (text, "damaged JSON")
+                for text in (b'{"calls": [{} {}]}', b'{"a": 1,}', b"{1: 2}", b'{"a" 1}')
+            ),
             (profile(calls={}), 'no list "calls"'),
             (profile(calls=[None]), 'row 1 of "calls"'),
             (profile(calls=[{"name": "x"}]), 'no "count"'),

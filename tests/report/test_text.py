@@ -112,6 +112,11 @@ class Text(ReportTest):
         copy = {"kind": "copy", "name": "DtoH", "count": 1, "time": stats([3000]) | {"upper_bound": True}}
         text = self.screen(profile(kernels=[kernel("k", [1000])], work=[copy]))
         self.assertIn("<4.00 us on the GPU, 1.00 us of it in kernels", text)
+        graph = {"kind": "graph", "name": "graph 1", "count": 1, "time": stats([2000])}
+        self.assertIn(
+            "3.00 us of it in kernels",
+            self.screen(profile(kernels=[kernel("k", [1000])], work=[copy, graph])),
+        )
 
     def test_leaks_and_misused_handles_are_not_folded_behind_slow_ones(self):
         sites = [{"kind": "slow", "call": "cudaFree", "stack": f"f{i}", "ns": 900} for i in range(20)]
@@ -176,6 +181,44 @@ class Text(ReportTest):
             {"gpu_ns": 5 * 10**9, "collective_ns": 10**9},
         )
         self.assertIn("straggler is rank 2", self.written("text", ranks(waits, waits, late, waits)))
+
+    def test_a_gap_that_sampling_explains_names_no_straggler(self):
+        rows = [{"gpu_ns": ns, "gpu_mark": "~", "work_error_ns": 300} for ns in (4000, 4500, 4000)]
+        self.assertIn(
+            "12.5% above the median, which sampling could explain", self.written("text", ranks(*rows))
+        )
+
+    def test_an_untimed_or_dead_rank_does_not_make_the_others_look_slow(self):
+        whole = {"gpu_ns": 4000}
+        text = self.written("text", ranks(whole, whole, {"gpu_ns": 0, "gpu_mark": ">"}))
+        self.assertIn("Imbalance in wall time", text)
+        text = self.written("text", ranks(whole, whole, *[{"gpu_ns": 10, "complete": False}] * 2))
+        self.assertRegex(text, "No rank stands out.*4.00 us to 4.00 us.*died are left out")
+
+    def test_a_bound_has_no_interval_and_keeps_its_mark_in_every_table(self):
+        time = stats([3000]) | {"upper_bound": True, "margin_ns": 600}
+        copy = {"kind": "copy", "name": "DtoH", "count": 1, "time": time}
+        parts = [profile(processes=[process(i, i, wall_ns=6000)], work=[copy]) for i in (1, 2)]
+        self.assertIn("(at most 50.0% of wall)", self.written("text", parts[0]))
+        text = self.written("text", *parts)
+        self.assertNotRegex(text, r"\+-|(?<!<)3.00 us +50.0%")
+        self.assertIn("GPU time: <3.00 us to <3.00 us", text)
+
+    def test_an_estimate_from_other_rows_is_marked_and_gives_no_rate(self):
+        time = stats([]) | {"count": 4, "total_ns": 8000, "margin_ns": 800}
+        gemm = {"call": "cublasSgemm", "problem": "m=1", "count": 4, "flops": 4e10, "gpu": time}
+        text = self.screen(profile(calls=[call("cublasSgemm", [1] * 4, gpu=time)], problems=[gemm]))
+        self.assertEqual(line(text, "cublasSgemm")[-2:], ["~8.00", "us"])
+        self.assertNotIn("TFLOP/s", text)
+
+    def test_unlike_versions_are_given_as_a_range(self):
+        text = self.written("text", ranks({"driver_version": 13000}, {"driver_version": 12040}, {}))
+        self.assertIn("CUDA driver 12.4 to 13.0", text)
+
+    def test_commands_are_shown_only_where_they_tell_processes_apart(self):
+        text = self.screen(ranks({"command": "/bin/app --rank 0"}, {"command": "/bin/app --rank 1"}))
+        self.assertNotIn("--rank 1", text)
+        self.assertIn("node  other -x", self.screen(ranks({}, {"command": "/bin/other -x"})))
 
     def test_even_ranks_have_no_straggler(self):
         text = self.written("text", ranks({"gpu_ns": 4000}, {"gpu_ns": 4040}))

@@ -1,5 +1,6 @@
 """Forks, threads, exit handlers and descriptors work as they do without the shim."""
 
+import json
 import subprocess
 import sys
 import unittest
@@ -28,6 +29,24 @@ class Lifetime(SafetyTest):
         for run in None, "abc":  # the second is a `gpushim run` on another host
             profile = self.unnoticed(sys.executable, "-c", code, GPUSHIM_INTERNAL_RUN=run)
             self.assertEqual(kernels(profile), {"pooled": 45})
+
+    def test_a_fork_servers_workers_are_reported_once_by_the_program_or_else_by_the_server(self):
+        (self.folder / "pool.py").write_text(f"""if 1:
+            import ctypes, multiprocessing, os, sys
+            def work(count):
+                ctypes.CDLL("{PLUGINS[-1]}").plugin_launch(b"pooled", count)
+            if __name__ == "__main__":
+                with multiprocessing.get_context("forkserver").Pool(3) as pool:
+                    pool.map(work, range(10))
+                exec(sys.argv[1])
+        """)
+        for ending, count, plain in ("pass", 45, True), ("work(5)", 50, True), ("os._exit(0)", 45, False):
+            self.run_program(sys.executable, "pool.py", ending, GPUSHIM_OUTPUT="out.json")
+            (path,) = self.folder.glob("out*.json")
+            self.assertEqual(
+                (kernels(json.loads(path.read_text())), path.name == "out.json"), ({"pooled": count}, plain)
+            )
+            path.unlink()
 
     def test_a_fork_after_cuinit_gets_cudas_own_error_and_leaves_the_parent_alone(self):
         profile = self.unnoticed(LIFETIME, "fork_after_init")
