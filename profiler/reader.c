@@ -253,10 +253,6 @@ static const char *read_record(struct reading *reading, enum reader_source sourc
     if (cut)
         profile_add_notes(reading->profile,
                           &(struct note_row){"The record ran out of room, so rows are missing."});
-    if (header->pause_ticks || header->paused_ticks)
-        profile_add_notes(
-            reading->profile,
-            &(struct note_row){"What ran before cudaProfilerStart or after cudaProfilerStop is left out."});
     reading->process.wall_ns = wall_ns(reading);
     profile_add_processes(reading->profile, &reading->process);
     return NULL;

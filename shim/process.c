@@ -210,6 +210,8 @@ static void start(void)
     journal_open();
     set_timing();
     calls_set_measuring(options_get()->from_start);
+    if (!options_get()->from_start)
+        record_note("Only what ran between cudaProfilerStart and cudaProfilerStop is measured.");
     atexit(begin_exit);
 }
 

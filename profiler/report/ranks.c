@@ -89,9 +89,13 @@ static void judge(struct remarks *remarks, struct rank *ranks, size_t count)
                beyond_chance(spread.most.of[measure], spread.middle.of[measure], count)) {
         name_straggler(remarks, &spread.most);
         remarks_extend(remarks, "its %s is %s above the median.", what, totals_percent(excess).text);
+    } else if (excess > NOTICEABLE) {
+        remarks_add(remarks, TOPIC_RANKS,
+                    "Rank %" PRId64 " is %s above the median, which sampling could explain.",
+                    spread.most.number, totals_percent(excess).text);
     } else {
-        remarks_add(remarks, TOPIC_RANKS, "No rank stands out: the slowest is %s above the median%s.",
-                    totals_percent(excess).text, excess > NOTICEABLE ? ", which sampling could explain" : "");
+        remarks_add(remarks, TOPIC_RANKS, "No rank stands out: the slowest is %s above the median.",
+                    totals_percent(excess).text);
     }
     remarks_extend(remarks, " Imbalance in %s: %s to %s, median %s.%s", what,
                    marked(&spread.least, measure).text, marked(&spread.most, measure).text,

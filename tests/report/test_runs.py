@@ -53,6 +53,7 @@ class Runs(ShimTest):
         self.assertRegex(text, "(?s)nothing measured.*cudaProfilerStart")
         text = self.run_program(PLAY, "launch", "k", 10**12, 1).stderr
         self.assertRegex(text, "(?s)not timed.*finished before the end")
+        self.assertNotIn("Notes", self.run_program(PLAY, "launch", "k", 1000, 5, "sync").stderr)
 
     def test_a_merge_with_an_untimed_run_is_a_lower_bound(self):
         for timing in "all", "host":
