@@ -78,11 +78,13 @@ static bool read_sample(struct sample *sample)
     if (!pair_read(pair, &sample->ns))
         return false;
     bool backlogged = OBSERVE(sample->count->at_collect) >= sample->queued_at + PAIR_BACKLOG;
-    sample->ns = fmax(sample->ns - (backlogged ? overhead->backlogged_ns : overhead->alone_ns), 1);
     bool tight = pair_was_held(pair) || (double)pair->host_ns < 0.01 * sample->ns;
     sample->verdict = pair->failed                  ? SAMPLE_LOST
                       : tight && !sample->disturbed ? SAMPLE_TRUSTED
                                                     : SAMPLE_DOUBTFUL;
+    if (sample->verdict == SAMPLE_TRUSTED) /* any other is an upper bound, and must stay one */
+        sample->ns -= backlogged ? overhead->backlogged_ns : overhead->alone_ns;
+    sample->ns = fmax(sample->ns, 1);
     return true;
 }
 

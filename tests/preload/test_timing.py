@@ -63,6 +63,11 @@ class Timing(ShimTest):
         self.assertTrue(gpu["upper_bound"])
         self.assertGreaterEqual(gpu["min_ns"], 2000)
 
+    def test_an_upper_bound_holds_when_every_gate_gives_up(self):
+        gpu = self.kernel("launch k 5000 200 sync", SIM_GATE_TIMEOUT=1)
+        self.assertTrue(gpu["upper_bound"])
+        self.assertGreaterEqual(gpu["min_ns"], 5000)
+
     def test_work_still_running_at_exit_is_counted_and_not_timed(self):
         profile = self.play("launch k 50000000000 1", SIM_REALTIME=1)
         self.assertEqual([(each["count"], each["gpu"]["samples"]) for each in profile["kernels"]], [(1, 0)])
