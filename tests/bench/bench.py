@@ -146,15 +146,15 @@ def switched(bench, arguments):
     this turns the measuring on and off inside one process."""
     tool = "gpushim GPUSHIM_FROM_START=0"
     subjects = [
-        (bench.workload(tool, "torch_resnet_256"), "step", 1),
-        (bench.start(tool, micro_program(bench)), "queue", 10000),
+        (bench.workload(tool, "torch_resnet"), "step", 1),
+        (bench.start(tool, micro_program(bench)), "queue", 5000),
     ]
     subjects[0][0].connect()
     for run, case, count in subjects:
         run.step("start", 1)
-        run.step(case, count * 20)
+        run.step(case, count * 100)
         times = {"stop": [], "start": []}
-        for _ in range(arguments.rounds * 2):
+        for _ in range(arguments.rounds * 4):
             for switch in random.sample(list(times), 2):
                 run.step(switch, 1)
                 times[switch].append(run.step(case, count))

@@ -45,7 +45,7 @@ def torch_decode():
     return step, lambda: step().float().sum().item()
 
 
-def torch_resnet(batch=64):
+def torch_resnet():
     import torch
     import torchvision
 
@@ -53,7 +53,7 @@ def torch_resnet(batch=64):
     with torch.device("cuda"):
         model = torchvision.models.resnet50()
     optimizer = torch.optim.SGD(model.parameters(), 1e-3)
-    x = torch.randn(batch, 3, 224, 224, device="cuda")
+    x = torch.randn(64, 3, 224, 224, device="cuda")
 
     def step():
         optimizer.zero_grad()
@@ -64,11 +64,6 @@ def torch_resnet(batch=64):
         return loss
 
     return step, lambda: step().item()
-
-
-def torch_resnet_256():
-    """Large enough that even a slow host keeps the GPU busy."""
-    return torch_resnet(256)
 
 
 def torch_compile():
