@@ -1,5 +1,5 @@
 """check_advice.py BUILD: on a real GPU, each flawed example earns its advice, and its correction is faster
-and earns none. They run one at a time, since they would slow each other. $OUT keeps their profiles."""
+and earns none. They run one at a time, since they would slow each other. $KEEP keeps their profiles."""
 
 import json
 import os
@@ -38,7 +38,7 @@ def main():
     shim = Path(sys.argv[1]).resolve() / "shim/libgpushim.so"
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
-        program, folder = Path(scratch) / "advice", Path(os.environ.get("OUT", scratch)).resolve()
+        program, folder = Path(scratch) / "advice", Path(os.environ.get("KEEP", scratch)).resolve()
         source = Path(__file__).with_name("advice.cu")
         subprocess.run(
             ["nvcc", "-O2", "-arch=native", source, "-lcublas", "-o", program], check=True, timeout=120

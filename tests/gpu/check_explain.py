@@ -1,5 +1,5 @@
 """check_explain.py BUILD [CHECK...]: on a real GPU, what a report explains agrees with what each program
-works out for itself. The timed checks run last, alone. $OUT keeps the profiles."""
+works out for itself. The timed checks run last, alone. $KEEP keeps the profiles."""
 
 import json
 import os
@@ -23,7 +23,7 @@ class Machine:
     def __init__(self, build, scratch, workers):
         self.shim = Path(build).resolve() / "shim/libgpushim.so"
         self.scratch = Path(scratch)
-        self.kept = Path(os.environ.get("OUT", scratch)).resolve()
+        self.kept = Path(os.environ.get("KEEP", scratch)).resolve()
         wheels = [Path(sysconfig.get_path("purelib"), "nvidia", name) for name in ("cudnn", "nccl")]
         wheel_flags = [
             flag
