@@ -5,12 +5,17 @@
 
 struct streams streams;
 
-void streams_start(int driver_version)
+int streams_count_connections(void)
 {
     enum { USUAL_CONNECTIONS = 8, MOST_CONNECTIONS = 32 };
     const char *variable = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
     long connections = variable ? strtol(variable, NULL, 10) : 0;
-    streams.connections = connections > 0 ? (int)MIN(connections, MOST_CONNECTIONS) : USUAL_CONNECTIONS;
+    return connections > 0 ? (int)MIN(connections, MOST_CONNECTIONS) : USUAL_CONNECTIONS;
+}
+
+void streams_start(int driver_version)
+{
+    streams.connections = streams_count_connections();
     streams_note_capture(driver_version > CUDA_VERSION);
 }
 

@@ -14,6 +14,9 @@ extern struct streams {
     uint32_t waits;
 } streams;
 
+/* The hardware connections that the environment gives streams to share. */
+int streams_count_connections(void);
+
 /* The driver may be newer than our headers, and begin captures through functions that we do not see. */
 void streams_start(int driver_version);
 

@@ -73,6 +73,12 @@ static inline bool call_has(const struct call *call, unsigned place)
     return call->positions[place];
 }
 
+/* A stream that the program passed to this function, with the per-thread stream made explicit. */
+static inline CUstream call_stream(const struct call *call, CUstream stream)
+{
+    return !stream && call->api->per_thread ? CU_STREAM_PER_THREAD : stream;
+}
+
 /* A word that the running hook can pass from `before` to `after`. */
 static inline uint64_t *call_kept(struct call *call)
 {

@@ -109,8 +109,7 @@ static struct device *device_holding(CUdeviceptr pointer, struct device *otherwi
 /* Such memory outlives its context. In a capture, the call only adds a node to the graph. */
 static void after_allocate_in_order(struct call *call)
 {
-    CUstream stream = call_pointer(call, STREAM);
-    stream = !stream && call->api->per_thread ? CU_STREAM_PER_THREAD : stream;
+    CUstream stream = call_stream(call, call_pointer(call, STREAM));
     CUstreamCaptureStatus capture;
     if ((call->status && call->status != CUDA_ERROR_OUT_OF_MEMORY) || !is_recording() ||
         driver.cuStreamIsCapturing(stream, &capture) || capture != CU_STREAM_CAPTURE_STATUS_NONE)

@@ -8,7 +8,7 @@
 static inline bool locate(struct call *call, CUstream stream)
 {
     struct work_item *item = &call->work;
-    item->stream = !stream && call->api->per_thread ? CU_STREAM_PER_THREAD : stream;
+    item->stream = call_stream(call, stream);
     item->subject = NULL;
     item->context = NULL;
     if (UNLIKELY(!OBSERVE(driver_ready) || !(item->context = context_of(item->stream))))

@@ -44,8 +44,7 @@ static bool is_set(const char *variable)
 static enum timing choose_timing(void)
 {
     enum timing timing = options_get()->timing;
-    const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    if (timing != TIMING_HOST && connections && strtol(connections, NULL, 10) == 1) {
+    if (timing != TIMING_HOST && streams_count_connections() == 1) {
         record_note(
             "GPU work is counted but not timed: with CUDA_DEVICE_MAX_CONNECTIONS=1, events would make "
             "streams wait for each other.");
