@@ -88,8 +88,9 @@ static bool read_sample(struct sample *sample)
     return true;
 }
 
-/* The legacy stream reads a little longer than others, so it is used where the program is about to use it. */
-static void calibrate(struct timer *timer, bool legacy)
+/* The legacy stream reads a little longer than others, so it is used where the program is about to use it.
+ * Returns false if the driver refuses the events or the stream. */
+static bool calibrate(struct timer *timer, bool legacy)
 {
     struct sample *samples[PAIR_CALIBRATED];
     struct pair *pairs[PAIR_CALIBRATED];
@@ -113,6 +114,7 @@ static void calibrate(struct timer *timer, bool legacy)
     }
     if (stream)
         driver.cuStreamDestroy(stream);
+    return ready;
 }
 
 static struct timer *create_timer(CUcontext context, CUstream stream, bool gated)
@@ -126,9 +128,10 @@ static struct timer *create_timer(CUcontext context, CUstream stream, bool gated
     }
     timer->context = context;
     timer->last_link = &timer->in_flight;
-    if (gated)
-        calibrate(timer, (uintptr_t)stream <= (uintptr_t)CU_STREAM_LEGACY);
-    return timer;
+    if (!gated || calibrate(timer, (uintptr_t)stream <= (uintptr_t)CU_STREAM_LEGACY))
+        return timer;
+    free(timer);
+    return NULL;
 }
 
 void timer_prepare(struct context *context, CUstream stream, bool gated)

@@ -81,22 +81,24 @@ static void after_capture_change(struct call *call)
         streams_note_capture(-1);
 }
 
-static void after_wait(struct call *call)
+static void collect_after(const struct call *call, bool thorough)
 {
     if (call->status || !OBSERVE(driver_ready))
         return;
     uint64_t began = clock_ticks();
     streams_note_wait();
-    timer_collect(true, NULL);
+    timer_collect(thorough, NULL);
     calls_exclude_since(began);
+}
+
+static void after_wait(struct call *call)
+{
+    collect_after(call, true);
 }
 
 static void after_query(struct call *call)
 {
-    if (call->status || !OBSERVE(driver_ready))
-        return;
-    streams_note_wait();
-    timer_collect(false, NULL);
+    collect_after(call, false);
 }
 
 static bool driver_lacks_names(void)

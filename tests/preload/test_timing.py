@@ -68,6 +68,12 @@ class Timing(ShimTest):
         self.assertTrue(gpu["upper_bound"])
         self.assertGreaterEqual(gpu["min_ns"], 5000)
 
+    def test_work_is_not_timed_if_the_events_cannot_be_calibrated(self):
+        program = BUILD / "tests/preload/play_per_thread"
+        profile = self.profile(program, "launch", "k", 2000, 5, "sync", SIM_NO_STREAMS=1)
+        self.assertEqual([(each["count"], each["gpu"]["samples"]) for each in profile["kernels"]], [(5, 0)])
+        self.assertIn("not timed", profile["notes"][0]["text"])
+
     def test_work_still_running_at_exit_is_counted_and_not_timed(self):
         profile = self.play("launch k 50000000000 1", SIM_REALTIME=1)
         self.assertEqual([(each["count"], each["gpu"]["samples"]) for each in profile["kernels"]], [(1, 0)])

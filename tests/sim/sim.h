@@ -49,6 +49,7 @@
  *
  *   SIM_REALTIME       1 makes waits sleep.
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
+ *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
  *                      were queued behind it before it ran. An H200 reads 550.

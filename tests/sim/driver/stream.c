@@ -98,6 +98,8 @@ API cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
 
 API cuStreamCreate(CUstream *stream, unsigned flags)
 {
+    if (machine_knob("SIM_NO_STREAMS"))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     return cuStreamCreateWithPriority(stream, flags, 0);
 }
 
