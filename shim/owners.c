@@ -3,6 +3,7 @@
 #include "profiler/collect/calls.h"
 #include "shim/modules.h"
 #include <fnmatch.h>
+#include <string.h>
 
 /* A program's own extension of a framework is in none of these modules, so its leaks still show. */
 static const struct {
@@ -35,4 +36,9 @@ struct owner owners_of(const void *address)
     if (UNLIKELY(known->address != address))
         *known = (struct known_caller){address, look_up(address)};
     return known->owner;
+}
+
+bool owners_is_xla(const void *address)
+{
+    return !strcmp(owners_of(address).framework ?: "", "JAX");
 }

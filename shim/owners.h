@@ -12,3 +12,6 @@ struct owner {
 };
 
 struct owner owners_of(const void *address);
+
+/* XLA chooses its dependent launches for speed alone, and makes ordinary ones on GPUs that have none. */
+bool owners_is_xla(const void *address);

@@ -161,13 +161,19 @@ static void observe(struct busy *busy, struct queue *queue, bool asks)
     }
 }
 
+/* The next probe is due a period from here. */
+static void begin_period(struct queue *queue, int64_t now)
+{
+    PUBLISH(queue->probe_launches, OBSERVE(queue->launches));
+    PUBLISH(queue->probe_queued_ns, OBSERVE(queue->queued_ns));
+    PUBLISH(queue->probe_at_ns, now);
+}
+
 void busy_probe(struct queue *queue, const struct work_item *item)
 {
     struct busy *busy = item->context->device->busy;
     uint64_t began = clock_ticks();
-    PUBLISH(queue->probe_launches, OBSERVE(queue->launches));
-    PUBLISH(queue->probe_queued_ns, OBSERVE(queue->queued_ns));
-    PUBLISH(queue->probe_at_ns, busy_time(began));
+    begin_period(queue, busy_time(began));
     if (lock_try(LOCK_QUEUES)) {
         if (queue->id == item->stream_id && !captures_discover(item->stream)) {
             queues_spread_holds(&busy->queues);
@@ -307,6 +313,7 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
             if (OBSERVE(queue->launched_ns) <= began) { /* or another thread has queued more */
                 busy_lower(&queue->until_ns, now);
                 queue_drain(queue);
+                begin_period(queue, now); /* the wait has told more than a probe could */
             }
         end_earlier(busy, now);
     }

@@ -133,16 +133,18 @@ static bool stands_for_others(struct record_call *row, uint64_t ticks)
     return again;
 }
 
-/* A call stands for itself, or for those that were skipped since the last draw as well. */
+/* A call stands for itself, or for those that were skipped since the last draw as well. The gaps grow with
+ * the count, since a sample has cold code and data, and costs many times a call that is skipped. */
 void calls_add_sample(struct thread *thread, uint64_t ticks)
 {
-    enum { FIRST_CALLS = 256, MOST_SKIPPED = 256 };
+    enum { FIRST_CALLS = 256, LEAST_GAPS = 256, MOST_GAPS = 4096, PART_OF_COUNT = 256 };
     struct record_call *row = thread->row;
     const struct moments *samples = &record_series_now(&row->host)->all;
     double weight = 1;
     if (samples->samples + 1 >= FIRST_CALLS && stands_for_others(row, ticks)) {
         weight = (double)(int64_t)(samples->samples + row->skipped.count + 1) - samples->weight;
-        PUBLISH(row->skipped.due, row->skipped.count + random_next(&thread->random) % MOST_SKIPPED);
+        uint64_t gaps = MIN(MAX(row->skipped.count / PART_OF_COUNT, LEAST_GAPS), MOST_GAPS);
+        PUBLISH(row->skipped.due, row->skipped.count + random_next(&thread->random) % gaps);
     }
     record_series_add(&row->host, clock_span_ns(ticks), weight);
 }

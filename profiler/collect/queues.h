@@ -20,7 +20,7 @@ struct queue {
     int64_t launched_ns, until_ns;
     int64_t queued_ns; /* the usual times of all its work so far */
     uint64_t launches;
-    uint64_t probe_launches; /* at the last probe, as are the next two */
+    uint64_t probe_launches; /* at the last probe or drain, as are the next two */
     int64_t probe_queued_ns, probe_at_ns;
     enum { QUEUE_INDEPENDENT, QUEUE_BLOCKING, QUEUE_LEGACY } ties;
     int64_t recorded_ns; /* when an event was last queued behind work that was late, and not asked about */

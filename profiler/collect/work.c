@@ -19,7 +19,7 @@ HOT bool work_locate(struct work_item *item, CUstream stream)
     item->tally = item->whole = NULL;
     item->sample = NULL;
     item->bytes = 0;
-    item->blocking = item->pinned = item->serial = item->untimed = false;
+    item->blocking = item->pinned = item->serial = item->may_be_serial = item->untimed = false;
     item->context = LIKELY(OBSERVE(driver_ready)) ? context_of(stream) : NULL;
     if (UNLIKELY(!item->context))
         return false;

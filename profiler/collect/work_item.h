@@ -14,10 +14,11 @@ struct work_item {
     void *handle;                /* of a kernel or a graph */
     struct operation *operation; /* of anything but a kernel, whose work_begin() finds */
     uint64_t bytes;
-    bool blocking; /* the call may wait for the GPU, so it must not be put behind a gate */
-    bool pinned;   /* a copy between the GPU and pinned memory, which does not block */
-    bool serial;   /* it holds a connection while anything ahead of it on its stream is unfinished */
-    bool untimed;  /* it must not be sampled */
+    bool blocking;      /* the call may wait for the GPU, so it must not be put behind a gate */
+    bool pinned;        /* a copy between the GPU and pinned memory, which does not block */
+    bool serial;        /* it holds a connection while anything ahead of it on its stream is unfinished */
+    bool may_be_serial; /* it is a dependent launch, but only for speed */
+    bool untimed;       /* it must not be sampled */
     CUevent records, waits_for; /* if it only does that */
 
     /* From work_begin(). */

@@ -80,7 +80,7 @@ static void after_instantiate(struct call *call)
     if (succeeded(call))
         graphs_note_instantiation(RESULT(CUgraphExec, 0), call_pointer(call, 1),
                                   parameters ? parameters->flags : call_argument(call, 2),
-                                  !strcmp(owners_of(call->caller).framework ?: "", "JAX"));
+                                  owners_is_xla(call->caller));
     calls_exclude_since(began);
 }
 

@@ -8,6 +8,7 @@
 #include "profiler/collect/shape.h"
 #include "profiler/collect/timing/stopwatch.h"
 #include "selector/selector.h"
+#include "shim/owners.h"
 #include "shim/process.h"
 #include "shim/shortage.h"
 
@@ -66,16 +67,20 @@ static void before_cooperative_launch(struct call *call)
 }
 
 /* A programmatic dependent launch does not hold a connection while the kernel ahead of it runs. */
-static bool is_serial(const CUlaunchConfig *config)
+enum order { SERIAL, DEPENDENT, COOPERATIVE };
+
+static enum order order_of(const CUlaunchConfig *config)
 {
+    enum order order = SERIAL;
     for (unsigned i = 0; config->attrs && i < config->numAttrs; i++) {
         const CUlaunchAttribute *attribute = &config->attrs[i];
-        if ((attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
-             attribute->value.programmaticStreamSerializationAllowed) ||
-            (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute->value.cooperative))
-            return false;
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute->value.cooperative)
+            return COOPERATIVE;
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+            attribute->value.programmaticStreamSerializationAllowed)
+            order = DEPENDENT;
     }
-    return true;
+    return order;
 }
 
 static HOT void before_configured_launch(struct call *call)
@@ -88,7 +93,11 @@ static HOT void before_configured_launch(struct call *call)
     call->work.key = (struct work_key){.grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
                                        .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
                                        .dynamic_shared = config->sharedMemBytes};
-    begin_launch(call, config->hStream, is_serial(config));
+    enum order order = order_of(config);
+    if (UNLIKELY(!locate_launch(call, WORK_KERNEL, config->hStream, order == SERIAL)))
+        return;
+    call->work.may_be_serial = order == DEPENDENT && call->work.handle && owners_is_xla(call->caller);
+    work_begin(call->thread, &call->work);
 }
 
 void after_launch(struct call *call)

@@ -25,7 +25,6 @@ MICRO |= {"many_streams": 1000, "graphs": 100, "small_copies": 1000, "gemms": 40
 WORKLOADS = {"torch_tiny": 1, "torch_decode": 1, "torch_resnet": 1, "cupy_mix": 25, "jax_mlp": 40}
 WORKLOADS |= {"torch_llama": 1, "torch_vit": 1, "torch_mobilenet": 1, "torch_recurrent": 1}
 WORKLOADS |= {"torch_graph_llama": 5, "torch_graph_mlp": 25}
-WARM_UP_NS = 1e9
 # For lines and for pages: each cache's entries and ways. The last level holds all that a call touches.
 CACHES = {line: [("I1", 2, 1), ("D1", 2, 1), ("LL", size, 16)] for line, size in ((64, 4096), (4096, 128))}
 OPTIONS = ["TIMING=all", "TIMING=host", "TIMING=off", "LOG=@log", "TRACE=@trace", "STACKS=1", "HANDLE_POOL=1"]
@@ -179,19 +178,19 @@ def workloads(bench, arguments):
             run.ask("step", 3)
         for run in others:
             run.answer()
-        warmed = math.ceil(WARM_UP_NS / others[0].step("step", count))
-        warm(
-            [[run for runs in sets for run in runs if run.preload or run.tool == "cupti"]],
-            {"step": warmed},
-            1,
-        )
+        in_a_second = math.ceil(1e9 / others[0].step("step", count))
+        compared = [run for run in sets[0] if run.tool == "cupti"]
+        for run in [run for runs in sets for run in runs if run.preload] + compared:
+            run.step("step", math.ceil(in_a_second * arguments.age))
+        warm([[run for runs in sets[1:] for run in runs if run.tool == "cupti"]], {"step": 3}, 1)
         show(name, take_turns(sets, "step", count, arguments.rounds))
-        if "cupti" in PEERS:
-            accuracy(bench, name, sets)
+        if compared:
+            next(run for run in sets[0] if run.tool == "gpushim").step(
+                "checksum", 1
+            )  # as the other does at its end
+            accuracy(bench, name, sets[:1])
         for runs in ours_among(sets):
-            for run in runs:
-                run.step("step", warmed * arguments.age)
-            show_inside(runs[0], math.ceil(warmed * arguments.seconds / 4))
+            show_inside(runs[0], math.ceil(in_a_second * arguments.seconds / 4))
             show(name, switch_turns(runs, "step", count, arguments.seconds))
             runs[0].finish()
         end(sets)
@@ -333,7 +332,7 @@ def main():
     parser.add_argument("--long", type=int, default=60, help="seconds in the long run")
     parser.add_argument("--workloads", type=lambda text: text.split(","), default=list(WORKLOADS))
     parser.add_argument("--seconds", type=float, default=8, help="of turns inside one process")
-    parser.add_argument("--age", type=int, default=10, help="seconds of work before those")
+    parser.add_argument("--age", type=float, default=10, help="seconds of work before any turn")
     parser.add_argument(
         "--also", action="append", default=[], help="NAME=VALUE: gpushim with that, as a peer"
     )

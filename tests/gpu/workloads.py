@@ -4,6 +4,7 @@
 Each builds its step and returns it, with a function that gives a checksum of its result.
 """
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -290,8 +291,9 @@ def inside():
     return ctypes.CDLL(os.environ["INSIDE"])
 
 
-def sample_inside(step, count, path):
-    """Writes inside.c's samples of the threads that launch, and returns how many the main thread had."""
+@contextlib.contextmanager
+def sampling_inside(path):
+    """Writes inside.c's samples of the threads that launch."""
     name = Path(os.environ["LD_PRELOAD"]).name
     ranges = [line.split()[0] for line in Path("/proc/self/maps").read_text().splitlines() if name in line]
     start, end = (ctypes.c_size_t(int(at, 16)) for at in (ranges[0].split("-")[0], ranges[-1].split("-")[1]))
@@ -302,12 +304,10 @@ def sample_inside(step, count, path):
         if "autograd" in each.read_text()
     ]
     inside().inside_start(start, end, (ctypes.c_int * len(threads))(*threads), len(threads))
-    for _ in range(count):
-        step()
+    yield
     inside().inside_stop()
     taken = ctypes.c_uint.in_dll(inside(), "inside_count").value
     Path(path).write_text(" ".join(map(str, (ctypes.c_ssize_t * taken).in_dll(inside(), "inside_places"))))
-    return ctypes.c_uint.in_dll(inside(), "inside_ticks").value
 
 
 def main():
@@ -329,21 +329,25 @@ def main():
         for request in channel.makefile():
             if not step:
                 step, checksum = globals()[name]()
-            count = int(request.split()[1])
-            if request.startswith("inside"):
-                channel.sendall(f"{sample_inside(step, count, f'{address}.inside')}\n".encode())
-                continue
-            if request.startswith("hook"):
+            case, count = request.split()[0], int(request.split()[1])
+            if case == "hook":
                 inside().inside_hook(address.encode(), count)
-                channel.sendall(b"0\n")
-                continue
-            if name == "torch_do_bench":
-                channel.sendall(f"{step()}\n".encode())
-                continue
-            began = time.perf_counter_ns()
-            for _ in range(count):
-                step()
-            channel.sendall(f"{(time.perf_counter_ns() - began) / count}\n".encode())
+                answer = 0
+            elif case == "checksum":
+                checksum()
+                answer = 0
+            elif name == "torch_do_bench":
+                answer = step()
+            else:
+                # From one line, or gpushim would find that a kernel's stacks differ, and take more of them.
+                with sampling_inside(f"{address}.inside") if case == "inside" else contextlib.nullcontext():
+                    began = time.perf_counter_ns()
+                    for _ in range(count):
+                        step()
+                    answer = (time.perf_counter_ns() - began) / count
+                if case == "inside":
+                    answer = ctypes.c_uint.in_dll(inside(), "inside_ticks").value
+            channel.sendall(f"{answer}\n".encode())
         print(checksum(), flush=True)
 
 

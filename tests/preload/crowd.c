@@ -1,6 +1,7 @@
 /* Programs that measuring could stall or slow, on the simulated driver: `crowd CASE NUMBER...`. Each prints
  * one figure, for comparison with a run without the shim. */
 #include "common/macros.h"
+#include "dependent.h"
 #include "sim.h"
 #include <cuda.h>
 #include <pthread.h>
@@ -65,15 +66,9 @@ static long waiting(void)
 /* DEPENDENT DEEP: the same, after that many streams with a dependent launch behind their waiting kernel. */
 static long dependent(void)
 {
-    CUlaunchAttribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                 .value.programmaticStreamSerializationAllowed = 1};
-    CUfunction function;
-    check(cuModuleGetFunction(&function, module, "dependent"));
     for (long i = 0; i < numbers[0]; i++) {
-        CUstream stream = streams[MOST_STREAMS / 2 + i];
-        launch(stream, "ahead", i, SIM_HOLD);
-        check(cuLaunchKernelEx(&(CUlaunchConfig){1 + i, 1, 1, 1, 1, 1, 0, stream, &overlap, 1}, function,
-                               NULL, NULL));
+        launch(streams[MOST_STREAMS / 2 + i], "ahead", i, SIM_HOLD);
+        launch_dependent(module, streams[MOST_STREAMS / 2 + i], 1 + i);
     }
     numbers[0] = 0;
     return waiting();
@@ -217,6 +212,15 @@ static long retimed(void)
     return 0;
 }
 
+/* A kernel runs once, a dependent launch follows, and the host sleeps until long after. */
+static long overlapped(void)
+{
+    launch(streams[0], "work", 0, 20000000);
+    launch_dependent(module, streams[0], 1);
+    usleep(200000);
+    return 0;
+}
+
 /* A kernel runs once, another stream waits for it, and the host sleeps until long after. */
 static long joined(void)
 {
@@ -248,10 +252,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         long (*run)(void);
-    } cases[] = {{"waiting", waiting},   {"persistent", persistent}, {"copies", copies},
-                 {"full", full},         {"beside", beside},         {"behind", behind},
-                 {"rounds", rounds},     {"tuning", tuning},         {"joined", joined},
-                 {"captures", captures}, {"dependent", dependent},   {"retimed", retimed}};
+    } cases[] = {
+        {"waiting", waiting},      {"persistent", persistent}, {"copies", copies},       {"full", full},
+        {"beside", beside},        {"behind", behind},         {"rounds", rounds},       {"tuning", tuning},
+        {"joined", joined},        {"captures", captures},     {"dependent", dependent}, {"retimed", retimed},
+        {"overlapped", overlapped}};
     for (int i = 2; i < MIN(argc, 5); i++)
         numbers[i - 2] = strtol(argv[i], NULL, 10);
     check(cuInit(0));

@@ -3,9 +3,15 @@ play_builds = {
   'play_static': [sim_runtime_static, []],
   'play_per_thread': [sim_runtime, per_thread],
 }
+dependent = shared_library('dependent', 'dependent.c', dependencies: sim_driver)
 preload_programs = []
 foreach name : ['crowd', 'routes']
-  preload_programs += executable(name, name + '.c', dependencies: [sim_driver, dependency('threads')])
+  preload_programs += executable(
+    name,
+    name + '.c',
+    link_with: dependent,
+    dependencies: [sim_driver, dependency('threads')],
+  )
 endforeach
 foreach name : ['uneven', 'waits']
   preload_programs += executable(name, name + '.c', dependencies: [sim_runtime, sim_driver])

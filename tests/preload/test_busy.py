@@ -3,6 +3,7 @@
 The simulated GPU runs in real time here. A loaded host can only add to a wait, so the upper limits are wide.
 """
 
+import json
 import unittest
 
 from harness import BUILD, ShimTest, row, tried_thrice
@@ -122,6 +123,11 @@ class Busy(ShimTest):
 
     def test_a_wait_for_an_event_does_not_ask_about_every_stream_each_time(self):
         self.assertLess(int(self.run_program(BUILD / "tests/preload/waits", "crowded").stdout), 20000)
+
+    def test_a_loop_that_waits_at_every_step_needs_no_probes(self):
+        run = self.run_program(BUILD / "tests/preload/waits", "stepwise", GPUSHIM_OUTPUT="profile.json")
+        (kernel,) = json.loads((self.folder / "profile.json").read_text())["kernels"]
+        self.assertLess(int(run.stdout) - 2 * kernel["gpu"]["samples"], 50)
 
     def test_work_that_blocks_through_a_check_is_not_counted_twice(self):
         self.play(f"launch j 2000 300 launch k {190 * MS} 1 rest 130 " * 6, CUDA_LAUNCH_BLOCKING=1)

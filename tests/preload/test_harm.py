@@ -1,9 +1,10 @@
 """Measuring stalls no program, slows none, and stays out of a program's own readings."""
 
 import itertools
+import shutil
 import unittest
 
-from harness import BUILD, ShimTest, row, tried_thrice
+from harness import BUILD, SHIM, ShimTest, row, tried_thrice
 
 CROWD = BUILD / "tests/preload/crowd"
 
@@ -40,6 +41,14 @@ class Stalls(Crowd):
     def test_dependent_launches_behind_waiting_kernels_hold_up_nobody(self):
         for timing in "auto", "all":
             self.assertEqual(self.figure("dependent", 5, 7, GPUSHIM_TIMING=timing), 1)
+
+    def test_a_kernel_ahead_of_a_dependent_launch_is_timed_if_that_is_xlas(self):
+        (self.folder / "jaxlib").mkdir()
+        xla = shutil.copy(CROWD.with_name("libdependent.so"), self.folder / "jaxlib")
+        gpu = row(self.profile(CROWD, "overlapped", LD_PRELOAD=f"{SHIM} {xla}")["kernels"], symbol="work0")[
+            "gpu"
+        ]
+        self.assertAlmostEqual(gpu["total_ns"], 20e6, delta=100)
 
     def test_a_launch_that_the_program_times_gets_no_early_stack(self):
         timed, untimed = (

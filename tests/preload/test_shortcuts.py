@@ -74,6 +74,12 @@ class Shortcuts(ShimTest):
             self.assertNotIn("estimated", row(calls, name="cudaLaunchKernel")["host"])
             self.assertIn("estimated", row(calls, name="cudaGetDevice")["host"])
 
+    def test_samples_of_a_very_frequent_call_thin_out_and_still_stand_for_all(self):
+        host = row(self.play("getters 8000000")["calls"], name="cudaGetDevice")["host"]
+        self.assertEqual(host["count"], 8000000)
+        self.assertTrue(4000 < host["samples"] < 7000, host["samples"])
+        self.assertAlmostEqual(host["weight"], host["count"], delta=4096)
+
     def test_a_mean_lies_between_the_least_and_the_most(self):
         for _ in range(5):
             host = row(self.play("quickening", "uneven")["calls"], name="cudaEventQuery")["host"]

@@ -121,31 +121,48 @@ static void stopped(const char *word UNUSED)
     wait(NULL);
 }
 
-static long queries;
+static const char *counted;
+static long total;
 
-static void count_queries(const char *place)
+static void count_place(const char *place)
 {
-    __atomic_add_fetch(&queries, !strcmp(place, "query"), __ATOMIC_RELAXED);
+    __atomic_add_fetch(&total, !strcmp(place, counted), __ATOMIC_RELAXED);
+}
+
+static void begin_counting(const char *place)
+{
+    CUresult sim_intercept(void (*function)(const char *place));
+    counted = place;
+    sim_intercept(count_place);
 }
 
 /* Prints how many events are queried during 1,000 waits for one, beside 32 busy streams. */
 static void crowded(const char *word UNUSED)
 {
-    CUresult sim_intercept(void (*function)(const char *place));
     cudaEvent_t event = new_event();
     warm_up(NULL, LONG_NS);
     for (int i = 0; i < 32; i++)
         run(new_stream(cudaStreamNonBlocking), UINT64_C(100) * NS_PER_S, 2);
-    sim_intercept(count_queries);
+    begin_counting("query");
     for (int i = 0; i < 1000; i++)
         MUST(cudaEventSynchronize(event));
-    printf("%ld\n", __atomic_load_n(&queries, __ATOMIC_RELAXED));
+    printf("%ld\n", __atomic_load_n(&total, __ATOMIC_RELAXED));
+}
+
+/* Prints how many events are recorded in a second of work, with a wait after each half millisecond. */
+static void stepwise(const char *word UNUSED)
+{
+    warm_up(NULL, 500000);
+    begin_counting("record");
+    for (int i = 0; i < 500; i++)
+        warm_up(NULL, 500000);
+    printf("%ld\n", __atomic_load_n(&total, __ATOMIC_RELAXED));
 }
 
 int main(int argc UNUSED, char **argv)
 {
     static const struct named_case cases[] = {
         CASE(late_event), CASE(host_function), CASE(other_gpu), CASE(paused),
-        CASE(stopped),    CASE(crowded),       {NULL}};
+        CASE(stopped),    CASE(crowded),       CASE(stepwise),  {NULL}};
     return run_case(argv, cases);
 }

@@ -90,10 +90,12 @@ static struct sample *meet(struct timer *timer, const struct work_item *item, bo
             continue;
         if (!same && item->records && item->records == sample->witness)
             sample->witness = NULL;
-        /* A program that has a stream wait for the work has given up a connection for as long. */
+        /* A program that has a stream wait for the work has given up a connection for as long, and one that
+         * only gains by an overlap can do without that connection. */
         bool awaited = item->waits_for && item->waits_for == sample->witness && this_thread &&
                        sample->launches == &this_thread->launches;
-        if (before && !closing && ((same && item->serial) || (awaited && !shared)))
+        bool may_hold = awaited || (same && item->may_be_serial);
+        if (before && !closing && ((same && item->serial) || (may_hold && !shared)))
             closing = sample;
         else if (same && item->records && !item->serial)
             sample->witness = item->records;
