@@ -164,7 +164,7 @@ HOT struct context *context_of(CUstream stream)
     contexts_note_handle(handle);
     struct context *context = context_find(handle) ?: discover(handle, stream);
     if (context)
-        *context_slot(key) = (struct known_stream){key, context, NULL, generation};
+        *context_slot(key, generation) = (struct known_stream){key, context, NULL, generation};
     return context;
 }
 

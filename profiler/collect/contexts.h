@@ -67,7 +67,7 @@ struct known_stream {
     uint32_t generation;
 };
 
-enum { CONTEXTS_KNOWN_STREAMS = 64 };
+enum { CONTEXTS_KNOWN_STREAMS = 64, CONTEXTS_KNOWN_WAYS = 8 };
 extern THREAD_LOCAL struct known_stream contexts_known_streams[CONTEXTS_KNOWN_STREAMS];
 
 static inline bool stream_is_implicit(CUstream stream)
@@ -78,9 +78,16 @@ static inline bool stream_is_implicit(CUstream stream)
 /* NULL if the thread has no current context. */
 CUcontext contexts_ask_current(void);
 
-static inline struct known_stream *context_slot(uintptr_t key)
+/* The first of the key's places that has it or is out of date, or else the last. PyTorch deals out 32 streams
+ * in turn, and with one place each, two in five would evict each other at every launch. */
+static inline struct known_stream *context_slot(uintptr_t key, uint32_t generation)
 {
-    return &contexts_known_streams[random_slot(key, CONTEXTS_KNOWN_STREAMS)];
+    size_t first = random_slot(key, CONTEXTS_KNOWN_STREAMS);
+    for (size_t way = 0;; way++) {
+        struct known_stream *known = &contexts_known_streams[(first + way) % CONTEXTS_KNOWN_STREAMS];
+        if (LIKELY(known->key == key) || known->generation != generation || way == CONTEXTS_KNOWN_WAYS - 1)
+            return known;
+    }
 }
 
 /* NULL unless context_of() has lately found the stream on this thread. `current` is the current context, or
@@ -89,8 +96,9 @@ static inline struct known_stream *context_recall(CUstream stream, CUcontext cur
 {
     uintptr_t key =
         (uintptr_t)stream + (stream_is_implicit(stream) ? (uintptr_t)(current ?: contexts_ask_current()) : 0);
-    struct known_stream *known = context_slot(key);
-    return known->key == key && known->generation == OBSERVE(contexts_streams_generation) ? known : NULL;
+    uint32_t generation = OBSERVE(contexts_streams_generation);
+    struct known_stream *known = context_slot(key, generation);
+    return known->key == key && known->generation == generation ? known : NULL;
 }
 
 /* The device with this CUDA ordinal, or NULL. */

@@ -1,9 +1,8 @@
-"""What two autotuners read and choose: `autotuning.py LOCK`. Processes take turns through that file.
+"""What two autotuners read and choose. It says that it is ready, and begins at the end of its input.
 
-It prints lines of a name, a tab and a figure or a choice.
+Then it prints lines of a name, a tab and a figure or a choice.
 """
 
-import fcntl
 import os
 import sys
 
@@ -12,31 +11,31 @@ from triton.testing import do_bench
 
 
 def main():
-    with open(sys.argv[1], "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # cores differ in speed
-        for side in 256, 4096:
-            a = torch.randn(side, side, device="cuda", dtype=torch.bfloat16)
-            figures = do_bench(lambda a=a: a @ a, quantiles=[0, 0.5, 0.99])
-            for name, ms in zip(("minimum", "median", "p99"), figures, strict=True):
-                print(f"do_bench, side {side}, {name}\t{ms * 1e6}")
-        torch.backends.cudnn.benchmark = True
-        layers = [
-            (
-                torch.nn.Conv2d(depth, depth, width, device="cuda"),
-                torch.randn(32, depth, size, size, device="cuda"),
-            )
-            for depth, size in ((32, 112), (64, 56), (256, 14))
-            for width in (1, 3)
-        ]
-        for layer, x in layers:
+    print("ready", flush=True)
+    sys.stdin.read()
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # cores differ in speed
+    for side in 256, 4096:
+        a = torch.randn(side, side, device="cuda", dtype=torch.bfloat16)
+        figures = do_bench(lambda a=a: a @ a, quantiles=[0, 0.5, 0.99])
+        for name, ms in zip(("minimum", "median", "p99"), figures, strict=True):
+            print(f"do_bench, side {side}, {name}\t{ms * 1e6}")
+    torch.backends.cudnn.benchmark = True
+    layers = [
+        (
+            torch.nn.Conv2d(depth, depth, width, device="cuda"),
+            torch.randn(32, depth, size, size, device="cuda"),
+        )
+        for depth, size in ((32, 112), (64, 56), (256, 14))
+        for width in (1, 3)
+    ]
+    for layer, x in layers:
+        layer(x)
+    for number, (layer, x) in enumerate(layers):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             layer(x)
-        for number, (layer, x) in enumerate(layers):
-            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-                layer(x)
-                torch.cuda.synchronize()
-            kernels = sorted(each.name for each in profile.events() if each.device_type.name == "CUDA")
-            print(f"cudnn.benchmark, layer {number}\t{kernels}")
+            torch.cuda.synchronize()
+        kernels = sorted(each.name for each in profile.events() if each.device_type.name == "CUDA")
+        print(f"cudnn.benchmark, layer {number}\t{kernels}")
 
 
 main()

@@ -88,11 +88,13 @@ def hooks(bench, arguments):
     """On the simulated driver, where nearly all that is added is gpushim's own code."""
     program = bench.build / "tests/bench/hook_cost"
     tools = [tool for tool in PEERS if tool not in ("cupti", "nsys")]
-    cases = ["driver_launch", "runtime_launch", "getter", "setter", "operation", "new_shapes"]
-    for gpus, more in (1, ["driver_launch_16", "getter_16", "clock_reading"]), (8, []):
+    usual = ["driver_launch", "runtime_launch", "getter", "setter", "operation", "new_shapes"]
+    more = ["driver_launch_16", "getter_16", "clock_reading"]
+    # The simulated driver slows with the number of streams, so that case has processes of its own.
+    for gpus, cases in (1, usual + more), (8, usual), (1, ["streams_32"]):
         variables = simulated(bench) | {"SIM_GPUS": str(gpus)}
         sets = [[bench.start(tool, program, **variables) for tool in tools] for _ in range(arguments.sets)]
-        for case in cases + more:
+        for case in cases:
             show(f"{case} with {gpus} simulated", take_turns(sets, case, 20000, arguments.rounds, pin=False))
         end(sets)
 
@@ -213,9 +215,8 @@ def show_printed(outputs):
 
 def start_printing(bench, tool, *words):
     command, environment = bench.command(tool, words, bench.folder / tool.replace(" ", "-"))
-    return subprocess.Popen(
-        command, env=environment | {"GPUSHIM_VERBOSITY": "quiet"}, stdout=subprocess.PIPE, text=True
-    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(command, env=environment | {"GPUSHIM_VERBOSITY": "quiet"}, text=True, **pipes)
 
 
 def harm(bench, arguments):
@@ -255,8 +256,11 @@ def crowds(bench, arguments):
 
 def autotuning(bench, arguments):
     paired = bench.workload("gpushim", "torch_do_bench")
-    words = sys.executable, HERE / "autotuning.py", bench.folder / "turn.tmp"
+    words = sys.executable, HERE / "autotuning.py"
     started = [(tool, start_printing(bench, tool, *words)) for tool in PEERS[:2] * arguments.sets]
+    paired.connect()
+    for _, process in started:
+        process.stdout.readline()
     show_printed((tool, process.communicate()[0]) for tool, process in started)
     paired.step("step", 1)
     show("do_bench, side 256, median", switch_turns([paired], "step", 1, arguments.seconds))

@@ -40,6 +40,15 @@ static void runtime_launch(long count)
         cudaLaunchKernel("empty", (dim3){1, 1, 1}, (dim3){1, 1, 1}, NULL, 0, stream);
 }
 
+static void streams_32(long count)
+{
+    static cudaStream_t streams[32];
+    for (int i = 0; i < 32; i++)
+        CHECK(streams[i] ? 0 : cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    while (count--)
+        cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, streams[count % 32], NULL, NULL);
+}
+
 static void getter(long count)
 {
     for (int ordinal; count--;)
@@ -110,6 +119,7 @@ int main(int argc, char **argv)
 {
     static const struct bench_case cases[] = {{"driver_launch", driver_launch, 1},
                                               {"runtime_launch", runtime_launch, 1},
+                                              {"streams_32", streams_32, 1},
                                               {"getter", getter, 1},
                                               {"setter", setter, 1},
                                               {"cold_driver_launch", cold_driver_launch, 1},

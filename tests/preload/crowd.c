@@ -217,6 +217,7 @@ static long overlapped(void)
 {
     launch(streams[0], "work", 0, 20000000);
     launch_dependent(module, streams[0], 1);
+    launch(streams[0], "last", 0, 2000);
     usleep(200000);
     return 0;
 }

@@ -42,13 +42,12 @@ class Stalls(Crowd):
         for timing in "auto", "all":
             self.assertEqual(self.figure("dependent", 5, 7, GPUSHIM_TIMING=timing), 1)
 
-    def test_a_kernel_ahead_of_a_dependent_launch_is_timed_if_that_is_xlas(self):
+    def test_a_kernel_ahead_of_a_dependent_launch_and_that_launch_are_timed_if_it_is_xlas(self):
         (self.folder / "jaxlib").mkdir()
         xla = shutil.copy(CROWD.with_name("libdependent.so"), self.folder / "jaxlib")
-        gpu = row(self.profile(CROWD, "overlapped", LD_PRELOAD=f"{SHIM} {xla}")["kernels"], symbol="work0")[
-            "gpu"
-        ]
-        self.assertAlmostEqual(gpu["total_ns"], 20e6, delta=100)
+        kernels = self.profile(CROWD, "overlapped", LD_PRELOAD=f"{SHIM} {xla}")["kernels"]
+        self.assertAlmostEqual(row(kernels, symbol="work0")["gpu"]["total_ns"], 20e6, delta=100)
+        self.assertEqual(row(kernels, symbol="dependent")["gpu"]["samples"], 1)
 
     def test_a_launch_that_the_program_times_gets_no_early_stack(self):
         timed, untimed = (

@@ -11,6 +11,12 @@ static bool is_idle(const struct work_item *item)
     return idle;
 }
 
+/* A program that only gains by an overlap can do without the connection that it would leave free. */
+static bool counts_as_serial(const struct work_item *item)
+{
+    return item->serial || (item->may_be_serial && streams_have_own_connections(item->context));
+}
+
 bool marks_has_own_connection(const struct work_item *item, uint64_t launches)
 {
     bool legacy = item->stream_id == stream_id(item->context, NULL);
@@ -41,7 +47,7 @@ struct sample *marks_begin(const struct work_item *item, uint64_t launches, uint
     bool is_kernel = item->key.kind == WORK_KERNEL, own = marks_has_own_connection(item, launches);
     bool idle = is_idle(item);
     /* A start event waits for what is ahead of it, as only serial work would have done by itself. */
-    if (!own && !idle && !item->serial)
+    if (!own && !idle && !counts_as_serial(item))
         return NULL;
     lock_take(LOCK_SAMPLES);
     struct sample *sample = take(timer, item->stream_id, idle && !own);
@@ -90,12 +96,10 @@ static struct sample *meet(struct timer *timer, const struct work_item *item, bo
             continue;
         if (!same && item->records && item->records == sample->witness)
             sample->witness = NULL;
-        /* A program that has a stream wait for the work has given up a connection for as long, and one that
-         * only gains by an overlap can do without that connection. */
+        /* A program that has a stream wait for the work has given up a connection for as long. */
         bool awaited = item->waits_for && item->waits_for == sample->witness && this_thread &&
                        sample->launches == &this_thread->launches;
-        bool may_hold = awaited || (same && item->may_be_serial);
-        if (before && !closing && ((same && item->serial) || (may_hold && !shared)))
+        if (before && !closing && ((same && counts_as_serial(item)) || (awaited && !shared)))
             closing = sample;
         else if (same && item->records && !item->serial)
             sample->witness = item->records;
