@@ -91,14 +91,13 @@ struct busy_sequel {
 /* Books a launch that was queued at `ticks`. */
 static inline struct busy_sequel busy_book(struct queue *queue, struct work *work, uint64_t ticks)
 {
-    enum { PROBE_NS = 2 * NS_PER_MS }; /* about how much work lies between two probes */
     enum { PROBE_LAUNCHES = 64, BOTH_TIES = 1 << QUEUE_BLOCKING | 1 << QUEUE_LEGACY };
     struct busy *busy = queue->busy;
     struct record_busy *row = busy->row;
     unsigned width = OBSERVE(streams_last_width);
     float waves = float_load(&work->waves);
     bool fills = waves >= 0.5F || waves * (float)width > 1;
-    int64_t now = busy_time(ticks), ns = (int64_t)float_load(&work->budget.usual_ns) + RECORD_GAP_NS;
+    int64_t now = busy_time(ticks), ns = (int64_t)float_load(&work->expected_ns) + RECORD_GAP_NS;
 
     /* Its stream. */
     int64_t start = MAX(OBSERVE(queue->until_ns), now);
@@ -140,7 +139,7 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
             PUBLISH(claim->until_ns, MAX(end, OBSERVE(claim->until_ns)));
     }
 
-    int64_t period = (int64_t)PROBE_NS * width;
+    int64_t period = (int64_t)RECORD_PROBE_NS * width;
     uint64_t unprobed = launches - OBSERVE(queue->probe_launches);
     bool due = queued_ns - OBSERVE(queue->probe_queued_ns) > period ||
                (unprobed >= PROBE_LAUNCHES &&

@@ -40,6 +40,7 @@ static struct work *find_work(struct work_owner owner, const struct work_key *ke
                           .row = record_add(RECORD_WORK, &row, sizeof row),
                           .operation = operation,
                           .budget = {guess_ns, guess_ns, 1},
+                          .expected_ns = guess_ns,
                           .firsts = operation->rows ? 1 : BUDGET_FIRST_LAUNCHES,
                           .early = operation->rows < BUDGET_FIRST_SHAPES && !key->stratum};
     guess_demand(work, record_text_at(owner.call->library));

@@ -22,8 +22,9 @@ struct work {
     uint32_t places;     /* the stacks that it is known to come from */
     uint32_t last_visit; /* under LOCK_QUEUES */
 
-    /* The sampler's. They change under LOCK_SAMPLES, and the first three are read on each launch. */
+    /* The sampler's. They change under LOCK_SAMPLES, and the first four are read on each launch. */
     struct budget_row budget;
+    float expected_ns;    /* budget_expected_ns() */
     uint8_t firsts;       /* launches that are still to be timed for certain */
     bool has_spare_first; /* the one that is left waits until the work is routine */
     bool split;           /* into strata */

@@ -24,8 +24,8 @@ double reader_trim(struct stats *time, double suspect_ns, double excess_ns)
     const struct moments *seen = &time->moments;
     double others = (double)(time->count - time->untimed) - (double)seen->samples;
     double least = seen->max + ((double)seen->samples - 1 + others) * seen->min;
-    if (others <= 0 || seen->max <= 10 * seen->min || suspect_ns < seen->max / 2 ||
-        excess_ns < time->total / 4)
+    double doubt_ns = time->total * (seen->max < RECORD_PROBE_NS ? 0.25 : 0.05);
+    if (others <= 0 || seen->max <= 10 * seen->min || suspect_ns < seen->max / 2 || excess_ns < doubt_ns)
         return 0;
     double cut = fmin(fmin(excess_ns, 2 * sqrt(time->variance)), fdim(time->total, least));
     time->total -= cut;

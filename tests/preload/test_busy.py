@@ -41,6 +41,15 @@ class Busy(ShimTest):
         self.assert_about(gpu["total_ns"], 240)
         self.assert_about(self.gpu["busy_ns"], 240)
 
+    def test_a_sample_that_meets_a_long_run_does_not_make_the_idle_time_after_it_busy(self):
+        for _ in range(50):
+            profile = self.profile(BUILD / "tests/preload/uneven", "sparse", SIM_REALTIME=1)
+            gpu = profile["kernels"][0]["gpu"]
+            if gpu["max_ns"] > MS and gpu["samples"] > 500:  # which shows that it stood for many
+                break
+        self.assertGreater(gpu["samples"], 500)
+        self.assert_about(profile["gpus"][0]["busy_ns"], 300)
+
     def test_a_wait_that_comes_late_still_finds_the_long_run(self):
         self.play(f"launch k 2000 300 sync launch k {600 * MS} 1 rest 300 sync")
         self.assert_about(self.gpu["busy_ns"], 600)

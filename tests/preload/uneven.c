@@ -43,6 +43,19 @@ static void quickening(const char *word UNUSED)
     sim_intercept(NULL);
 }
 
+/* The host leaves the GPU idle between 10,000 kernels of 10 us. Early on, 40 of them take 5 ms more. */
+static void sparse(const char *word UNUSED)
+{
+    delay_ns = 40000;
+    for (int i = 0; i < 10000; i++) {
+        bool is_long = i / 400 == 2 && i % 10 == 0;
+        MUST(launch_on(NULL, "k", is_long ? 5010000 : 10000));
+        delay(NULL);
+        MUST(is_long ? cudaDeviceSynchronize() : 0);
+    }
+    MUST(cudaDeviceSynchronize());
+}
+
 static __typeof__(cuLaunchKernel) *launch_kernel;
 
 /* A new module's kernel, launched by the pointer that the runtime has too. */
@@ -107,7 +120,7 @@ static void paused_inside(const char *word UNUSED)
 
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {
-        CASE(slow_getter), CASE(quickening), CASE(namesakes), CASE(paused_inside), {NULL}};
+    static const struct named_case cases[] = {CASE(slow_getter), CASE(quickening),    CASE(sparse),
+                                              CASE(namesakes),   CASE(paused_inside), {NULL}};
     return run_case(argv, cases);
 }

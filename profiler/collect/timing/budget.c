@@ -1,5 +1,6 @@
 #include "profiler/collect/timing/budget.h"
 
+#include "profiler/record/format.h"
 #include <math.h>
 
 /* 1 up to an excess of 0, and half as much for each `halving` past that. Never 0: every launch must have some
@@ -17,6 +18,15 @@ struct budget_row budget_row_of(const struct moments *samples, unsigned attempts
     return (struct budget_row){(float)samples->mean,
                                (float)(samples->mean + 3 * fmin(deviation, samples->mean)),
                                fade((float)attempts - enough, enough / 2)};
+}
+
+/* Where there are two lengths, the variance is the product of their distances from the mean. */
+float budget_expected_ns(const struct moments *samples)
+{
+    if (samples->max < fmax(RECORD_PROBE_NS, 3 * samples->mean))
+        return (float)samples->mean;
+    double shorter = samples->mean - samples->squares / samples->weight / (samples->max - samples->mean);
+    return (float)(samples->max > 10 * shorter ? fmax(shorter, samples->min) : samples->mean);
 }
 
 struct budget_allowance budget_allow(float debt, float worked_ns)

@@ -62,6 +62,10 @@ struct budget_allowance {
 /* `attempts` counts the samples that were queued, whatever became of them. */
 struct budget_row budget_row_of(const struct moments *samples, unsigned attempts);
 
+/* What the busy account should expect of a launch: the usual time, but without rare runs so long that it
+ * finds them by itself. It could not find the idle time that their share of the mean would cover. */
+float budget_expected_ns(const struct moments *samples);
+
 /* `worked_ns` is all the working time so far. */
 struct budget_allowance budget_allow(float debt, float worked_ns);
 

@@ -114,10 +114,12 @@ static void learn(struct work *work)
     struct budget_row row = budget_row_of(&samples, work->attempts);
     if (float_load(&work->budget.usual_ns) == 0 && row.usual_ns > 0)
         busy_note_first_time(work);
+    float expected_ns = budget_expected_ns(&samples);
+    float_store(&work->expected_ns, expected_ns);
     float_store(&work->budget.usual_ns, row.usual_ns);
     float_store(&work->budget.steady_ns, row.steady_ns);
     float_store(&work->budget.warm_up, row.warm_up);
-    float_store(&work->operation->latest_ns, row.usual_ns);
+    float_store(&work->operation->latest_ns, expected_ns);
 }
 
 /* Other streams' work may have had the engine first: if they had claimed it, or did while this was queued. */

@@ -10,6 +10,7 @@ bool stopwatch_is_running;
 
 /* The events that can time, since the driver has no getter for that. */
 static struct map timing_events;
+static bool has_any;
 
 void stopwatch_note_event(CUevent event, bool timing)
 {
@@ -18,11 +19,14 @@ void stopwatch_note_event(CUevent event, bool timing)
     map_remove(&timing_events, hash, event);
     if (timing)
         map_add(&timing_events, hash, event);
+    PUBLISH(has_any, timing_events.count > 0);
     lock_release(LOCK_TIMING_EVENTS);
 }
 
 bool stopwatch_note_record(CUevent event)
 {
+    if (!OBSERVE(has_any))
+        return false;
     lock_take(LOCK_TIMING_EVENTS);
     bool timing = map_find(&timing_events, random_mix((uintptr_t)event), NULL, NULL);
     lock_release(LOCK_TIMING_EVENTS);
