@@ -187,6 +187,7 @@ def replayer(function):
             function()
         with torch.cuda.graph(graph):
             result = function()
+    graph.function = function  # which holds the memory that the graph reads
     return lambda: (graph.replay(), torch.cuda.synchronize()), lambda: digest(result.float().cpu().numpy())
 
 
