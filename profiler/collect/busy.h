@@ -2,9 +2,9 @@
  * The inline functions are the hot path, and take no lock.
  *
  * Each launch moves its stream's predicted end by its row's usual time, and a GPU is idle while every
- * stream's is in the past. Samples can miss a rare long run, so the prediction is held against what misses
- * nothing: a probe or a stream that is still unfinished, and a wait that blocks. These move the end later,
- * and make the launches in question suspects. One that has finished early moves it back. */
+ * stream's is in the past. Samples can miss a rare long run, so the prediction is held against what the
+ * driver shows: a probe or a stream that is still unfinished, and a wait that blocks. These move the end
+ * later, and make the launches in question suspects. One that has finished early moves it back. */
 #pragma once
 
 #include "profiler/collect/queues.h"
@@ -20,7 +20,8 @@ struct claim {
 
 struct busy {
     struct record_busy *row;
-    unsigned ties_used; /* a bit for each kind of queue */
+    unsigned ties_used;    /* a bit for each kind of queue */
+    int64_t wary_until_ns; /* after a surprise, a stream that has little queued is probed more often */
     struct claim claims[ENGINES];
     int64_t tied_until_ns[QUEUE_LEGACY + 1]; /* by the kind of queue */
     int64_t untied_from_ns, untied_until_ns; /* the timeline on which they are not tied */
@@ -91,7 +92,7 @@ struct busy_sequel {
 /* Books a launch that was queued at `ticks`. */
 static inline struct busy_sequel busy_book(struct queue *queue, struct work *work, uint64_t ticks)
 {
-    enum { PROBE_LAUNCHES = 64, BOTH_TIES = 1 << QUEUE_BLOCKING | 1 << QUEUE_LEGACY };
+    enum { PROBE_LAUNCHES = 64, WARY_DENSITY = 5, BOTH_TIES = 1 << QUEUE_BLOCKING | 1 << QUEUE_LEGACY };
     struct busy *busy = queue->busy;
     struct record_busy *row = busy->row;
     unsigned width = OBSERVE(streams_last_width);
@@ -144,6 +145,8 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
     bool due = queued_ns - OBSERVE(queue->probe_queued_ns) > period ||
                (unprobed >= PROBE_LAUNCHES &&
                 (unprobed >= QUEUE_HISTORY / 8 || now - OBSERVE(queue->probe_at_ns) > period));
+    if (UNLIKELY(now < OBSERVE(busy->wary_until_ns)))
+        due |= start - now < period && now - OBSERVE(queue->probe_at_ns) > period / WARY_DENSITY;
     return (struct busy_sequel){due || work->is_collective, gap_ns};
 }
 

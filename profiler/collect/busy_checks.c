@@ -11,6 +11,10 @@ enum {
     STOPPED_NS = 400 * NS_PER_MS, /* with no check for this long, the process was stopped */
 };
 
+/* Probes see a long run only from the first that it holds up to the last. Once one has hidden among launches
+ * that left the GPU idle, they are denser for this many times its length. */
+enum { WARY_TIMES = 50 };
+
 /* Under LOCK_QUEUES. */
 static int64_t checked_ns, stopped_ns, resumed_ns;
 
@@ -62,6 +66,8 @@ static void end_later(struct busy *busy, struct queue *queue, int64_t until, int
         queue_visit(queue, from, to, suspect, &overrun);
         BUSY_ADD(busy->row->suspected_ns, overrun.ns);
         BUSY_ADD(busy->row->surprise_ns, overrun.expected ? 0 : more + revoked);
+        if (!overrun.expected && revoked > RECORD_PROBE_NS / 2)
+            PUBLISH(busy->wary_until_ns, MAX(OBSERVE(busy->wary_until_ns), until + WARY_TIMES * revoked));
     }
 }
 
@@ -313,7 +319,9 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
             if (OBSERVE(queue->launched_ns) <= began) { /* or another thread has queued more */
                 busy_lower(&queue->until_ns, now);
                 queue_drain(queue);
-                begin_period(queue, now); /* the wait has told more than a probe could */
+                if (now - queue->drained_ns <= RECORD_PROBE_NS) /* no long run can hide between such waits */
+                    begin_period(queue, now);
+                queue->drained_ns = now;
             }
         end_earlier(busy, now);
     }

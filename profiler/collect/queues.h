@@ -33,6 +33,7 @@ struct queue {
     uint64_t held_to;      /* until that many have, it may be waiting for something other than the GPU */
     uint64_t holds_to;     /* the same, for a hold of its own, which other streams can inherit */
     uint64_t settled;      /* its launches when busy_note_other() last had nothing left to learn */
+    int64_t drained_ns;    /* when a wait last saw all its work end */
     int64_t asked_ns;      /* when that last asked */
     int64_t overdue_ns;    /* when the driver last said that it was running late */
     int64_t pending_at_ns; /* about when those had, if it has been busy ever since; else 0 */

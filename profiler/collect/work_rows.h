@@ -24,7 +24,7 @@ struct work {
 
     /* The sampler's. They change under LOCK_SAMPLES, and the first four are read on each launch. */
     struct budget_row budget;
-    float expected_ns;    /* budget_expected_ns() */
+    float expected_ns;    /* budget_expect() */
     uint8_t firsts;       /* launches that are still to be timed for certain */
     bool has_spare_first; /* the one that is left waits until the work is routine */
     bool split;           /* into strata */

@@ -19,16 +19,19 @@ double reader_fit(struct stats *time, struct sampled measured, double doubt_ns)
     return chance ? 0 : misfit + doubt_ns;
 }
 
-double reader_trim(struct stats *time, double suspect_ns, double excess_ns)
+double reader_trim(struct stats *time, double samples_ns, double suspect_ns, double excess_ns)
 {
     const struct moments *seen = &time->moments;
     double others = (double)(time->count - time->untimed) - (double)seen->samples;
     double least = seen->max + ((double)seen->samples - 1 + others) * seen->min;
-    double doubt_ns = time->total * (seen->max < RECORD_PROBE_NS ? 0.25 : 0.05);
-    if (others <= 0 || seen->max <= 10 * seen->min || suspect_ns < seen->max / 2 || excess_ns < doubt_ns)
+    double long_ns = samples_ns - (double)seen->samples * seen->min;
+    bool rests_on_few = sqrt(time->variance) > time->total / 4;
+    if (others <= 0 || seen->max <= 10 * seen->min || !rests_on_few || suspect_ns < long_ns / 2 ||
+        excess_ns <= 0)
         return 0;
     double cut = fmin(fmin(excess_ns, 2 * sqrt(time->variance)), fdim(time->total, least));
     time->total -= cut;
+    time->slack += cut;
     return cut;
 }
 
@@ -45,7 +48,7 @@ void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct 
     double doubt = plain_doubt + GAP_DOUBT_NS * gaps;
     double more = fmin(difference, (double)busy->overrun_ns), less = -difference;
     if ((double)busy->backlogged < 0.9 * (double)sampled.launches)
-        less = fmin(less, (double)busy->overlap_ns + (double)busy->underrun_ns +
+        less = fmin(less, reader_most_overlap_ns(busy) + (double)busy->underrun_ns +
                               fdim((double)busy->until_ns, end_ns));
     if (more < doubt) /* an error in the gaps comes in small steps, and a long run in one */
         more = fmin(more, (double)busy->surprise_ns);

@@ -10,15 +10,22 @@ struct sampled {
     uint64_t launches;
 };
 
+/* Nothing corrects the overlap of streams, which may be twice what was predicted. */
+static inline double reader_most_overlap_ns(const struct record_busy *busy)
+{
+    return 2 * (double)busy->overlap_ns;
+}
+
 /* Holds a row's estimate against its share of the stretches that were measured whole, to within `doubt_ns`.
  * The total moves to the measure if that is lower, or if chance explains the difference. Returns by how much
  * the samples may be off beyond chance. */
 double reader_fit(struct stats *time, struct sampled measured, double doubt_ns);
 
-/* A sample that met a rare long run stands for many launches. If the account saw that run too, as
- * `suspect_ns`, it would have seen others. Then as much of the GPU's `excess_ns` over the account comes off
- * the total as chance explains. Returns how much did. */
-double reader_trim(struct stats *time, double suspect_ns, double excess_ns);
+/* A sample that met a rare long run stands for many launches. If the account's `suspect_ns` has the long runs
+ * that the samples met, whose plain sum is `samples_ns`, it would have seen others. Then as much of the GPU's
+ * `excess_ns` over the account comes off the total as chance explains, and the interval widens by that.
+ * Returns how much did. */
+double reader_trim(struct stats *time, double samples_ns, double suspect_ns, double excess_ns);
 
 /* Fills in the GPU's start-up, busy, unexplained and serialised time. `sampled` is all its work. */
 void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,

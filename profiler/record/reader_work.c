@@ -280,9 +280,10 @@ static void balance_gpu(struct work_reader *reader, const struct record_busy *bu
         sampled.launches += work->count;
         serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
     }
-    double accounted_ns = record_busy_ns(busy, INFINITY) + (double)busy->overlap_ns;
+    double accounted_ns = record_busy_ns(busy, INFINITY) + reader_most_overlap_ns(busy);
     EACH_WORK_ON (work, busy)
-        sampled.total_ns -= reader_trim(&work->time, work->suspect_ns, sampled.total_ns - accounted_ns);
+        sampled.total_ns -=
+            reader_trim(&work->time, work->samples.sum, work->suspect_ns, sampled.total_ns - accounted_ns);
     struct gpu_row gpu = {.host = reading->process.host, .pid = reading->process.pid, .gpu = busy->gpu};
     reader_balance(&gpu, busy, sampled, serialised_ns, (double)reading->process.wall_ns,
                    (double)reading->header.paused_ticks * reading->header.tick_ns);
@@ -292,7 +293,7 @@ static void balance_gpu(struct work_reader *reader, const struct record_busy *bu
                            ? work->suspect_ns / fmax((double)busy->suspected_ns, 1)
                            : 0;
         work->suspect_ns = fmin(share, 1) * (double)gpu.unexplained_ns;
-        work->time.slack += 1.05 * fmax(work->suspect_ns, work->misfit_ns); /* both are floors */
+        work->time.slack += 1.25 * fmax(work->suspect_ns, work->misfit_ns); /* both are floors */
     }
 }
 

@@ -13,8 +13,8 @@ MS = 1000000
 
 @tried_thrice
 class Busy(ShimTest):
-    def play(self, steps, **variables):
-        profile = self.profile(BUILD / "tests/preload/play", *steps.split(), SIM_REALTIME=1, **variables)
+    def play(self, steps, program="play", **variables):
+        profile = self.profile(BUILD / "tests/preload" / program, *steps.split(), SIM_REALTIME=1, **variables)
         (self.gpu,) = profile["gpus"]
         self.assertLessEqual(self.gpu["startup_ns"] + self.gpu["busy_ns"], profile["processes"][0]["wall_ns"])
         return profile
@@ -43,12 +43,23 @@ class Busy(ShimTest):
 
     def test_a_sample_that_meets_a_long_run_does_not_make_the_idle_time_after_it_busy(self):
         for _ in range(50):
-            profile = self.profile(BUILD / "tests/preload/uneven", "sparse", SIM_REALTIME=1)
-            gpu = profile["kernels"][0]["gpu"]
+            gpu = self.play("sparse", "uneven")["kernels"][0]["gpu"]
             if gpu["max_ns"] > MS and gpu["samples"] > 500:  # which shows that it stood for many
                 break
         self.assertGreater(gpu["samples"], 500)
-        self.assert_about(profile["gpus"][0]["busy_ns"], 300)
+        self.assert_about(self.gpu["busy_ns"], 300)
+
+    def test_long_runs_that_hide_among_a_steps_launches_are_busy_time(self):
+        self.play("hidden", "uneven")
+        self.assert_about(self.gpu["busy_ns"], 519.5)
+
+    def test_long_runs_on_streams_side_by_side_are_busy_time_once(self):
+        self.play("abreast", "uneven")
+        self.assert_about(self.gpu["busy_ns"], 502.5)
+
+    def test_work_on_a_created_stream_that_ends_before_each_wait_is_timed(self):
+        gpu = self.play("stream " + f"launch k {MS} 1 rest 3 sync " * 40)["kernels"][0]["gpu"]
+        self.assert_about(gpu["total_ns"], 40)
 
     def test_a_wait_that_comes_late_still_finds_the_long_run(self):
         self.play(f"launch k 2000 300 sync launch k {600 * MS} 1 rest 300 sync")

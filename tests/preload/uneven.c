@@ -56,6 +56,33 @@ static void sparse(const char *word UNUSED)
     MUST(cudaDeviceSynchronize());
 }
 
+/* Each of 100 steps begins with a run of 5 ms, which is all but over when the host has queued the 39 short
+ * ones. */
+static void hidden(const char *word UNUSED)
+{
+    delay_ns = 100000;
+    for (int i = 0; i < 4000; i++) {
+        MUST(launch_on(NULL, "k", i % 40 ? 5000 : 5000000));
+        delay(NULL);
+        MUST(i % 40 == 39 ? cudaDeviceSynchronize() : 0);
+    }
+}
+
+/* Four streams side by side, in 150 steps of seven runs of 50 us and one of 3 ms. The GPU idles as long
+ * again. */
+static void abreast(const char *word UNUSED)
+{
+    cudaStream_t streams[4];
+    for (int i = 0; i < 4; i++)
+        MUST(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    for (int step = 0; step < 150; step++) {
+        for (int i = 0; i < 32; i++)
+            MUST(launch_on(streams[i % 4], "k", i / 4 == step * step % 7 ? 3000000 : 50000));
+        MUST(cudaDeviceSynchronize());
+        usleep(3000);
+    }
+}
+
 static __typeof__(cuLaunchKernel) *launch_kernel;
 
 /* A new module's kernel, launched by the pointer that the runtime has too. */
@@ -120,7 +147,8 @@ static void paused_inside(const char *word UNUSED)
 
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {CASE(slow_getter), CASE(quickening),    CASE(sparse),
-                                              CASE(namesakes),   CASE(paused_inside), {NULL}};
+    static const struct named_case cases[] = {
+        CASE(slow_getter), CASE(quickening), CASE(sparse),        CASE(hidden),
+        CASE(abreast),     CASE(namesakes),  CASE(paused_inside), {NULL}};
     return run_case(argv, cases);
 }

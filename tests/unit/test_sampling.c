@@ -131,19 +131,28 @@ TEST(chances_fall_towards_the_cap_and_end_there)
     assert_near(budget_room(BUDGET_MOST_UNFINISHED), 0, 0);
 }
 
-TEST(the_busy_account_expects_the_mean_unless_rare_long_runs_are_in_it)
+/* What the account expects after 400 samples, of which every `period`th up to the `last` takes `long_ns`. */
+static float expected_after(double ns, double long_ns, int period, int last)
+{
+    struct moments samples = {0};
+    float expected = 0;
+    for (int i = 1; i <= 400; i++) {
+        struct moments before = samples;
+        double sample = i % period || i > last ? ns : long_ns;
+        moments_add(&samples, sample, 100);
+        expected = budget_expect(expected, sample, &before, &samples);
+    }
+    return expected;
+}
+
+TEST(the_busy_account_expects_long_runs_only_while_they_keep_coming)
 {
     for (uint64_t trial = 0, seed = 1; trial < 200; trial++) {
-        double ns = 1000 + 100000 * random_unit(&seed), weight = 1 + 50 * random_unit(&seed);
-        struct moments rare = {0}, brief = {0}, frequent = {0};
-        for (int i = 0; i < 100; i++) {
-            moments_add(&rare, i == 30 ? 2e7 : ns, weight);
-            moments_add(&brief, i == 30 ? 1.5e6 : ns, weight);
-            moments_add(&frequent, i % 2 ? 2e7 : ns, weight);
-        }
-        assert_near(budget_expected_ns(&rare), ns, 1);
-        assert_near(budget_expected_ns(&brief), brief.mean, 1);
-        assert_near(budget_expected_ns(&frequent), frequent.mean, 1);
+        double ns = 10000 + 90000 * random_unit(&seed);
+        assert_near(expected_after(ns, 2e7, 399, 400), ns, 1);
+        assert_near(expected_after(ns, 2e7, 4, 40), ns, ns / 100);
+        assert_near(expected_after(ns, 2e7, 4, 400), 5e6, 4e5);
+        assert_near(expected_after(ns, 1e6, 4, 40), ns + (1e6 - ns) / 40, 1);
     }
 }
 
@@ -156,7 +165,7 @@ int main(void)
         cmocka_unit_test(there_is_no_opening_burst),
         cmocka_unit_test(a_total_of_nothing_but_samples_is_exact),
         cmocka_unit_test(chances_fall_towards_the_cap_and_end_there),
-        cmocka_unit_test(the_busy_account_expects_the_mean_unless_rare_long_runs_are_in_it),
+        cmocka_unit_test(the_busy_account_expects_long_runs_only_while_they_keep_coming),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,13 +20,14 @@ struct budget_row budget_row_of(const struct moments *samples, unsigned attempts
                                fade((float)attempts - enough, enough / 2)};
 }
 
-/* Where there are two lengths, the variance is the product of their distances from the mean. */
-float budget_expected_ns(const struct moments *samples)
+float budget_expect(float expected_ns, double ns, const struct moments *before, const struct moments *after)
 {
-    if (samples->max < fmax(RECORD_PROBE_NS, 3 * samples->mean))
-        return (float)samples->mean;
-    double shorter = samples->mean - samples->squares / samples->weight / (samples->max - samples->mean);
-    return (float)(samples->max > 10 * shorter ? fmax(shorter, samples->min) : samples->mean);
+    enum { LATEST = 32 };
+    if (after->max < fmax(RECORD_PROBE_NS, 10 * after->min))
+        return (float)after->mean;
+    if (ns > 4 * before->max)
+        return expected_ns;
+    return expected_ns + ((float)ns - expected_ns) / fminf((float)after->samples, LATEST);
 }
 
 struct budget_allowance budget_allow(float debt, float worked_ns)

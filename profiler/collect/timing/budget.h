@@ -62,9 +62,11 @@ struct budget_allowance {
 /* `attempts` counts the samples that were queued, whatever became of them. */
 struct budget_row budget_row_of(const struct moments *samples, unsigned attempts);
 
-/* What the busy account should expect of a launch: the usual time, but without rare runs so long that it
- * finds them by itself. It could not find the idle time that their share of the mean would cover. */
-float budget_expected_ns(const struct moments *samples);
+/* What the busy account should expect of a launch, after a sample of `ns` has turned the row's samples from
+ * `before` into `after`. That is their mean, unless the row has runs so long that probes find them. Their
+ * share of the mean would go on covering idle time that nothing finds, so then only the latest samples count,
+ * and a run that is unlike any before does not. */
+float budget_expect(float expected_ns, double ns, const struct moments *before, const struct moments *after);
 
 /* `worked_ns` is all the working time so far. */
 struct budget_allowance budget_allow(float debt, float worked_ns);

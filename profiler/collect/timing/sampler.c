@@ -71,7 +71,10 @@ static void release_call(struct call_sample *call)
 
 static void keep(struct work *work, const struct sample *sample)
 {
+    struct moments before = record_series_now(&work->row->time)->rest;
     record_series_add(&work->row->time, sample->ns, sample->weight);
+    float_store(&work->expected_ns, budget_expect(float_load(&work->expected_ns), sample->ns, &before,
+                                                  &record_series_now(&work->row->time)->rest));
     if (work->has_spare_first) {
         PUBLISH(work->has_spare_first, false);
         PUBLISH(work->firsts, 0);
@@ -100,8 +103,9 @@ static void discard(struct work *work, const struct sample *sample)
     }
     if (is_bound && sample->pair.gated && !pair_was_held(&sample->pair) && ++work->timeouts > PATIENCE + kept)
         PUBLISH(work->ungated, true);
-    if (!kept && work->attempts <= PATIENCE) {
-        PUBLISH(work->has_spare_first, false);
+    if (!kept && work->attempts <= (sample->stops_later ? 2 * PATIENCE : PATIENCE)) {
+        /* The last tries wait until their stop event may go right behind the work. */
+        PUBLISH(work->has_spare_first, sample->stops_later && work->attempts >= PATIENCE);
         PUBLISH(work->firsts, MAX(OBSERVE(work->firsts), 1));
     }
 }
@@ -109,17 +113,17 @@ static void discard(struct work *work, const struct sample *sample)
 static void learn(struct work *work)
 {
     struct moments samples = record_series_now(&work->row->time)->rest;
-    if (!samples.samples)
+    if (!samples.samples) {
         samples.mean = work->row->doubtful_ns;
+        float_store(&work->expected_ns, (float)samples.mean);
+    }
     struct budget_row row = budget_row_of(&samples, work->attempts);
     if (float_load(&work->budget.usual_ns) == 0 && row.usual_ns > 0)
         busy_note_first_time(work);
-    float expected_ns = budget_expected_ns(&samples);
-    float_store(&work->expected_ns, expected_ns);
     float_store(&work->budget.usual_ns, row.usual_ns);
     float_store(&work->budget.steady_ns, row.steady_ns);
     float_store(&work->budget.warm_up, row.warm_up);
-    float_store(&work->operation->latest_ns, expected_ns);
+    float_store(&work->operation->latest_ns, float_load(&work->expected_ns));
 }
 
 /* Other streams' work may have had the engine first: if they had claimed it, or did while this was queued. */
