@@ -155,3 +155,12 @@ static inline void calls_exclude_since(uint64_t ticks)
     thread->own_ticks += clock_ticks() - ticks;
     PUBLISH(thread->row->entered_ticks, thread->started + thread->own_ticks);
 }
+
+/* The same for time in which we queued something on the program's stream. If that was long, the stream's
+ * queue was full, and the call would have had to wait for it. */
+static inline void calls_exclude_queuing_since(uint64_t ticks)
+{
+    enum { LONGEST_OWN_NS = NS_PER_MS };
+    if (clock_span_ns(clock_ticks() - ticks) < LONGEST_OWN_NS)
+        calls_exclude_since(ticks);
+}

@@ -198,6 +198,21 @@ def workloads(bench, arguments):
         end(sets)
 
 
+def alone(bench, arguments):
+    """A process that has had the GPU to itself since its start can dispatch slower than one that takes turns."""
+    tools = [tool for tool in PEERS if tool not in ("cupti", "nsys")]
+    for name in "torch_graph_mlp", "torch_graph_llama":
+        times = {tool: [] for tool in tools}
+        runs = [bench.workload(tool, name) for _ in range(arguments.sets) for tool in tools]
+        for run in runs:
+            run.connect()
+        for run in random.sample(runs, len(runs)):
+            run.step("step", 100)
+            times[run.tool].append(run.step("step", 200 * WORKLOADS[name]))
+            run.finish()
+        show(f"{name}, alone", times)
+
+
 def show_printed(outputs):
     """`outputs` has a tool and what it printed for each process: names with figures, or with choices."""
     found = {}
@@ -326,6 +341,7 @@ def main():
             startup,
             lengths,
             workloads,
+            alone,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

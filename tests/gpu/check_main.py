@@ -29,7 +29,7 @@ def check(name, runs, cases, count):
     print(
         f"{'ok  ' if good else 'FAIL'} {name}: output {outputs[1].strip()} (bare {outputs[0].strip()}), "
         f"{sum(counts[0].values())} launches of {len(ours)} kernels (CUPTI {sum(counts[1].values())} of "
-        f"{len(truth)}), kernel time {error:+.1%}, without {untimed} launches that have no time of their own",
+        f"{len(truth)}), kernel time {error:+.1%}; {untimed} launches have no time of their own",
         flush=True,
     )
     for symbol, launches in sorted(counts[0].items() ^ counts[1].items())[:6]:

@@ -51,6 +51,10 @@ class Shortcuts(ShimTest):
             1e8 < call["host"]["max_ns"] < call["host"]["total_ns"] < profile["processes"][0]["wall_ns"], call
         )
 
+    def test_a_wait_for_the_queue_is_the_calls_time_though_a_sample_met_it_first(self):
+        host = row(self.play("full_queue", "uneven")["calls"], name="cudaLaunchKernel")["host"]
+        self.assertGreater(host["max_ns"], 2e8)
+
     def test_a_routine_launch_that_fails_is_an_error_and_no_launch(self):
         profile = self.play("launch add 1000 3000 launch bad 0xfffffffffffffffe 1 sync launch add 1000 7")
         self.assertEqual(row(profile["calls"], name="cudaLaunchKernel")["errors"], 7)

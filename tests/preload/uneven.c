@@ -83,6 +83,23 @@ static void abreast(const char *word UNUSED)
     }
 }
 
+static void delay_records(const char *place)
+{
+    if (!strcmp(place, "record"))
+        delay(place);
+}
+
+/* A first launch finds the queue so full that each event waits 100 ms for a place. */
+static void full_queue(const char *word UNUSED)
+{
+    launch("first", 1);
+    MUST(cudaDeviceSynchronize());
+    delay_ns = 100000000;
+    sim_intercept(delay_records);
+    launch("second", 1);
+    sim_intercept(NULL);
+}
+
 static __typeof__(cuLaunchKernel) *launch_kernel;
 
 /* A new module's kernel, launched by the pointer that the runtime has too. */
@@ -147,8 +164,8 @@ static void paused_inside(const char *word UNUSED)
 
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {
-        CASE(slow_getter), CASE(quickening), CASE(sparse),        CASE(hidden),
-        CASE(abreast),     CASE(namesakes),  CASE(paused_inside), {NULL}};
+    static const struct named_case cases[] = {CASE(slow_getter), CASE(quickening),    CASE(sparse),
+                                              CASE(full_queue),  CASE(hidden),        CASE(abreast),
+                                              CASE(namesakes),   CASE(paused_inside), {NULL}};
     return run_case(argv, cases);
 }

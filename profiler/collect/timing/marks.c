@@ -138,7 +138,7 @@ static void note_work(const struct work_item *item, bool before)
     lock_release(LOCK_SAMPLES);
     if (closing)
         close_sample(closing);
-    calls_exclude_since(began);
+    calls_exclude_queuing_since(began);
 }
 
 void marks_before_work(const struct work_item *item)

@@ -292,7 +292,7 @@ static void try_sample(struct thread *thread, struct work_item *item, float chan
     } else if (__atomic_add_fetch(&work->refusals, 1, __ATOMIC_RELAXED) > MOST_REFUSALS) {
         PUBLISH(work->firsts, 0);
     }
-    calls_exclude_since(began);
+    calls_exclude_queuing_since(began);
 }
 
 /* Under CUDA_LAUNCH_BLOCKING every launch is a wait too, which begins once its kernel is loaded. */
@@ -319,7 +319,7 @@ void sampler_end(struct thread *thread, struct work_item *item, bool succeeded)
         item->sample->claim_changes = OBSERVE(item->sample->claim->changes);
     }
     marks_end(item->sample, &thread->launches, float_load(&item->tally->work->budget.usual_ns), succeeded);
-    calls_exclude_since(began);
+    calls_exclude_queuing_since(began);
 }
 
 void sampler_collect(struct thread *thread)
