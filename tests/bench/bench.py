@@ -199,7 +199,7 @@ def workloads(bench, arguments):
 
 
 def alone(bench, arguments):
-    """A process that has had the GPU to itself since its start can dispatch slower than one that takes turns."""
+    """A process that has always had the GPU to itself can run graphs slower than one that takes turns."""
     tools = [tool for tool in PEERS if tool not in ("cupti", "nsys")]
     for name in "torch_graph_mlp", "torch_graph_llama":
         times = {tool: [] for tool in tools}
