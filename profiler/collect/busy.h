@@ -1,7 +1,7 @@
 /* Accounts for the time in which each GPU has work of ours, with overlapping work counted once. Any thread.
  * The inline functions are the hot path, and take no lock.
  *
- * Each launch moves its stream's predicted end by its row's usual time, and a GPU is idle while every
+ * Each launch moves its stream's predicted end by its row's expected time, and a GPU is idle while every
  * stream's is in the past. Samples can miss a rare long run, so the prediction is held against what the
  * driver shows: a probe or a stream that is still unfinished, and a wait that blocks. These move the end
  * later, and make the launches in question suspects. One that has finished early moves it back. */
@@ -140,7 +140,7 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
             PUBLISH(claim->until_ns, MAX(end, OBSERVE(claim->until_ns)));
     }
 
-    int64_t period = (int64_t)RECORD_PROBE_NS * width;
+    int64_t period = (int64_t)BUDGET_PROBE_NS * width;
     uint64_t unprobed = launches - OBSERVE(queue->probe_launches);
     bool due = queued_ns - OBSERVE(queue->probe_queued_ns) > period ||
                (unprobed >= PROBE_LAUNCHES &&

@@ -66,7 +66,7 @@ static void end_later(struct busy *busy, struct queue *queue, int64_t until, int
         queue_visit(queue, from, to, suspect, &overrun);
         BUSY_ADD(busy->row->suspected_ns, overrun.ns);
         BUSY_ADD(busy->row->surprise_ns, overrun.expected ? 0 : more + revoked);
-        if (!overrun.expected && revoked > RECORD_PROBE_NS / 2)
+        if (!overrun.expected && revoked > BUDGET_PROBE_NS / 2)
             PUBLISH(busy->wary_until_ns, MAX(OBSERVE(busy->wary_until_ns), until + WARY_TIMES * revoked));
     }
 }
@@ -319,7 +319,7 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
             if (OBSERVE(queue->launched_ns) <= began) { /* or another thread has queued more */
                 busy_lower(&queue->until_ns, now);
                 queue_drain(queue);
-                if (now - queue->drained_ns <= RECORD_PROBE_NS) /* no long run can hide between such waits */
+                if (now - queue->drained_ns <= BUDGET_PROBE_NS) /* no long run can hide between such waits */
                     begin_period(queue, now);
                 queue->drained_ns = now;
             }

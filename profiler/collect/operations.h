@@ -17,7 +17,7 @@ struct operation {
     uint32_t rows;                /* work rows, under LOCK_WORK_ROWS */
     bool is_full;                 /* its further shapes share a row */
     bool tried;                   /* some launch of it has been sampled */
-    float latest_ns;              /* the usual time of the row that was sampled last */
+    float latest_ns;              /* the expected time of the row that was sampled last */
 };
 
 /* One thread's knowledge of a handle in a context. */

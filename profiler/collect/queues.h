@@ -18,7 +18,7 @@ struct queue {
     uintptr_t id;      /* its stream_id(), or 0 */
     struct busy *busy; /* its GPU's */
     int64_t launched_ns, until_ns;
-    int64_t queued_ns; /* the usual times of all its work so far */
+    int64_t queued_ns; /* the expected times of all its work so far */
     uint64_t launches;
     uint64_t probe_launches; /* at the last probe or drain, as are the next two */
     int64_t probe_queued_ns, probe_at_ns;
@@ -33,8 +33,8 @@ struct queue {
     uint64_t held_to;      /* until that many have, it may be waiting for something other than the GPU */
     uint64_t holds_to;     /* the same, for a hold of its own, which other streams can inherit */
     uint64_t settled;      /* its launches when busy_note_other() last had nothing left to learn */
-    int64_t drained_ns;    /* when a wait last saw all its work end */
     int64_t asked_ns;      /* when that last asked */
+    int64_t drained_ns;    /* when a wait last saw all its work end */
     int64_t overdue_ns;    /* when the driver last said that it was running late */
     int64_t pending_at_ns; /* about when those had, if it has been busy ever since; else 0 */
     int64_t pending_doubt_ns;

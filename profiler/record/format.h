@@ -200,9 +200,6 @@ struct record_place {
 /* From the end of one launch on a stream to the start of the next, on an H200. */
 enum { RECORD_GAP_NS = 800 };
 
-/* About how much work lies between two probes of a stream. They find a run that is longer. */
-enum { RECORD_PROBE_NS = 2000000 };
-
 /* When a GPU had work, from the first launch there up to the predicted end of the last. Times are ns since
  * the record began. Threads write it with no lock, since a lost update only blurs it. */
 struct record_busy {

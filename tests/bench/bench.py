@@ -64,6 +64,10 @@ def accuracy(bench, name, sets):
         )
 
 
+def bare_and_ours():
+    return [tool for tool in PEERS if tool not in ("cupti", "nsys")]
+
+
 def ours_among(sets):
     """For each kind of gpushim, its runs."""
     return [runs for runs in zip(*sets, strict=True) if runs[0].preload]
@@ -87,7 +91,7 @@ def simulated(bench):
 def hooks(bench, arguments):
     """On the simulated driver, where nearly all that is added is gpushim's own code."""
     program = bench.build / "tests/bench/hook_cost"
-    tools = [tool for tool in PEERS if tool not in ("cupti", "nsys")]
+    tools = bare_and_ours()
     usual = ["driver_launch", "runtime_launch", "getter", "setter", "operation", "new_shapes"]
     more = ["driver_launch_16", "getter_16", "clock_reading"]
     # The simulated driver slows with the number of streams, so that case has processes of its own.
@@ -187,9 +191,8 @@ def workloads(bench, arguments):
         warm([[run for runs in sets[1:] for run in runs if run.tool == "cupti"]], {"step": 3}, 1)
         show(name, take_turns(sets, "step", count, arguments.rounds))
         if compared:
-            next(run for run in sets[0] if run.tool == "gpushim").step(
-                "checksum", 1
-            )  # as the other does at its end
+            ours = next(run for run in sets[0] if run.tool == "gpushim")
+            ours.step("checksum", 1)  # as the other does at its end
             accuracy(bench, name, sets[:1])
         for runs in ours_among(sets):
             show_inside(runs[0], math.ceil(in_a_second * arguments.seconds / 4))
@@ -200,7 +203,7 @@ def workloads(bench, arguments):
 
 def alone(bench, arguments):
     """A process that has always had the GPU to itself can run graphs slower than one that takes turns."""
-    tools = [tool for tool in PEERS if tool not in ("cupti", "nsys")]
+    tools = bare_and_ours()
     for name in "torch_graph_mlp", "torch_graph_llama":
         times = {tool: [] for tool in tools}
         runs = [bench.workload(tool, name) for _ in range(arguments.sets) for tool in tools]
@@ -295,7 +298,7 @@ def time_commands(bench, name, words, rounds, tools=PEERS[:2], **variables):
 
 
 def startup(bench, arguments):
-    tools = [tool for tool in PEERS if tool not in ("cupti", "nsys")]
+    tools = bare_and_ours()
     time_commands(bench, "start of a CUDA program", [micro_program(bench)], arguments.rounds, tools)
 
 

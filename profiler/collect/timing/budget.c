@@ -1,6 +1,5 @@
 #include "profiler/collect/timing/budget.h"
 
-#include "profiler/record/format.h"
 #include <math.h>
 
 /* 1 up to an excess of 0, and half as much for each `halving` past that. Never 0: every launch must have some
@@ -23,7 +22,7 @@ struct budget_row budget_row_of(const struct moments *samples, unsigned attempts
 float budget_expect(float expected_ns, double ns, const struct moments *before, const struct moments *after)
 {
     enum { LATEST = 32 };
-    if (after->max < fmax(RECORD_PROBE_NS, 10 * after->min))
+    if (after->max < fmax(BUDGET_PROBE_NS, 10 * after->min))
         return (float)after->mean;
     if (ns > 4 * before->max)
         return expected_ns;

@@ -47,6 +47,9 @@ enum {
     BUDGET_MOST_UNFINISHED = 19,
 };
 
+/* About how much work lies between two probes of the busy account. They find a run that is longer. */
+enum { BUDGET_PROBE_NS = 2000000 };
+
 /* What a row's samples so far say about its next ones. */
 struct budget_row {
     float usual_ns;
