@@ -66,6 +66,17 @@ TEST(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host)
     assert_int_equal(slot[1], 0);
 }
 
+TEST(nothing_behind_a_gate_runs_before_the_last_of_it_is_queued)
+{
+    OK(cuEventRecord(start, stream));
+    close_gate(7);
+    OK(cuEventRecord(stop, stream));
+    usleep(2000);
+    OK(launch(kernel, 5000));
+    slot[0] = 7;
+    assert_true(pair_ns() >= 2 * NS_PER_MS);
+}
+
 TEST(a_pair_on_an_idle_stream_includes_the_hosts_delay)
 {
     OK(cuEventRecord(start, stream));
@@ -254,6 +265,7 @@ int main(void)
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         CASE(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host),
+        CASE(nothing_behind_a_gate_runs_before_the_last_of_it_is_queued),
         CASE(a_pair_on_an_idle_stream_includes_the_hosts_delay),
         CASE(an_empty_pair_on_a_busy_stream_is_not_ready_and_then_reads_a_constant),
         CASE(a_pair_reads_more_with_a_backlog_behind_it),

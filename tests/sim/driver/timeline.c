@@ -64,21 +64,30 @@ static bool has_ended(CUstream stream, const struct blocker *blocker, enum calle
     return true;
 }
 
+/* A stream's first blocker has lasted until now. Moves all that is behind it, and returns by how much. */
+static uint64_t prolong(CUstream stream, struct blocker *blocker)
+{
+    uint64_t now = timeline_now(), delay = now - MIN(now, blocker->ends_at);
+    for (; blocker; blocker = TAILQ_NEXT(blocker, link))
+        blocker->ends_at += delay;
+    for (CUevent event = LIST_FIRST(&stream->waiting); event; event = LIST_NEXT(event, link))
+        event->stamp += delay;
+    stream->tail += delay;
+    return delay;
+}
+
+/* A gate is opened right after the last call that found it closed, however late we see that. */
 static void pass(CUstream stream, struct blocker *blocker)
 {
-    uint64_t now = blocker->is_gate ? 0 : timeline_now(), delay = now - MIN(now, blocker->ends_at);
+    uint64_t delay = blocker->is_gate ? 0 : prolong(stream, blocker);
     TAILQ_REMOVE(&stream->blockers, blocker, link);
-    for (struct blocker *later = TAILQ_FIRST(&stream->blockers); later; later = TAILQ_NEXT(later, link))
-        later->ends_at += delay;
     for (CUevent event = LIST_FIRST(&stream->waiting), next; event; event = next) {
         next = LIST_NEXT(event, link);
-        event->stamp += delay;
         if (event->blocker == blocker->number) {
             LIST_REMOVE(event, link);
             event->behind = NULL;
         }
     }
-    stream->tail += delay;
     if (stream->holds_for == blocker->word)
         stream->holds_for = NULL;
     atomic_compare_exchange_strong(&stream->object.context->spread_for, &(unsigned *){blocker->word}, NULL);
@@ -97,6 +106,8 @@ static struct blocker *settle(CUstream stream, enum caller caller)
         pass(stream, blocker);
         blocker = next;
     }
+    if (blocker && blocker->is_gate)
+        prolong(stream, blocker);
     return blocker;
 }
 
@@ -184,9 +195,11 @@ static uint64_t occupy(CUstream stream, struct obstacle obstacle, bool connected
         atomic_store_explicit(&stream->holds_until, start, memory_order_release);
         atomic_store_explicit(&stream->holds_for, last_held(stream, UINT64_MAX), memory_order_release);
     }
-    if (!settle(stream, QUEUING)) {
+    bool blocked = settle(stream, QUEUING);
+    start = MAX(start, stream->tail);
+    if (!blocked) {
         uint64_t now = timeline_now(), arrival = now + (stream->tail > now + SIM_EVENT_NS ? 0 : host_delay);
-        start = MAX(MAX(start, stream->tail), arrival);
+        start = MAX(start, arrival);
         if (++stream->queued % (SIM_QUEUE_PLACES / COUNT_OF(stream->starts)) == 0) {
             uint64_t *oldest = &stream->starts[stream->next_start++ % COUNT_OF(stream->starts)];
             timeline_reach(*oldest);
