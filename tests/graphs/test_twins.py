@@ -13,6 +13,10 @@ HELD = 2**64 - 1
 # A twin is built at the 4th launch, and first runs at the 17th.
 LOOP = "repeat 40 launch 10 sync done"
 MANY = "new repeat 400 kernel k 3000 done"
+# Stamps are exact on the simulator. A whole graph's first samples are not: the host polls for their ends.
+POLLING_ERROR = 0.001
+# The most that a node gains in being fitted to its graph's time.
+STAMP_ERROR_NS = 100
 
 
 class Twins(GraphTest):
@@ -32,9 +36,11 @@ class Twins(GraphTest):
             profile = self.counted(f"{CHAIN} copy 200000 memset 400000 instantiate {ending} {LOOP}")
             self.assert_means(profile, a=100000, b=200000, c=300000)
             for name, ns in {"DtoD": 1100, "memset": 1200}.items():
-                self.assertAlmostEqual(row(profile["work"], name=name)["time"]["mean_ns"], ns, delta=10)
+                time = row(profile["work"], name=name)["time"]
+                self.assertEqual((time["min_ns"], time["max_ns"]), (ns, ns))
+                self.assertAlmostEqual(time["mean_ns"], ns, delta=STAMP_ERROR_NS)
             self.assertEqual(profile["graphs"][0]["reason"], "")
-            self.assertAlmostEqual(total(profile["work"]), total(profile["graphs"]), delta=1000)
+            self.assertAlmostEqual(total(profile["work"]) / total(profile["graphs"]), 1, delta=POLLING_ERROR)
 
     def test_children_are_timed_node_by_node(self):
         steps = f"{CHAIN} new other empty child 0 kernel d 7000 new child 1 instantiate {LOOP}"
@@ -44,7 +50,7 @@ class Twins(GraphTest):
         fork = "new kernel a 10000 kernel b 200000 after 1 0 kernel c 300000 after 2 1 2 kernel d 10000"
         profile = self.counted(f"{fork} instantiate {LOOP}")
         self.assert_means(profile, a=10000, b=200000, c=300000, d=10000)
-        self.assertAlmostEqual(profile["graphs"][0]["time"]["mean_ns"], 320000, delta=100)
+        self.assertAlmostEqual(profile["graphs"][0]["time"]["mean_ns"] / 320000, 1, delta=POLLING_ERROR)
         self.assertLess(row(profile["work"], kind="graph")["time"].get("total_ns", 0), 400 * 3000)
 
     def test_the_streams_of_a_capture_use_no_connections(self):
