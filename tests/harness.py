@@ -57,6 +57,22 @@ class ShimTest(unittest.TestCase):
             self.assertEqual(result.returncode, status, result.stderr)
         return result
 
+    def on_terminal(self, *command, **variables):
+        """Runs a command without the shim, and returns all that it wrote to its terminal."""
+        screen, terminal = os.openpty()
+        self.addCleanup(os.close, screen)
+        words, environment = [str(word) for word in command], self.environment(False, **variables)
+        shown = b""
+        with subprocess.Popen(
+            words, env=environment, cwd=self.folder, stdout=terminal, stderr=terminal
+        ) as process:
+            os.close(terminal)
+            with contextlib.suppress(OSError):  # a terminal's end
+                while piece := os.read(screen, 1 << 16):
+                    shown += piece
+        self.assertEqual(process.returncode, 0, shown)
+        return shown.decode()
+
     def profile(self, *command, **variables):
         """Runs a command under the shim and returns its JSON profile."""
         path = self.folder / "profile.json"

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import re
-import subprocess
 import unittest
 from pathlib import Path
 
@@ -65,11 +64,7 @@ class Merging(CommandTest):
         os.mkfifo(self.folder / "in")
         slow = ["sh", "-c", '{ sleep 0.3; cat a.json; } >in & "$0" report -o out.json in', str(CLI)]
         self.assertEqual(self.run_program(*slow, shim=False).stderr, "")
-        terminal, inner = os.openpty()
-        self.addCleanup(os.close, terminal)
-        subprocess.run(slow, stderr=inner, cwd=self.folder, env=self.environment(False), check=True)
-        os.close(inner)
-        self.assertRegex(os.read(terminal, 4096), rb"\[#+\] 1/1.*\r\x1b\[K$")
+        self.assertRegex(self.on_terminal(*slow), r"\[#+\] 1/1.*\r\x1b\[K$")
 
 
 class Output(CommandTest):

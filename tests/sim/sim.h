@@ -67,7 +67,8 @@
  * gpushim_export(uint64_t *to, uint64_t *from, unsigned count) copies.
  *
  * VARIABLES
- *   SIM_REALTIME       1 makes waits sleep.
+ *   SIM_REALTIME       1 makes waits sleep. Only then are busy time, a diff's verdict on it, and the total of
+ *                      a short burst sound.
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
  *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.

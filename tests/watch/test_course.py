@@ -1,9 +1,7 @@
 """What reports say of a series whose every figure is known."""
 
 import json
-import os
 import re
-import subprocess
 import unittest
 
 from harness import CLI
@@ -111,13 +109,7 @@ class Course(WatchTest):
 
     def test_the_bars_fit_any_width(self):
         for columns in 40, 64, 80, 120:
-            screen, terminal = os.openpty()
-            command = [CLI, "report", *self.save(job(**SLOWS))]
-            environment = self.environment(shim=False, COLUMNS=columns)
-            subprocess.run(command, stdout=terminal, env=environment, cwd=self.folder, check=True)
-            text = os.read(screen, 1 << 16).decode()
-            os.close(screen)
-            os.close(terminal)
+            text = self.on_terminal(CLI, "report", *self.save(job(**SLOWS)), COLUMNS=columns)
             self.assertEqual("█" in text, columns >= 64)
             self.assertLessEqual(max(map(len, text.splitlines())), columns)
 
