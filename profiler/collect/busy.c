@@ -28,6 +28,8 @@ struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t
     struct busy *busy = context->device->busy ?: start_gpu(context->device);
     lock_release(LOCK_QUEUES);
     struct queue *queue = busy ? queues_add(&busy->queues, context, stream, id) : NULL;
+    if (queue)
+        __atomic_add_fetch(&busy->row->streams, 1, __ATOMIC_RELAXED);
     if (queue && OBSERVE(queue->ties) != QUEUE_INDEPENDENT)
         __atomic_or_fetch(&busy->ties_used, 1U << OBSERVE(queue->ties), __ATOMIC_RELAXED);
     if (queue && OBSERVE(queue->ties) == QUEUE_BLOCKING)
@@ -77,6 +79,16 @@ int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int6
     PUBLISH(busy->untied_until_ns, MAX(untied, untied_end));
     BUSY_ADD(busy->row->serialised_ns, MAX(start + ns - MAX(until, now), 0) - MAX(untied_end - untied, 0));
     return start;
+}
+
+/* A launch that has no time yet is booked as taking none. The reader may make up for that. */
+void busy_note_blind(struct busy *busy, struct work *work)
+{
+    BUSY_ADD(work->row->blind_launches, 1);
+    if (OBSERVE(busy->row->is_blind))
+        return;
+    PUBLISH(busy->blind_idle_ns, OBSERVE(busy->row->idle_ns));
+    PUBLISH(busy->row->is_blind, true);
 }
 
 void busy_change_claim(struct claim *claim, uintptr_t id)

@@ -128,6 +128,17 @@ static void end_hold(struct busy *busy, struct queue *queue, int64_t until)
         probe->idle_ns = OBSERVE(busy->row->idle_ns);
 }
 
+/* Once launches that had no time have ended, books the idle time in which they may have run. That holds
+ * only where the GPU has no other queue. */
+static void end_blindness(struct busy *busy, const struct queue *queue, int64_t now)
+{
+    if (!OBSERVE(busy->row->is_blind) || queue->finished < OBSERVE(queue->launches))
+        return;
+    int64_t idle = OBSERVE(busy->row->idle_ns) + MAX(now - OBSERVE(busy->row->until_ns), 0);
+    BUSY_ADD(busy->row->unseen_ns, MAX(idle - OBSERVE(busy->blind_idle_ns), 0));
+    PUBLISH(busy->row->is_blind, false);
+}
+
 /* Corrects the queue's end by its probes, or with `asks` by the driver if it has none and is late. */
 static void observe(struct busy *busy, struct queue *queue, bool asks)
 {
@@ -165,6 +176,7 @@ static void observe(struct busy *busy, struct queue *queue, bool asks)
             end_later(busy, queue, now, 0, queue->finished, launches);
         }
     }
+    end_blindness(busy, queue, now);
 }
 
 /* The next probe is due a period from here. */
@@ -319,6 +331,7 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
             if (OBSERVE(queue->launched_ns) <= began) { /* or another thread has queued more */
                 busy_lower(&queue->until_ns, now);
                 queue_drain(queue);
+                end_blindness(busy, queue, now);
                 if (now - queue->drained_ns <= BUDGET_PROBE_NS) /* no long run can hide between such waits */
                     begin_period(queue, now);
                 queue->drained_ns = now;

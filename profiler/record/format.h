@@ -103,7 +103,7 @@ struct record_series {
 
 /* Raise the first number when a layout in this file changes. The rest follows tables.def by itself. */
 enum {
-    RECORD_VERSION = (7 << 24)
+    RECORD_VERSION = (8 << 24)
 #define COMPUTED_TABLE(...)
 #define COMPUTED(...)
 #define COLUMN(type, name, ...) +sizeof(STORED_##type) * sizeof #name
@@ -164,6 +164,7 @@ struct record_work {
     int64_t suspect_ns;                     /* by how much stretches that held it ran longer than predicted */
     int64_t measured_ns, measured_launches; /* its share of stretches in which the GPU never paused */
     int64_t measured_doubt_ns;              /* how far their ends may be off, in all */
+    int64_t blind_launches;                 /* booked before the row had a time */
     int64_t serialised_percent;             /* of a launch: what was serialised before the row had a time */
     struct record_series time;
 };
@@ -212,8 +213,10 @@ struct record_busy {
     int64_t suspected_ns;            /* the overruns that were large enough to have suspects */
     int64_t surprise_ns;             /* those of them in work whose usual time was known */
     int64_t late_waits;              /* that made a correction */
+    int64_t unseen_ns;               /* idle time in which blind launches, since ended, may have run */
     int64_t serialised_ns, first_ns, startup_ns;
-    int32_t gpu;
+    int32_t gpu, streams;
+    uint32_t is_blind; /* a blind launch may be unfinished */
 };
 
 /* The busy time up to `end_ns`. */

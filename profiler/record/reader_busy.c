@@ -3,6 +3,23 @@
 #include "profiler/profile/totals.h"
 #include <math.h>
 
+double reader_blind_lack_ns(const struct record_busy *busy, double total_ns, double blind_ns)
+{
+    double room = fmin(fdim((double)busy->unseen_ns, 0), fdim(total_ns, record_busy_ns(busy, INFINITY)));
+    return busy->streams == 1 ? fmin(fdim(blind_ns, (double)busy->overrun_ns), room) : 0;
+}
+
+double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
+                           double samples_ns)
+{
+    double most = record_busy_ns(busy, INFINITY) + fdim((double)busy->unseen_ns, 0);
+    double doubt = 0.1 * total_ns + fdim((double)busy->gaps_ns, 0);
+    bool possible = samples_ns < 1.1 * most; /* or the two clocks disagree */
+    if (busy->streams != 1 || busy->is_blind || !possible || total_ns - most <= doubt || guess_ns <= doubt)
+        return 0;
+    return fmin((total_ns - most) / guess_ns, 1);
+}
+
 double reader_fit(struct stats *time, struct sampled measured, double doubt_ns)
 {
     double count = (double)time->count, launches = (double)measured.launches;
@@ -38,11 +55,11 @@ double reader_trim(struct stats *time, double samples_ns, double suspect_ns, dou
 /* The measure rests on each launch's usual time as it was known then, except where it was corrected. So it
  * overrules the samples only by as much as was corrected, or where the GPU was nearly always behind. */
 void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,
-                    double serialised_ns, double wall_ns, double paused_ns)
+                    double lack_ns, double serialised_ns, double wall_ns, double paused_ns)
 {
     enum { GAP_DOUBT_NS = 700, WAKE_DOUBT_NS = 100000, LEAST_NS = 1000000 };
     double end_ns = wall_ns + paused_ns, startup_ns = fmin((double)busy->startup_ns, wall_ns);
-    double measured = record_busy_ns(busy, end_ns), difference = measured - sampled.total_ns;
+    double measured = record_busy_ns(busy, end_ns) + lack_ns, difference = measured - sampled.total_ns;
     double gaps = fmin((double)busy->backlogged, (double)busy->gaps_ns / RECORD_GAP_NS);
     double plain_doubt = 0.02 * measured + WAKE_DOUBT_NS * (double)busy->late_waits;
     double doubt = plain_doubt + GAP_DOUBT_NS * gaps;

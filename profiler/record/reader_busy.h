@@ -16,6 +16,15 @@ static inline double reader_most_overlap_ns(const struct record_busy *busy)
     return 2 * (double)busy->overlap_ns;
 }
 
+/* Blind launches were booked before their rows had a time. On a single stream the account still bounds them.
+ * Of the GPU's `total_ns` of work, they took at least `blind_ns`. Returns what the account lacks of that. */
+double reader_blind_lack_ns(const struct record_busy *busy, double total_ns, double blind_ns);
+
+/* The share of their estimated `guess_ns` that cannot have run. `samples_ns` is the plain sum of all samples.
+ */
+double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
+                           double samples_ns);
+
 /* Holds a row's estimate against its share of the stretches that were measured whole, to within `doubt_ns`.
  * The total moves to the measure if that is lower, or if chance explains the difference. Returns by how much
  * the samples may be off beyond chance. */
@@ -29,4 +38,4 @@ double reader_trim(struct stats *time, double samples_ns, double suspect_ns, dou
 
 /* Fills in the GPU's start-up, busy, unexplained and serialised time. `sampled` is all its work. */
 void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,
-                    double serialised_ns, double wall_ns, double paused_ns);
+                    double lack_ns, double serialised_ns, double wall_ns, double paused_ns);

@@ -75,6 +75,7 @@ void reader_take_work(struct work_reader *reader, record_ref ref)
     work->suspect_ns = fmax((double)row.suspect_ns, 0);
     work->measured = (struct sampled){fmax((double)row.measured_ns, 0), (uint64_t)row.measured_launches};
     work->measured_doubt_ns = fmax((double)row.measured_doubt_ns, 0);
+    work->blind_launches = fmax((double)row.blind_launches, 0);
     work->serialised_launches = fmax((double)row.serialised_percent / 100, 0);
     *(reader->last ? &reader->last->next : &reader->first) = work;
     reader->last = work;
@@ -269,23 +270,51 @@ void reader_take_busy(struct work_reader *reader, record_ref ref)
     for (struct read_work *work = reader->first; work; work = work->next) \
         if (work->count && !work->graph && work->key.gpu == (uint8_t)(busy)->gpu)
 
+/* The part of the row's total that is of blind launches, and only estimated. */
+static double blind_guess_ns(const struct read_work *work)
+{
+    double count = (double)work->count, samples = (double)work->time.moments.samples;
+    return work->time.total * fmin(work->blind_launches, fdim(count, samples)) / count;
+}
+
+/* A few first samples may stand for a burst of launches that are nothing like them. Returns what came off. */
+static double cut_blind(struct work_reader *reader, const struct record_busy *busy, double total_ns)
+{
+    double guess_ns = 0, samples_ns = 0;
+    EACH_WORK_ON (work, busy) {
+        guess_ns += blind_guess_ns(work);
+        samples_ns += work->samples.sum;
+    }
+    double excess = reader_blind_excess(busy, total_ns, guess_ns, samples_ns);
+    EACH_WORK_ON (work, busy) {
+        double cut = excess * blind_guess_ns(work);
+        work->time.total -= cut;
+        work->time.slack += cut;
+    }
+    return excess * guess_ns;
+}
+
 /* Gives the GPU its busy time. What is unexplained widens the intervals of its suspects. */
 static void balance_gpu(struct work_reader *reader, const struct record_busy *busy)
 {
     struct reading *reading = reader->reading;
     struct sampled sampled = {0};
-    double serialised_ns = (double)busy->serialised_ns;
+    double serialised_ns = (double)busy->serialised_ns, blind_ns = 0;
     EACH_WORK_ON (work, busy) {
         sampled.total_ns += work->time.total;
         sampled.launches += work->count;
         serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
+        if (work->time.moments.samples) /* their mean may rest on a rare long run */
+            blind_ns += work->time.moments.min * fmin(work->blind_launches, (double)work->count);
     }
-    double accounted_ns = record_busy_ns(busy, INFINITY) + reader_most_overlap_ns(busy);
+    double lack_ns = reader_blind_lack_ns(busy, sampled.total_ns, blind_ns);
+    double accounted_ns = record_busy_ns(busy, INFINITY) + lack_ns + reader_most_overlap_ns(busy);
     EACH_WORK_ON (work, busy)
         sampled.total_ns -=
             reader_trim(&work->time, work->samples.sum, work->suspect_ns, sampled.total_ns - accounted_ns);
+    sampled.total_ns -= cut_blind(reader, busy, sampled.total_ns);
     struct gpu_row gpu = {.host = reading->process.host, .pid = reading->process.pid, .gpu = busy->gpu};
-    reader_balance(&gpu, busy, sampled, serialised_ns, (double)reading->process.wall_ns,
+    reader_balance(&gpu, busy, sampled, lack_ns, serialised_ns, (double)reading->process.wall_ns,
                    (double)reading->header.paused_ticks * reading->header.tick_ns);
     profile_add_gpus(reading->profile, &gpu);
     EACH_WORK_ON (work, busy) {

@@ -163,6 +163,22 @@ class Busy(ShimTest):
         profile = self.play(f"{'stream ' * 9} several k 4 50 {MS // 2} 2 rest 200 sync")
         self.assertAlmostEqual(row(profile["kernels"], symbol="k")["gpu"]["mean_ns"], MS / 2, delta=MS / 20)
 
+    def test_launches_that_had_no_time_yet_and_ended_unseen_are_busy_time(self):
+        steps = f"launch j {MS // 10} 1 sync launch j {MS // 10} 199 launch k {MS} 20"
+        for ending in "rest 60 sync", f"rest 60 launch j {MS // 10} 1 sync", "rest 600":
+            self.play(f"{steps} {ending}")
+            self.assert_about(self.gpu["busy_ns"], 40)
+
+    def test_launches_that_had_no_time_yet_are_not_busy_time_before_they_run(self):
+        known = f"launch j {MS // 10} 1 sync launch j {MS // 10} 999 sync"
+        self.play(f"{known} rest 500 launch k {100 * MS} 10 rest 300")
+        self.assertLess(self.gpu["busy_ns"], 650 * MS)
+
+    def test_launches_that_had_no_time_yet_took_no_longer_than_the_wait_that_saw_them_end(self):
+        profile = self.play(f"launch k {30 * MS} 3 launch k 10000 100 sync rest 300")
+        self.assert_about(self.gpu["busy_ns"], 91)
+        self.assert_about(profile["kernels"][0]["gpu"]["total_ns"], 91)
+
     def test_busy_time_is_unknown_where_work_is_not_timed(self):
         self.play("launch k 2000 10 sync", GPUSHIM_TIMING="host")
         self.assertEqual(self.gpu["busy_ns"], 0)
