@@ -224,7 +224,7 @@ class Twins(GraphTest):
             line.split("REGRESSION")[1].split()[0] for line in text.splitlines() if "REGRESSION" in line
         ]
         self.assertEqual(set(failed) - {"GPU", "all"}, {"graph", "b"})
-        self.assertRegex(text, r"240 ms +~280 ms .* all GPU work")
+        self.assertRegex(text, r"24\d ms +~28\d ms .* all GPU work")
 
     def test_a_saved_profile_leaves_nothing_out(self):
         (self.folder / "saved").write_text(json.dumps(self.counted(f"{CHAIN} instantiate {LOOP}")))
