@@ -110,6 +110,11 @@ static void *run(void *unused UNUSED)
 
 void watcher_start(void)
 {
+    enum { HEAP_BYTES = 64 << 20 }; /* of addresses, which glibc reserves for a thread that allocates */
+    if (record_address_share() < HEAP_BYTES) {
+        record_note("There is no series over time, since ulimit -v leaves no room for gpushim's thread.");
+        return;
+    }
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

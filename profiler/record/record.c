@@ -35,13 +35,17 @@ static char path[PATH_MAX];
 
 enum { GROWTH_STEP = 64 << 10 }; /* a multiple of every page size */
 
-/* Under `ulimit -v`, addresses are scarce, and they are the program's. */
-static int reserve(void)
+size_t record_address_share(void)
 {
     enum { SHARE = 64 };
     struct rlimit limit = {RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
-    size_t size = roundup(MIN(limit.rlim_cur / SHARE, RECORD_MOST_BYTES), GROWTH_STEP);
+    return limit.rlim_cur / SHARE;
+}
+
+static int reserve(void)
+{
+    size_t size = roundup(MIN(record_address_share(), RECORD_MOST_BYTES), GROWTH_STEP);
     void *base = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
         return errno;

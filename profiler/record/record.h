@@ -34,6 +34,10 @@ void *record_find_or_add(struct map *index, enum record_type type, const void *e
 /* The one entry with this text. */
 record_ref record_text(const char *text);
 
+/* The most addresses that gpushim takes for one purpose. Under `ulimit -v` they are scarce, and the
+ * program's. */
+size_t record_address_share(void);
+
 /* Adds a sentence to the report, once. */
 void record_note(const char *format, ...) PRINTF(1, 2);
 

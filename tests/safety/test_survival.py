@@ -118,7 +118,12 @@ class Survival(SafetyTest):
             self.assertEqual(sum(kernels(profile).values()), 16000 * 30)
             total_ns = sum(each["gpu"]["total_ns"] for each in profile["kernels"])
             self.assertAlmostEqual(total_ns / 960e6, 1, delta=0.01)
-            self.assertIn("ulimit -v", json.dumps(profile["notes"]))
+            self.assertIn("its share of ulimit -v", json.dumps(profile["notes"]))
+
+    def test_few_addresses_do_not_go_to_the_watchers_heap(self):
+        for limit, starts in (4 << 20, True), (1 << 20, False):
+            profile = self.profile(*self.limited(f"-v {limit}", PLAY, "launch", "k", 1000, 3, "sync"))
+            self.assertEqual("no series" not in json.dumps(profile["notes"]), starts)
 
     def test_the_records_unused_room_cannot_be_charged_to_the_program(self):
         process = self.start(LIFETIME, "end", "wait")
