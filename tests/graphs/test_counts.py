@@ -117,7 +117,7 @@ class Counts(GraphTest):
 
     def test_nothing_is_counted_twice(self):
         for last in "", "other host":
-            profile = self.counted(f"run a 100000 {CHAIN} {last} instantiate launch 100", SIM_REALTIME=1)
+            profile = self.counted(f"run a 100000 sync {CHAIN} {last} instantiate launch 100", SIM_REALTIME=1)
             self.assertAlmostEqual(total(profile["work"]), 60.1e6, delta=3e6)
             self.assertAlmostEqual(profile["processes"][0]["gpu_ns"], 60.1e6, delta=3e6)
             self.assertEqual(profile["processes"][0]["gpu_mark"], "~")

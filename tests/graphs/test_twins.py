@@ -217,7 +217,7 @@ class Twins(GraphTest):
     def test_diff_names_the_kernel_that_slowed_inside_a_graph(self):
         for name, graph in {"old": CHAIN, "new": CHAIN.replace("b 200000", "b 300000")}.items():
             (self.folder / name).write_text(
-                json.dumps(self.counted(f"run a 100000 {graph} instantiate {LOOP}"))
+                json.dumps(self.counted(f"run a 100000 sync {graph} instantiate {LOOP}"))
             )
         text = self.run_program(CLI, "diff", "--fail-above=5%", "old", "new", shim=False, status=1).stdout
         failed = [
