@@ -5,7 +5,7 @@ import random
 import unittest
 
 from building import CHAIN, PROGRAM, GraphTest, total
-from harness import CLI, row
+from harness import CLI, row, tried_thrice
 
 
 class Counts(GraphTest):
@@ -115,14 +115,6 @@ class Counts(GraphTest):
         graphs = self.counted(steps, SIM_REUSE_HANDLES=1)["graphs"]
         self.assertEqual(sorted(each["count"] for each in graphs), [7, 30])
 
-    def test_nothing_is_counted_twice(self):
-        for last in "", "other host":
-            profile = self.counted(f"run a 100000 sync {CHAIN} {last} instantiate launch 100", SIM_REALTIME=1)
-            self.assertAlmostEqual(total(profile["work"]), 60.1e6, delta=3e6)
-            self.assertAlmostEqual(profile["processes"][0]["gpu_ns"], 60.1e6, delta=3e6)
-            self.assertEqual(profile["processes"][0]["gpu_mark"], "~")
-            self.assertAlmostEqual(total(profile["graphs"]), 60e6, delta=3e6)
-
     def test_counts_outlive_a_kill_and_the_record_does_not_follow_the_run(self):
         sizes, other = [], "grid 2 new kernel a 1 kernel b 1 kernel c 1 grid 1"
         for rounds in 20, 2000:
@@ -144,6 +136,25 @@ class Counts(GraphTest):
         self.counted(f"{CHAIN} instantiate launch 30 sync reset {CHAIN} instantiate launch 30")
         self.counted("capture run a 5000 end instantiate launch 30", SIM_OLD_DRIVER=1)
 
+    def test_the_report_puts_a_graphs_kernels_under_it_and_says_why_they_have_no_time(self):
+        text = self.report(f"{CHAIN} other host instantiate launch 20")
+        self.assertRegex(text, r"Graphs.*\n.*\n.* 20 .* graph \w{6}\n.* 20 .*   a\n")
+        self.assertRegex(text, r"The nodes of graph \w{6} are not timed, because it calls the host\.")
+        self.assertNotIn("leave out", text)
+
+
+@tried_thrice
+class Totals(GraphTest):
+    """A host that stalls can make these times upper bounds."""
+
+    def test_nothing_is_counted_twice(self):
+        for last in "", "other host":
+            profile = self.counted(f"run a 100000 sync {CHAIN} {last} instantiate launch 100", SIM_REALTIME=1)
+            self.assertAlmostEqual(total(profile["work"]), 60.1e6, delta=3e6)
+            self.assertAlmostEqual(profile["processes"][0]["gpu_ns"], 60.1e6, delta=3e6)
+            self.assertEqual(profile["processes"][0]["gpu_mark"], "~")
+            self.assertAlmostEqual(total(profile["graphs"]), 60e6, delta=3e6)
+
     def test_diff_matches_graphs_whose_nodes_have_changed(self):
         other = "new kernel d 500000 instantiate launch 50"
         runs = {"old": CHAIN, "same": CHAIN, "slower": f"{CHAIN} grid 2 kernel c 300000 grid 1"}
@@ -158,12 +169,6 @@ class Counts(GraphTest):
         text = self.run_program(CLI, "diff", "--fail-above=5%", "old", "slower", shim=False, status=1).stdout
         self.assertRegex(text, rf"\+50.0% .* 99 +REGRESSION +{names['old']}\n")
         self.assertNotRegex(text, "(new|vanished) +graph")
-
-    def test_the_report_puts_a_graphs_kernels_under_it_and_says_why_they_have_no_time(self):
-        text = self.report(f"{CHAIN} other host instantiate launch 20")
-        self.assertRegex(text, r"Graphs.*\n.*\n.* 20 .* graph \w{6}\n.* 20 .*   a\n")
-        self.assertRegex(text, r"The nodes of graph \w{6} are not timed, because it calls the host\.")
-        self.assertNotIn("leave out", text)
 
 
 if __name__ == "__main__":

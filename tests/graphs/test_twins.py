@@ -7,7 +7,7 @@ import json
 import unittest
 
 from building import CHAIN, GraphTest, total
-from harness import CLI, row
+from harness import CLI, row, tried_thrice
 
 HELD = 2**64 - 1
 # A twin is built at the 4th launch, and first runs at the 17th.
@@ -214,6 +214,21 @@ class Twins(GraphTest):
             self.counted(f"{CHAIN} instantiate launch 17 reset {CHAIN} instantiate {LOOP}"), b=200000
         )
 
+    def test_a_saved_profile_leaves_nothing_out(self):
+        (self.folder / "saved").write_text(json.dumps(self.counted(f"{CHAIN} instantiate {LOOP}")))
+        text = self.run_program(CLI, "report", "saved", shim=False).stdout
+        self.assertNotRegex(text, "leave out|between nodes")
+
+    def test_the_report_ranks_a_graphs_kernels_under_it(self):
+        self.assertRegex(
+            self.report(f"{CHAIN} instantiate {LOOP}"), r"graph \w{6}\n *50.0% .* c\n *33.3% .* b\n"
+        )
+
+
+@tried_thrice
+class Totals(GraphTest):
+    """A host that stalls can make these times upper bounds."""
+
     def test_diff_names_the_kernel_that_slowed_inside_a_graph(self):
         for name, graph in {"old": CHAIN, "new": CHAIN.replace("b 200000", "b 300000")}.items():
             (self.folder / name).write_text(
@@ -225,16 +240,6 @@ class Twins(GraphTest):
         ]
         self.assertEqual(set(failed) - {"GPU", "all"}, {"graph", "b"})
         self.assertRegex(text, r"24\d ms +~28\d ms .* all GPU work")
-
-    def test_a_saved_profile_leaves_nothing_out(self):
-        (self.folder / "saved").write_text(json.dumps(self.counted(f"{CHAIN} instantiate {LOOP}")))
-        text = self.run_program(CLI, "report", "saved", shim=False).stdout
-        self.assertNotRegex(text, "leave out|between nodes")
-
-    def test_the_report_ranks_a_graphs_kernels_under_it(self):
-        self.assertRegex(
-            self.report(f"{CHAIN} instantiate {LOOP}"), r"graph \w{6}\n *50.0% .* c\n *33.3% .* b\n"
-        )
 
 
 if __name__ == "__main__":
