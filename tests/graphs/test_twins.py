@@ -239,7 +239,7 @@ class Totals(GraphTest):
             line.split("REGRESSION")[1].split()[0] for line in text.splitlines() if "REGRESSION" in line
         ]
         self.assertEqual(set(failed) - {"GPU", "all"}, {"graph", "b"})
-        self.assertRegex(text, r"24\d ms +~28\d ms .* all GPU work")
+        self.assertRegex(text, r"240 ms +~280 ms .* all GPU work")
 
 
 if __name__ == "__main__":

@@ -171,8 +171,9 @@ class Busy(ShimTest):
 
     def test_launches_that_had_no_time_yet_are_not_busy_time_before_they_run(self):
         known = f"launch j {MS // 10} 1 sync launch j {MS // 10} 999 sync"
-        self.play(f"{known} rest 500 launch k {100 * MS} 10 rest 300")
+        profile = self.play(f"{known} rest 500 launch k {100 * MS} 10 rest 300")
         self.assertLess(self.gpu["busy_ns"], 650 * MS)
+        self.assert_about(row(profile["kernels"], symbol="k")["gpu"]["mean_ns"], 100)
 
     def test_launches_that_had_no_time_yet_took_no_longer_than_the_wait_that_saw_them_end(self):
         profile = self.play(f"launch k {30 * MS} 3 launch k 10000 100 sync rest 300")
