@@ -29,7 +29,7 @@ struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t
     lock_release(LOCK_QUEUES);
     struct queue *queue = busy ? queues_add(&busy->queues, context, stream, id) : NULL;
     if (queue)
-        __atomic_add_fetch(&busy->row->streams, 1, __ATOMIC_RELAXED);
+        PUBLISH(queue->number, __atomic_add_fetch(&busy->row->streams, 1, __ATOMIC_RELAXED));
     if (queue && OBSERVE(queue->ties) != QUEUE_INDEPENDENT)
         __atomic_or_fetch(&busy->ties_used, 1U << OBSERVE(queue->ties), __ATOMIC_RELAXED);
     if (queue && OBSERVE(queue->ties) == QUEUE_BLOCKING)
@@ -82,9 +82,13 @@ int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int6
 }
 
 /* A launch that has no time yet is booked as taking none. The reader may make up for that. */
-void busy_note_blind(struct busy *busy, struct work *work)
+void busy_note_blind(const struct queue *queue, struct work *work, bool fills)
 {
+    struct busy *busy = queue->busy;
     BUSY_ADD(work->row->blind_launches, 1);
+    if (!fills)
+        PUBLISH(work->row->blind_streams,
+                OBSERVE(work->row->blind_streams) | UINT64_C(1) << OBSERVE(queue->number) % 64);
     if (OBSERVE(busy->row->is_blind))
         return;
     PUBLISH(busy->blind_idle_ns, OBSERVE(busy->row->idle_ns));

@@ -69,7 +69,7 @@ static inline void busy_lower(int64_t *time, int64_t limit) /* NOLINT(readabilit
 COLD struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t id);
 COLD int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int64_t now, int64_t ns,
                       bool fills);
-COLD void busy_note_blind(struct busy *busy, struct work *work);
+COLD void busy_note_blind(const struct queue *queue, struct work *work, bool fills);
 COLD void busy_claim_endlessly(struct claim *claim, const struct work *work);
 void busy_end_claim_by(struct claim *claim, int64_t until);
 COLD void busy_change_claim(struct claim *claim, uintptr_t id);
@@ -131,7 +131,7 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
     if (start > now)
         BUSY_ADD(row->backlogged, 1);
     if (UNLIKELY(ns == RECORD_GAP_NS))
-        busy_note_blind(busy, work);
+        busy_note_blind(queue, work, fills);
 
     /* Its engine. Work that has no time yet may take any. */
     if (fills) {

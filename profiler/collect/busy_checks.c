@@ -128,12 +128,14 @@ static void end_hold(struct busy *busy, struct queue *queue, int64_t until)
         probe->idle_ns = OBSERVE(busy->row->idle_ns);
 }
 
-/* Once launches that had no time have ended, books the idle time in which they may have run. That holds
- * only where the GPU has no other queue. */
-static void end_blindness(struct busy *busy, const struct queue *queue, int64_t now)
+/* Once launches that had no time have ended, books the idle time in which they may have run. */
+static void end_blindness(struct busy *busy, int64_t now)
 {
-    if (!OBSERVE(busy->row->is_blind) || queue->finished < OBSERVE(queue->launches))
+    if (!OBSERVE(busy->row->is_blind))
         return;
+    EACH_QUEUE (queue, busy)
+        if (queue->finished < OBSERVE(queue->launches))
+            return;
     int64_t idle = OBSERVE(busy->row->idle_ns) + MAX(now - OBSERVE(busy->row->until_ns), 0);
     BUSY_ADD(busy->row->unseen_ns, MAX(idle - OBSERVE(busy->blind_idle_ns), 0));
     PUBLISH(busy->row->is_blind, false);
@@ -176,7 +178,8 @@ static void observe(struct busy *busy, struct queue *queue, bool asks)
             end_later(busy, queue, now, 0, queue->finished, launches);
         }
     }
-    end_blindness(busy, queue, now);
+    if (queue->finished >= launches)
+        end_blindness(busy, now);
 }
 
 /* The next probe is due a period from here. */
@@ -331,12 +334,12 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
             if (OBSERVE(queue->launched_ns) <= began) { /* or another thread has queued more */
                 busy_lower(&queue->until_ns, now);
                 queue_drain(queue);
-                end_blindness(busy, queue, now);
                 if (now - queue->drained_ns <= BUDGET_PROBE_NS) /* no long run can hide between such waits */
                     begin_period(queue, now);
                 queue->drained_ns = now;
             }
         end_earlier(busy, now);
+        end_blindness(busy, now);
     }
     lock_release(LOCK_QUEUES);
 }
@@ -391,10 +394,18 @@ void busy_check(void)
 
 void busy_forget(struct context *context, uintptr_t stream_id)
 {
-    if (!OBSERVE(context->device->busy))
+    struct busy *busy = OBSERVE(context->device->busy);
+    if (!busy)
         return;
     lock_take(LOCK_QUEUES);
-    EACH_COVERED (queue)
+    EACH_COVERED (queue) {
+        /* A stream's work outlives it, and then nothing shows when that ends. */
+        if (stream_id && OBSERVE(busy->row->is_blind) && queue->finished < OBSERVE(queue->launches) &&
+            query(queue))
+            PUBLISH(busy->row->unseen_ns, INT64_MAX / 2);
         queue_release(queue);
+    }
+    if (stream_id)
+        end_blindness(busy, busy_now());
     lock_release(LOCK_QUEUES);
 }

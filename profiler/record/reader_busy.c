@@ -3,16 +3,34 @@
 #include "profiler/profile/totals.h"
 #include <math.h>
 
-double reader_blind_lack_ns(const struct record_busy *busy, double total_ns, double blind_ns)
+/* Once blind launches have ended, the GPU cannot have been busy for longer. */
+static double most_busy_ns(const struct record_busy *busy)
 {
-    double room = fmin(fdim((double)busy->unseen_ns, 0), fdim(total_ns, record_busy_ns(busy, INFINITY)));
-    return busy->streams == 1 ? fmin(fdim(blind_ns, (double)busy->overrun_ns), room) : 0;
+    return record_busy_ns(busy, INFINITY) + fdim((double)busy->unseen_ns, 0);
+}
+
+/* The busy time of blind launches that no observation has made up for. */
+static double lack_ns(const struct record_busy *busy, double total_ns, struct blind blind)
+{
+    double room = fdim(fmin(total_ns, most_busy_ns(busy)), record_busy_ns(busy, INFINITY));
+    return fmin(fdim(blind.busy_ns, (double)busy->overrun_ns), room);
+}
+
+/* Nothing corrects the overlap of streams, which may be twice what was predicted. */
+static double most_overlap_ns(const struct record_busy *busy, struct blind blind)
+{
+    return 2 * (double)busy->overlap_ns + blind.overlap_ns;
+}
+
+double reader_accounted_ns(const struct record_busy *busy, double total_ns, struct blind blind)
+{
+    return record_busy_ns(busy, INFINITY) + lack_ns(busy, total_ns, blind) + most_overlap_ns(busy, blind);
 }
 
 double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
                            double samples_ns)
 {
-    double most = record_busy_ns(busy, INFINITY) + fdim((double)busy->unseen_ns, 0);
+    double most = most_busy_ns(busy);
     double doubt = 0.1 * total_ns + fdim((double)busy->gaps_ns, 0);
     bool possible = samples_ns < 1.1 * most; /* or the two clocks disagree */
     if (busy->streams != 1 || busy->is_blind || !possible || total_ns - most <= doubt || guess_ns <= doubt)
@@ -55,17 +73,22 @@ double reader_trim(struct stats *time, double samples_ns, double suspect_ns, dou
 /* The measure rests on each launch's usual time as it was known then, except where it was corrected. So it
  * overrules the samples only by as much as was corrected, or where the GPU was nearly always behind. */
 void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,
-                    double lack_ns, double serialised_ns, double wall_ns, double paused_ns)
+                    struct blind blind, double serialised_ns, double wall_ns, double paused_ns)
 {
     enum { GAP_DOUBT_NS = 700, WAKE_DOUBT_NS = 100000, LEAST_NS = 1000000 };
     double end_ns = wall_ns + paused_ns, startup_ns = fmin((double)busy->startup_ns, wall_ns);
-    double measured = record_busy_ns(busy, end_ns) + lack_ns, difference = measured - sampled.total_ns;
+    double measured = record_busy_ns(busy, end_ns) + lack_ns(busy, sampled.total_ns, blind);
+    double difference = measured - sampled.total_ns;
     double gaps = fmin((double)busy->backlogged, (double)busy->gaps_ns / RECORD_GAP_NS);
     double plain_doubt = 0.02 * measured + WAKE_DOUBT_NS * (double)busy->late_waits;
     double doubt = plain_doubt + GAP_DOUBT_NS * gaps;
     double more = fmin(difference, (double)busy->overrun_ns), less = -difference;
+    /* Different rows overlapped too, as far as they cannot have run in turn. */
+    if (busy->streams > 1 && !busy->is_blind)
+        blind.overlap_ns =
+            fmax(blind.overlap_ns, fmin(sampled.total_ns - most_busy_ns(busy), blind.total_ns));
     if ((double)busy->backlogged < 0.9 * (double)sampled.launches)
-        less = fmin(less, reader_most_overlap_ns(busy) + (double)busy->underrun_ns +
+        less = fmin(less, most_overlap_ns(busy, blind) + (double)busy->underrun_ns +
                               fdim((double)busy->until_ns, end_ns));
     if (more < doubt) /* an error in the gaps comes in small steps, and a long run in one */
         more = fmin(more, (double)busy->surprise_ns);

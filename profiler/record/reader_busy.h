@@ -10,18 +10,17 @@ struct sampled {
     uint64_t launches;
 };
 
-/* Nothing corrects the overlap of streams, which may be twice what was predicted. */
-static inline double reader_most_overlap_ns(const struct record_busy *busy)
-{
-    return 2 * (double)busy->overlap_ns;
-}
+/* Blind launches were booked before their rows had a time. By those rows, this is their time, that in which
+ * they kept the GPU busy at least, and that in which they ran beside others of their row. */
+struct blind {
+    double total_ns, busy_ns, overlap_ns;
+};
 
-/* Blind launches were booked before their rows had a time. On a single stream the account still bounds them.
- * Of the GPU's `total_ns` of work, they took at least `blind_ns`. Returns what the account lacks of that. */
-double reader_blind_lack_ns(const struct record_busy *busy, double total_ns, double blind_ns);
+/* The most work that the account allows for, where the samples give `total_ns`. */
+double reader_accounted_ns(const struct record_busy *busy, double total_ns, struct blind blind);
 
-/* The share of their estimated `guess_ns` that cannot have run. `samples_ns` is the plain sum of all samples.
- */
+/* The share of blind launches' estimated `guess_ns` that a single stream cannot have run. `samples_ns` is the
+ * plain sum of all samples. */
 double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
                            double samples_ns);
 
@@ -38,4 +37,4 @@ double reader_trim(struct stats *time, double samples_ns, double suspect_ns, dou
 
 /* Fills in the GPU's start-up, busy, unexplained and serialised time. `sampled` is all its work. */
 void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,
-                    double lack_ns, double serialised_ns, double wall_ns, double paused_ns);
+                    struct blind blind, double serialised_ns, double wall_ns, double paused_ns);

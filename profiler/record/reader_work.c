@@ -76,6 +76,7 @@ void reader_take_work(struct work_reader *reader, record_ref ref)
     work->measured = (struct sampled){fmax((double)row.measured_ns, 0), (uint64_t)row.measured_launches};
     work->measured_doubt_ns = fmax((double)row.measured_doubt_ns, 0);
     work->blind_launches = fmax((double)row.blind_launches, 0);
+    work->blind_streams = MAX(__builtin_popcountll(row.blind_streams), 1);
     work->serialised_launches = fmax((double)row.serialised_percent / 100, 0);
     *(reader->last ? &reader->last->next : &reader->first) = work;
     reader->last = work;
@@ -294,27 +295,37 @@ static double cut_blind(struct work_reader *reader, const struct record_busy *bu
     return excess * guess_ns;
 }
 
+/* A row's blind launches ran side by side on their streams, but for what the legacy stream serialised. */
+static void add_blind(struct blind *blind, const struct read_work *work)
+{
+    double count = (double)work->count, launches = fmin(work->blind_launches, count);
+    double in_turn = fmin(launches / work->blind_streams + work->serialised_launches, launches);
+    blind->total_ns += work->time.total / count * launches;
+    if (work->time.moments.samples) /* their mean may rest on a rare long run */
+        blind->busy_ns += work->time.moments.min * in_turn;
+    blind->overlap_ns += work->time.total / count * (launches - in_turn);
+}
+
 /* Gives the GPU its busy time. What is unexplained widens the intervals of its suspects. */
 static void balance_gpu(struct work_reader *reader, const struct record_busy *busy)
 {
     struct reading *reading = reader->reading;
     struct sampled sampled = {0};
-    double serialised_ns = (double)busy->serialised_ns, blind_ns = 0;
+    struct blind blind = {0};
+    double serialised_ns = (double)busy->serialised_ns;
     EACH_WORK_ON (work, busy) {
         sampled.total_ns += work->time.total;
         sampled.launches += work->count;
         serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
-        if (work->time.moments.samples) /* their mean may rest on a rare long run */
-            blind_ns += work->time.moments.min * fmin(work->blind_launches, (double)work->count);
+        add_blind(&blind, work);
     }
-    double lack_ns = reader_blind_lack_ns(busy, sampled.total_ns, blind_ns);
-    double accounted_ns = record_busy_ns(busy, INFINITY) + lack_ns + reader_most_overlap_ns(busy);
+    double accounted_ns = reader_accounted_ns(busy, sampled.total_ns, blind);
     EACH_WORK_ON (work, busy)
         sampled.total_ns -=
             reader_trim(&work->time, work->samples.sum, work->suspect_ns, sampled.total_ns - accounted_ns);
     sampled.total_ns -= cut_blind(reader, busy, sampled.total_ns);
     struct gpu_row gpu = {.host = reading->process.host, .pid = reading->process.pid, .gpu = busy->gpu};
-    reader_balance(&gpu, busy, sampled, lack_ns, serialised_ns, (double)reading->process.wall_ns,
+    reader_balance(&gpu, busy, sampled, blind, serialised_ns, (double)reading->process.wall_ns,
                    (double)reading->header.paused_ticks * reading->header.tick_ns);
     profile_add_gpus(reading->profile, &gpu);
     EACH_WORK_ON (work, busy) {

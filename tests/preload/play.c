@@ -171,6 +171,17 @@ static void new_stream(void)
     check(cudaStreamCreate(&stream));
 }
 
+static void destroy(void)
+{
+    check(cudaStreamDestroy(stream));
+    stream = NULL;
+}
+
+static void finish(void)
+{
+    check(cudaStreamSynchronize(stream));
+}
+
 static void
 several(void) /* NAME STREAMS ROUNDS NS LEGACY: after each LEGACY launches, a tiny one on the legacy stream */
 {
@@ -240,7 +251,7 @@ int main(int argc UNUSED, char **argv)
                  {"gemm", gemm},         {"getters", getters}, {"allocate", allocate}, {"query", query},
                  {"stream", new_stream}, {"device", device},   {"sync", synchronize},  {"reset", reset},
                  {"start", start},       {"stop", stop},       {"now", now},           {"several", several},
-                 {"rest", rest},         {"die", die}};
+                 {"rest", rest},         {"die", die},         {"destroy", destroy},   {"finish", finish}};
     for (words = argv + 1; *words;) {
         size_t i = 0;
         while (i < COUNT_OF(steps) && strcmp(steps[i].name, *words) != 0)

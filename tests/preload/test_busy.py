@@ -163,6 +163,33 @@ class Busy(ShimTest):
         profile = self.play(f"{'stream ' * 9} several k 4 50 {MS // 2} 2 rest 200 sync")
         self.assertAlmostEqual(row(profile["kernels"], symbol="k")["gpu"]["mean_ns"], MS / 2, delta=MS / 20)
 
+    def test_a_burst_has_times_however_many_launches_before_it_ended_unseen(self):
+        for lost in range(8):
+            before = f"launch k {MS} 1 rest 4 query " * lost
+            profile = self.play(f"stream {before} several k 4 10 {MS} 1 rest 80 sync")
+            self.assert_about(row(profile["kernels"], symbol="k")["gpu"]["total_ns"], 40 + lost)
+
+    def test_launches_that_had_no_time_yet_overlap_as_far_as_their_streams_let_them(self):
+        cases = {
+            f"several k 4 25 {2 * MS} 0": 50,
+            f"several k 4 25 {2 * MS} 1": 200,
+            f"shape 2000 256 0 several k_fills 4 25 {2 * MS} 0": 200,
+        }
+        for steps, ms in cases.items():
+            for ending in "sync rest 100", "rest 30 sync rest 100", "rest 350 sync":
+                self.play(f"{steps} {ending}")
+                self.assert_about(self.gpu["busy_ns"], ms)
+
+    def test_different_kernels_that_had_no_time_yet_overlap_if_a_wait_shows_it(self):
+        for between, ms in ("", 100), ("sync", 200):
+            self.play(f"stream launch a {2 * MS} 50 {between} stream launch b {2 * MS} 50 sync rest 150")
+            self.assert_about(self.gpu["busy_ns"], ms)
+
+    def test_launches_that_had_no_time_yet_outlive_their_stream(self):
+        for ending in "sync", "rest 150", "stream launch j 1000 1 finish sync":
+            self.play(f"stream launch k {2 * MS} 50 destroy {ending} rest 50")
+            self.assert_about(self.gpu["busy_ns"], 100)
+
     def test_launches_that_had_no_time_yet_and_ended_unseen_are_busy_time(self):
         steps = f"launch j {MS // 10} 1 sync launch j {MS // 10} 199 launch k {MS} 20"
         for ending in "rest 60 sync", f"rest 60 launch j {MS // 10} 1 sync", "rest 600":
@@ -176,9 +203,10 @@ class Busy(ShimTest):
         self.assert_about(row(profile["kernels"], symbol="k")["gpu"]["mean_ns"], 100)
 
     def test_launches_that_had_no_time_yet_took_no_longer_than_the_wait_that_saw_them_end(self):
-        profile = self.play(f"launch k {30 * MS} 3 launch k 10000 100 sync rest 300")
-        self.assert_about(self.gpu["busy_ns"], 91)
-        self.assert_about(profile["kernels"][0]["gpu"]["total_ns"], 91)
+        for before in "", "stream launch j 1000 1 sync stream":
+            profile = self.play(f"{before} launch k {30 * MS} 3 launch k 10000 100 sync rest 300")
+            self.assert_about(self.gpu["busy_ns"], 91)
+            self.assert_about(row(profile["kernels"], symbol="k")["gpu"]["total_ns"], 91)
 
     def test_busy_time_is_unknown_where_work_is_not_timed(self):
         self.play("launch k 2000 10 sync", GPUSHIM_TIMING="host")

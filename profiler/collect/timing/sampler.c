@@ -233,8 +233,9 @@ static uint64_t gate_limit(const struct work_item *item)
 }
 
 /* Books a sample to the budget, to its row and to its call. */
-static void book(struct thread *thread, struct sample *sample, struct work *work, float chance)
+static void book(struct thread *thread, struct sample *sample, const struct tally *tally, float chance)
 {
+    struct work *work = tally->work;
     if (!thread->queued && !thread->call_sample && (thread->call_sample = malloc(sizeof *sample->call)))
         *thread->call_sample = (struct call_sample){.waiting = 1};
     struct call_sample *call = sample->call = thread->call_sample;
@@ -247,7 +248,7 @@ static void book(struct thread *thread, struct sample *sample, struct work *work
     /* First launches may all end unseen, and a burst be over before we know. So one more is kept for when the
      * work is routine, unless a time comes first. */
     bool spare = OBSERVE(work->firsts) == 1 && sample->stops_later &&
-                 work->attempts <= BUDGET_FIRST_LAUNCHES && !work->has_spare_first &&
+                 tally->row->count < MARKS_ROUTINE_LAUNCHES &&
                  !record_series_now(&work->row->time)->all.samples;
     PUBLISH(work->firsts, spare ? 1 : MAX(OBSERVE(work->firsts), 1) - 1);
     PUBLISH(work->has_spare_first, spare);
@@ -288,7 +289,7 @@ static void try_sample(struct thread *thread, struct work_item *item, float chan
     if ((item->sample = marks_begin(item, item->tally->row->count, gate_limit(item)))) {
         item->sample->place = place;
         item->sample->contended = busy_is_contended(item);
-        book(thread, item->sample, work, chance);
+        book(thread, item->sample, item->tally, chance);
     } else if (__atomic_add_fetch(&work->refusals, 1, __ATOMIC_RELAXED) > MOST_REFUSALS) {
         PUBLISH(work->firsts, 0);
     }
