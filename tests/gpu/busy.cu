@@ -116,6 +116,37 @@ static void serialised()
     }
 }
 
+/* In these four, all is queued before any time is known. */
+static void unseen()
+{
+    for (int i = 0; i < 50; i++)
+        launch(0, 2 * MS);
+    usleep(180000);
+}
+
+static void unseen_side_by_side()
+{
+    for (int i = 0; i < 100; i++)
+        launch(0, 2 * MS, streams[i % 4]);
+    usleep(180000);
+}
+
+static void awaited_side_by_side()
+{
+    for (int i = 0; i < 100; i++)
+        launch(0, 2 * MS, streams[i % 4]);
+    CHECK(cudaDeviceSynchronize());
+    usleep(180000);
+}
+
+static void long_firsts()
+{
+    for (int i = 0; i < 103; i++)
+        launch(0, i < 3 ? 30 * MS : 10 * US);
+    CHECK(cudaDeviceSynchronize());
+    usleep(180000);
+}
+
 /* The copies are not seen, but something is always running. */
 static void pipeline()
 {
@@ -145,6 +176,10 @@ int main(int argc, char **argv)
                                                      {"many_overlapping", many_overlapping},
                                                      {"side_by_side", side_by_side},
                                                      {"serialised", serialised},
+                                                     {"unseen", unseen},
+                                                     {"unseen_side_by_side", unseen_side_by_side},
+                                                     {"awaited_side_by_side", awaited_side_by_side},
+                                                     {"long_firsts", long_firsts},
                                                      {"pipeline", pipeline}};
     if (argc != 2 || !cases.count(argv[1]))
         return 2;
