@@ -5,6 +5,7 @@ NSYS names Nsight Systems' command if it is not on the PATH.
 """
 
 import argparse
+import itertools
 import json
 import math
 import random
@@ -16,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "gpu"))
 from lockstep import Bench, read_kernels, total_error
-from turns import show, show_inside, switch_turns, take_turns
+from turns import show, show_choices, show_inside, switch_turns, take_turns
 
 HERE = Path(__file__).resolve().parent
 PEERS = ["bare", "gpushim", "cupti", "nsys"]
@@ -202,7 +203,7 @@ def workloads(bench, arguments):
 
 
 def alone(bench, arguments):
-    """A process that has always had the GPU to itself can run graphs slower than one that takes turns."""
+    """Even bare, a process that has always had the GPU to itself runs these slower than one in turns."""
     tools = bare_and_ours()
     for name in "torch_graph_mlp", "torch_graph_llama":
         times = {tool: [] for tool in tools}
@@ -217,24 +218,19 @@ def alone(bench, arguments):
 
 
 def show_printed(outputs):
-    """`outputs` has a tool and what it printed for each process: names with figures, or with choices."""
+    """`outputs` has a tool and what it printed for each process: names with figures."""
     found = {}
     for tool, output in outputs:
         for line in output.splitlines():
             name, value = line.split("\t")
-            found.setdefault(name, {"bare": []}).setdefault(tool, []).append(value)
+            found.setdefault(name, {"bare": []}).setdefault(tool, []).append(float(value))
     for name, values in found.items():
-        if values["bare"][0].startswith("["):
-            choices = list(dict.fromkeys(values["bare"] + values["gpushim"]))
-            print(f"{name}: choices", {tool: [*map(choices.index, each)] for tool, each in values.items()})
-        else:
-            show(name, {tool: [*map(float, each)] for tool, each in values.items()})
+        show(name, values)
 
 
-def start_printing(bench, tool, *words):
-    command, environment = bench.command(tool, words, bench.folder / tool.replace(" ", "-"))
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, env=environment | {"GPUSHIM_VERBOSITY": "quiet"}, text=True, **pipes)
+def printed_by(bench, tool, program):
+    command, environment = bench.command(tool, [program], bench.folder / tool.replace(" ", "-"))
+    return subprocess.check_output(command, env=environment | {"GPUSHIM_VERBOSITY": "quiet"}, text=True)
 
 
 def harm(bench, arguments):
@@ -242,8 +238,8 @@ def harm(bench, arguments):
     program = bench.compile(HERE / "harm.cu")
     tools = PEERS[:2]
     order = [tool for _ in range(arguments.sets * 3) for tool in random.sample(tools, len(tools))]
-    show_printed((tool, start_printing(bench, tool, program).communicate()[0]) for tool in order)
-    start_printing(bench, "cupti", program).communicate()
+    show_printed((tool, printed_by(bench, tool, program)) for tool in order)
+    printed_by(bench, "cupti", program)
     ours, truth = (read_kernels(tool, bench.folder / tool) for tool in ("gpushim", "cupti"))
     errors = {}
     rows = json.loads((bench.folder / "gpushim.json").read_text())["kernels"]
@@ -273,16 +269,35 @@ def crowds(bench, arguments):
 
 
 def autotuning(bench, arguments):
-    paired = bench.workload("gpushim", "torch_do_bench")
-    words = sys.executable, HERE / "autotuning.py"
-    started = [(tool, start_printing(bench, tool, *words)) for tool in PEERS[:2] * arguments.sets]
-    paired.connect()
-    for _, process in started:
-        process.stdout.readline()
-    show_printed((tool, process.communicate()[0]) for tool, process in started)
-    paired.step("step", 1)
-    show("do_bench, side 256, median", switch_turns([paired], "step", 1, arguments.seconds))
-    paired.kill()
+    """Kernels and layers are new to each process, since an autotuner times their first launches."""
+    tools, kernels, layers = bare_and_ours(), range(60), range(48)
+    runs = [bench.start(tool, sys.executable, HERE / "autotuning.py") for tool in tools * arguments.sets]
+
+    def in_turns(case, numbers):
+        """For each tool, each process's answers."""
+        answers = {run: [] for run in runs}
+        for number in numbers:
+            for run in random.sample(runs, len(runs)):
+                run.pin()
+                answers[run].append(run.step(case, number))
+        return {tool: [answers[run] for run in runs if run.tool == tool] for tool in tools}
+
+    def show_all(name, answers):
+        show(name, {tool: [*itertools.chain(*each)] for tool, each in answers.items()})
+
+    for case, number in ("second", kernels[0]), ("tune", layers[0]):  # these load libraries, side by side
+        for run in runs:
+            run.ask(case, number)
+        for run in runs:
+            run.answer()
+    show_all("a kernel's second launch", in_turns("second", kernels[1:]))
+    in_turns("tune", layers[1:])
+    for side, case in itertools.product((256, 4096), ("minimum", "median")):
+        show_all(f"do_bench, side {side}, {case}", in_turns(case, [side] * 4))
+    show_choices("cudnn.benchmark", in_turns("choice", layers[1:]))
+    chosen = in_turns("chosen", layers[1:])
+    show("the kernels that it chose", {tool: [*map(sum, each)] for tool, each in chosen.items()})
+    end([runs])
 
 
 def time_commands(bench, name, words, rounds, tools=PEERS[:2], **variables):

@@ -38,6 +38,21 @@ def show(name, times):
         )
 
 
+def show_choices(name, choices):
+    """`choices` has each tool's processes, and for each of those what it chose."""
+    for tool, processes in choices.items():
+        shares = [
+            statistics.mean(
+                a == b for bare in choices["bare"] if bare is not own for a, b in zip(own, bare, strict=True)
+            )
+            for own in processes
+        ]
+        print(
+            f"{name}, {tool}: {statistics.mean(shares):.0%} of choices are another bare process's;",
+            *(f"{share:.0%}" for share in sorted(shares)),
+        )
+
+
 def take_turns(sets, case, count, rounds, pin=True):
     """Each set is one process a tool. A turn's first step wakes the process and the GPU, and is not timed."""
     times = {run.tool: [] for run in sets[0]}

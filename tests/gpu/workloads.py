@@ -138,15 +138,6 @@ def torch_recurrent():
     return trainer(cell, loss_of, torch.optim.Adam(cell.parameters()))
 
 
-def torch_do_bench():
-    """Its step returns what an autotuner reads, which stands in for the step's time."""
-    import torch
-    from triton.testing import do_bench
-
-    a = torch.randn(256, 256, device="cuda", dtype=torch.bfloat16)
-    return lambda: do_bench(lambda: a @ a, 2, 10, return_mode="median") * 1e6, lambda: 0
-
-
 def torch_compile():
     import torch
 
@@ -337,8 +328,6 @@ def main():
             elif case == "checksum":
                 checksum()
                 answer = 0
-            elif name == "torch_do_bench":
-                answer = step()
             else:
                 # From one line, or gpushim would find that a kernel's stacks differ, and take more of them.
                 with sampling_inside(f"{address}.inside") if case == "inside" else contextlib.nullcontext():
