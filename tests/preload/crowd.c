@@ -212,6 +212,29 @@ static long retimed(void)
     return 0;
 }
 
+/* FLAGS: 16 candidates run to warm up, and then from another place between events of these flags. Each is a
+ * kernel of its own, and then one that all share, whose time varies. */
+static long candidates(void)
+{
+    CUevent events[2];
+    float ms;
+    for (int i = 0; i < 2; i++)
+        check(cuEventCreate(&events[i], numbers[0]));
+    for (long number = 0; number < 16; number++) {
+        uint64_t ns = number % 2 ? 1000 : 9000;
+        launch(NULL, "work", number, 2000);
+        launch(NULL, "shared", 0, ns);
+        check(cuCtxSynchronize());
+        check(cuEventRecord(events[0], NULL));
+        launch(NULL, "work", number, 2000);
+        launch(NULL, "shared", 0, ns);
+        check(cuEventRecord(events[1], NULL));
+        check(cuCtxSynchronize());
+        check(numbers[0] ? CUDA_SUCCESS : cuEventElapsedTime(&ms, events[0], events[1]));
+    }
+    return 0;
+}
+
 /* A kernel runs once, a dependent launch follows, and the host sleeps until long after. */
 static long overlapped(void)
 {
@@ -253,11 +276,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         long (*run)(void);
-    } cases[] = {
-        {"waiting", waiting},      {"persistent", persistent}, {"copies", copies},       {"full", full},
-        {"beside", beside},        {"behind", behind},         {"rounds", rounds},       {"tuning", tuning},
-        {"joined", joined},        {"captures", captures},     {"dependent", dependent}, {"retimed", retimed},
-        {"overlapped", overlapped}};
+    } cases[] = {{"waiting", waiting},       {"persistent", persistent},
+                 {"copies", copies},         {"full", full},
+                 {"beside", beside},         {"behind", behind},
+                 {"rounds", rounds},         {"tuning", tuning},
+                 {"joined", joined},         {"captures", captures},
+                 {"dependent", dependent},   {"retimed", retimed},
+                 {"overlapped", overlapped}, {"candidates", candidates}};
     for (int i = 2; i < MIN(argc, 5); i++)
         numbers[i - 2] = strtol(argv[i], NULL, 10);
     check(cuInit(0));

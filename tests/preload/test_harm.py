@@ -95,6 +95,11 @@ class Pace(Crowd):
         self.assertLess(timed, 25)
         self.assertGreaterEqual(untimed, 200)
 
+    def test_a_kernel_that_an_autotuners_candidates_share_costs_their_readings_no_stack(self):
+        for flags, places in (0, 1), (2, 2):
+            stacks = self.profile(CROWD, "candidates", flags)["stacks"]
+            self.assertEqual(len({each["stack"] for each in stacks if each["name"] == "shared0"}), places)
+
 
 if __name__ == "__main__":
     unittest.main()
