@@ -24,12 +24,14 @@ def check(name, runs, cases, count):
     ours, truth = runs[1].kernels(), runs[2].kernels()
     counts = [{symbol: each[0] for symbol, each in kernels.items()} for kernels in (ours, truth)]
     error = total_error(ours, truth)
+    held = sum(abs(ns - truth[name][1]) <= margin for name, (_, ns, margin) in ours.items() if name in truth)
     untimed = sum(each["gpu"].get("untimed", 0) for each in json.loads(runs[1].text("json"))["kernels"])
     good = outputs[0] == outputs[1] and counts[0] == counts[1] and abs(error) <= TIME_TOLERANCE.get(name, 1e9)
     print(
         f"{'ok  ' if good else 'FAIL'} {name}: output {outputs[1].strip()} (bare {outputs[0].strip()}), "
         f"{sum(counts[0].values())} launches of {len(ours)} kernels (CUPTI {sum(counts[1].values())} of "
-        f"{len(truth)}), kernel time {error:+.1%}; {untimed} launches have no time of their own",
+        f"{len(truth)}), kernel time {error:+.1%}, {held} intervals hold; "
+        f"{untimed} launches have no time of their own",
         flush=True,
     )
     for symbol, launches in sorted(counts[0].items() ^ counts[1].items())[:6]:
