@@ -3,6 +3,7 @@
 #include "profiler/collect/lasting.h"
 
 struct busy *busy_gpus[MAX_GPUS];
+void (*busy_wake_checker)(void);
 
 static struct busy *start_gpu(struct device *device)
 {
@@ -29,7 +30,7 @@ struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t
     lock_release(LOCK_QUEUES);
     struct queue *queue = busy ? queues_add(&busy->queues, context, stream, id) : NULL;
     if (queue)
-        PUBLISH(queue->number, __atomic_add_fetch(&busy->row->streams, 1, __ATOMIC_RELAXED));
+        __atomic_add_fetch(&busy->row->streams, 1, __ATOMIC_RELAXED);
     if (queue && OBSERVE(queue->ties) != QUEUE_INDEPENDENT)
         __atomic_or_fetch(&busy->ties_used, 1U << OBSERVE(queue->ties), __ATOMIC_RELAXED);
     if (queue && OBSERVE(queue->ties) == QUEUE_BLOCKING)
@@ -81,18 +82,23 @@ int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int6
     return start;
 }
 
-/* A launch that has no time yet is booked as taking none. The reader may make up for that. */
-void busy_note_blind(const struct queue *queue, struct work *work, bool fills)
+/* A launch that has no time yet is booked as taking none, so the watcher looks for its end. A row that never
+ * gets a time must not wake it for ever. */
+void busy_note_blind(struct busy *busy, struct work *work)
 {
-    struct busy *busy = queue->busy;
+    enum { WATCHED_LAUNCHES = 16 };
     BUSY_ADD(work->row->blind_launches, 1);
-    if (!fills)
-        PUBLISH(work->row->blind_streams,
-                OBSERVE(work->row->blind_streams) | UINT64_C(1) << OBSERVE(queue->number) % 64);
     if (OBSERVE(busy->row->is_blind))
         return;
     PUBLISH(busy->blind_idle_ns, OBSERVE(busy->row->idle_ns));
     PUBLISH(busy->row->is_blind, true);
+    void (*wake)(void) = OBSERVE(busy_wake_checker);
+    if (!wake || OBSERVE(work->row->blind_launches) > WATCHED_LAUNCHES)
+        return;
+    uint64_t began = clock_ticks();
+    PUBLISH(busy->blind_from_ns, busy_time(began));
+    wake();
+    calls_exclude_since(began);
 }
 
 void busy_change_claim(struct claim *claim, uintptr_t id)

@@ -35,7 +35,9 @@ struct busy {
         bool is_over;
     } turn;
     unsigned blocking_queues;
-    int64_t blind_idle_ns; /* the idle time when the row became blind */
+    int64_t blind_idle_ns;           /* the idle time when the row became blind */
+    int64_t blind_from_ns;           /* that moment, if the watcher is to look for the end; else 0 */
+    const struct queue *blind_queue; /* under LOCK_QUEUES: the last that was found to keep it so */
 
     /* Whose queues a wait last looked at, all of them, and when. Under LOCK_QUEUES. */
     const struct context *observed_context;
@@ -69,7 +71,7 @@ static inline void busy_lower(int64_t *time, int64_t limit) /* NOLINT(readabilit
 COLD struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t id);
 COLD int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int64_t now, int64_t ns,
                       bool fills);
-COLD void busy_note_blind(const struct queue *queue, struct work *work, bool fills);
+COLD void busy_note_blind(struct busy *busy, struct work *work);
 COLD void busy_claim_endlessly(struct claim *claim, const struct work *work);
 void busy_end_claim_by(struct claim *claim, int64_t until);
 COLD void busy_change_claim(struct claim *claim, uintptr_t id);
@@ -131,7 +133,7 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
     if (start > now)
         BUSY_ADD(row->backlogged, 1);
     if (UNLIKELY(ns == RECORD_GAP_NS))
-        busy_note_blind(queue, work, fills);
+        busy_note_blind(busy, work);
 
     /* Its engine. Work that has no time yet may take any. */
     if (fills) {
@@ -176,7 +178,13 @@ COLD void busy_end_blocking(const struct work_item *item);
 /* Looks how far every stream has come, unless that was just done. */
 void busy_check(void);
 
-/* In its place while the driver may not be asked, to show that the process has not been stopped. */
+/* How soon that is due for launches that have no time yet, whose end nothing predicts. It may be overdue. */
+int64_t busy_check_due_in_ns(void);
+
+/* If set, it is called when that has become sooner. */
+extern void (*busy_wake_checker)(void);
+
+/* In place of a check while the driver may not be asked, to show that the process has not been stopped. */
 void busy_skip_check(void);
 
 /* The stream, or with an id of 0 the context, may be about to go. */

@@ -128,16 +128,22 @@ static void end_hold(struct busy *busy, struct queue *queue, int64_t until)
         probe->idle_ns = OBSERVE(busy->row->idle_ns);
 }
 
+static bool is_unfinished(const struct queue *queue)
+{
+    return queue->finished < OBSERVE(queue->launches);
+}
+
 /* Once launches that had no time have ended, books the idle time in which they may have run. */
 static void end_blindness(struct busy *busy, int64_t now)
 {
-    if (!OBSERVE(busy->row->is_blind))
+    if (!OBSERVE(busy->row->is_blind) || (busy->blind_queue && is_unfinished(busy->blind_queue)))
         return;
     EACH_QUEUE (queue, busy)
-        if (queue->finished < OBSERVE(queue->launches))
+        if (is_unfinished(busy->blind_queue = queue))
             return;
     int64_t idle = OBSERVE(busy->row->idle_ns) + MAX(now - OBSERVE(busy->row->until_ns), 0);
     BUSY_ADD(busy->row->unseen_ns, MAX(idle - OBSERVE(busy->blind_idle_ns), 0));
+    PUBLISH(busy->blind_from_ns, 0);
     PUBLISH(busy->row->is_blind, false);
 }
 
@@ -306,8 +312,7 @@ static void blame(struct context *context, uintptr_t stream_id, int64_t began, i
     EACH_COVERED (queue) {
         if (queue_is_held(queue))
             return;
-        if (queue->finished < OBSERVE(queue->launches) &&
-            (!last || OBSERVE(queue->until_ns) > OBSERVE(last->until_ns)))
+        if (is_unfinished(queue) && (!last || OBSERVE(queue->until_ns) > OBSERVE(last->until_ns)))
             last = queue;
     }
     int64_t until = last ? OBSERVE(last->until_ns) : 0;
@@ -392,6 +397,19 @@ void busy_check(void)
     lock_release(LOCK_QUEUES);
 }
 
+int64_t busy_check_due_in_ns(void)
+{
+    enum { SOONEST_NS = NS_PER_MS, PART_OF_AGE = 32 };
+    int64_t now = busy_now(), due = INT64_MAX;
+    for (size_t i = 0; i < MAX_GPUS; i++) {
+        const struct busy *busy = OBSERVE(busy_gpus[i]);
+        int64_t from = busy ? OBSERVE(busy->blind_from_ns) : 0, last = MAX(from, OBSERVE(checked_ns));
+        if (from)
+            due = MIN(due, last + MAX(SOONEST_NS, (last - from) / PART_OF_AGE));
+    }
+    return due - now;
+}
+
 void busy_forget(struct context *context, uintptr_t stream_id)
 {
     struct busy *busy = OBSERVE(context->device->busy);
@@ -400,8 +418,7 @@ void busy_forget(struct context *context, uintptr_t stream_id)
     lock_take(LOCK_QUEUES);
     EACH_COVERED (queue) {
         /* A stream's work outlives it, and then nothing shows when that ends. */
-        if (stream_id && OBSERVE(busy->row->is_blind) && queue->finished < OBSERVE(queue->launches) &&
-            query(queue))
+        if (stream_id && OBSERVE(busy->row->is_blind) && is_unfinished(queue) && query(queue))
             PUBLISH(busy->row->unseen_ns, INT64_MAX / 2);
         queue_release(queue);
     }

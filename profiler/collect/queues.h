@@ -23,7 +23,6 @@ struct queue {
     uint64_t probe_launches; /* at the last probe or drain, as are the next two */
     int64_t probe_queued_ns, probe_at_ns;
     enum { QUEUE_INDEPENDENT, QUEUE_BLOCKING, QUEUE_LEGACY } ties;
-    unsigned number;     /* among the streams that its GPU has had */
     int64_t recorded_ns; /* when an event was last queued behind work that was late, and not asked about */
     int64_t untied_until_ns; /* if the legacy stream tied nothing together */
 

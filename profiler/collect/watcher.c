@@ -21,7 +21,7 @@ enum { PATIENCE_NS = 500 * NS_PER_MS };
 
 static pthread_t thread;
 static pid_t owner; /* the process in which it runs, or 0 */
-static int stopping, kept_out;
+static int stopping, kept_out, wakes;
 static struct context *draining; /* by a call that keeps it out */
 static uint64_t draining_since;
 static pthread_mutex_t in_nvml = PTHREAD_MUTEX_INITIALIZER;
@@ -33,10 +33,46 @@ static struct timespec deadline(void)
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
-/* Returns false once it is time to stop. */
+/* A call that has lasted less than a tick may be slow by itself, with the GPU idle. */
+static void wait_outside(void)
+{
+    struct context *context = OBSERVE(draining);
+    uint64_t since = OBSERVE(draining_since);
+    busy_skip_check();
+    if (context && clock_span_ns(clock_ticks() - since) > QUICK_NS)
+        busy_end_wait(context, 0, since, false);
+}
+
+static void poll_driver(bool collects)
+{
+    if (OBSERVE(kept_out))
+        return wait_outside();
+    struct driver_visit visit = driver_enter(NULL);
+    if (collects)
+        timer_collect(NULL);
+    busy_check();
+    driver_leave(visit);
+}
+
+static void wake(void)
+{
+    __atomic_add_fetch(&wakes, 1, __ATOMIC_RELEASE);
+    syscall(SYS_futex, &wakes, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+/* Makes the checks that fall due meanwhile. Returns false once it is time to stop. */
 static bool rest(long ns)
 {
-    syscall(SYS_futex, &stopping, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){0, ns}, NULL, 0);
+    enum { LEAST_NS = 200 * NS_PER_US }; /* a check does not wait for its lock */
+    for (uint64_t now = clock_ns(), end = now + ns; now < end; now = clock_ns()) {
+        int seen = OBSERVE(wakes);
+        if (OBSERVE(stopping))
+            break;
+        if (busy_check_due_in_ns() <= 0)
+            poll_driver(false);
+        long wait_ns = MIN((long)(end - now), MAX(busy_check_due_in_ns(), LEAST_NS));
+        syscall(SYS_futex, &wakes, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){0, wait_ns}, NULL, 0);
+    }
     return !OBSERVE(stopping);
 }
 
@@ -62,26 +98,6 @@ static bool is_last_thread(void)
     return !OBSERVE(calls_threads) && proc_read(getpid(), &self) && self.zombie && self.threads <= 2;
 }
 
-/* A call that has lasted less than a tick may be slow by itself, with the GPU idle. */
-static void wait_outside(void)
-{
-    struct context *context = OBSERVE(draining);
-    uint64_t since = OBSERVE(draining_since);
-    busy_skip_check();
-    if (context && clock_span_ns(clock_ticks() - since) > QUICK_NS)
-        busy_end_wait(context, 0, since, false);
-}
-
-static void poll_driver(void)
-{
-    if (OBSERVE(kept_out))
-        return wait_outside();
-    struct driver_visit visit = driver_enter(NULL);
-    timer_collect(NULL);
-    busy_check();
-    driver_leave(visit);
-}
-
 static void poll_nvml(uint64_t tick)
 {
     if (!OBSERVE(calls_measuring) || pthread_mutex_trylock(&in_nvml))
@@ -101,7 +117,7 @@ static void *run(void *unused UNUSED)
         idle_note_waits();
         poll_nvml(tick);
         if (!OBSERVE(stopping))
-            poll_driver();
+            poll_driver(true);
         if (!OBSERVE(stopping))
             watch_account();
     }
@@ -120,18 +136,20 @@ void watcher_start(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&thread, NULL, run, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
+    if (error) {
         record_note("There is no series over time, since gpushim could not start its thread: %s.",
                     strerror(error));
-    else
-        PUBLISH(owner, getpid());
+        return;
+    }
+    PUBLISH(owner, getpid());
+    PUBLISH(busy_wake_checker, wake);
 }
 
 void watcher_stop(bool may_lock)
 {
     if (OBSERVE(owner) != getpid() || __atomic_exchange_n(&stopping, 1, __ATOMIC_ACQ_REL))
         return;
-    syscall(SYS_futex, &stopping, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    wake();
     struct timespec until = deadline();
     if (!pthread_timedjoin_np(thread, NULL, &until) && may_lock)
         watch_account();

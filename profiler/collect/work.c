@@ -67,8 +67,8 @@ static void find_row(struct thread *thread, struct work_item *item)
     struct tally *whole = item->tally = work_find_tally(thread, key, item->operation);
     if (UNLIKELY(!whole))
         return;
-    if (OBSERVE(whole->work->split) && !may_be_autotuned(whole))
-        item->tally = work_find_split(thread, whole);
+    if (OBSERVE(whole->work->split))
+        item->tally = work_find_split(thread, whole, !may_be_autotuned(whole));
     work_note_order(thread, whole->work);
     item->whole = item->kernel ? whole : NULL;
 }

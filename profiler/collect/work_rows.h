@@ -118,8 +118,8 @@ static inline uint16_t work_stratum(const struct thread *thread)
     return (uint16_t)(1 + thread->previous_work % STRATA);
 }
 
-/* That stratum's tally. */
-struct tally *work_find_split(struct thread *thread, const struct tally *tally);
+/* That stratum's tally. Without `may_add`, the whole row's stands in for a new one. */
+struct tally *work_find_split(struct thread *thread, struct tally *tally, bool may_add);
 
 /* It comes once for each launch, after those two. */
 static inline void work_note_order(struct thread *thread, const struct work *whole)

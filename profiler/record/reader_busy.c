@@ -13,18 +13,18 @@ static double most_busy_ns(const struct record_busy *busy)
 static double lack_ns(const struct record_busy *busy, double total_ns, struct blind blind)
 {
     double room = fdim(fmin(total_ns, most_busy_ns(busy)), record_busy_ns(busy, INFINITY));
-    return fmin(fdim(blind.busy_ns, (double)busy->overrun_ns), room);
+    return fmin(fdim(blind.least_ns, (double)busy->overrun_ns), room);
 }
 
 /* Nothing corrects the overlap of streams, which may be twice what was predicted. */
-static double most_overlap_ns(const struct record_busy *busy, struct blind blind)
+static double most_overlap_ns(const struct record_busy *busy)
 {
-    return 2 * (double)busy->overlap_ns + blind.overlap_ns;
+    return 2 * (double)busy->overlap_ns;
 }
 
 double reader_accounted_ns(const struct record_busy *busy, double total_ns, struct blind blind)
 {
-    return record_busy_ns(busy, INFINITY) + lack_ns(busy, total_ns, blind) + most_overlap_ns(busy, blind);
+    return record_busy_ns(busy, INFINITY) + lack_ns(busy, total_ns, blind) + most_overlap_ns(busy);
 }
 
 double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
@@ -83,13 +83,11 @@ void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct 
     double plain_doubt = 0.02 * measured + WAKE_DOUBT_NS * (double)busy->late_waits;
     double doubt = plain_doubt + GAP_DOUBT_NS * gaps;
     double more = fmin(difference, (double)busy->overrun_ns), less = -difference;
-    /* Different rows overlapped too, as far as they cannot have run in turn. */
-    if (busy->streams > 1 && !busy->is_blind)
-        blind.overlap_ns =
-            fmax(blind.overlap_ns, fmin(sampled.total_ns - most_busy_ns(busy), blind.total_ns));
+    double overlap = most_overlap_ns(busy);
+    if (busy->streams > 1 && !busy->is_blind) /* blind launches that cannot have run in turn */
+        overlap = fmax(overlap, fmin(sampled.total_ns - most_busy_ns(busy), overlap + blind.total_ns));
     if ((double)busy->backlogged < 0.9 * (double)sampled.launches)
-        less = fmin(less, most_overlap_ns(busy, blind) + (double)busy->underrun_ns +
-                              fdim((double)busy->until_ns, end_ns));
+        less = fmin(less, overlap + (double)busy->underrun_ns + fdim((double)busy->until_ns, end_ns));
     if (more < doubt) /* an error in the gaps comes in small steps, and a long run in one */
         more = fmin(more, (double)busy->surprise_ns);
     more = more > plain_doubt + LEAST_NS ? more : 0;

@@ -10,10 +10,9 @@ struct sampled {
     uint64_t launches;
 };
 
-/* Blind launches were booked before their rows had a time. By those rows, this is their time, that in which
- * they kept the GPU busy at least, and that in which they ran beside others of their row. */
+/* The time of blind launches, which were booked before their rows had one. */
 struct blind {
-    double total_ns, busy_ns, overlap_ns;
+    double total_ns, least_ns;
 };
 
 /* The most work that the account allows for, where the samples give `total_ns`. */

@@ -76,7 +76,6 @@ void reader_take_work(struct work_reader *reader, record_ref ref)
     work->measured = (struct sampled){fmax((double)row.measured_ns, 0), (uint64_t)row.measured_launches};
     work->measured_doubt_ns = fmax((double)row.measured_doubt_ns, 0);
     work->blind_launches = fmax((double)row.blind_launches, 0);
-    work->blind_streams = MAX(__builtin_popcountll(row.blind_streams), 1);
     work->serialised_launches = fmax((double)row.serialised_percent / 100, 0);
     *(reader->last ? &reader->last->next : &reader->first) = work;
     reader->last = work;
@@ -295,17 +294,6 @@ static double cut_blind(struct work_reader *reader, const struct record_busy *bu
     return excess * guess_ns;
 }
 
-/* A row's blind launches ran side by side on their streams, but for what the legacy stream serialised. */
-static void add_blind(struct blind *blind, const struct read_work *work)
-{
-    double count = (double)work->count, launches = fmin(work->blind_launches, count);
-    double in_turn = fmin(launches / work->blind_streams + work->serialised_launches, launches);
-    blind->total_ns += work->time.total / count * launches;
-    if (work->time.moments.samples) /* their mean may rest on a rare long run */
-        blind->busy_ns += work->time.moments.min * in_turn;
-    blind->overlap_ns += work->time.total / count * (launches - in_turn);
-}
-
 /* Gives the GPU its busy time. What is unexplained widens the intervals of its suspects. */
 static void balance_gpu(struct work_reader *reader, const struct record_busy *busy)
 {
@@ -317,7 +305,10 @@ static void balance_gpu(struct work_reader *reader, const struct record_busy *bu
         sampled.total_ns += work->time.total;
         sampled.launches += work->count;
         serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
-        add_blind(&blind, work);
+        double launches = fmin(work->blind_launches, (double)work->count);
+        blind.total_ns += work->time.total * launches / (double)work->count;
+        if (work->time.moments.samples) /* their mean may rest on a rare long run */
+            blind.least_ns += work->time.moments.min * launches;
     }
     double accounted_ns = reader_accounted_ns(busy, sampled.total_ns, blind);
     EACH_WORK_ON (work, busy)

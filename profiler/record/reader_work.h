@@ -11,7 +11,7 @@ struct read_work {
     record_ref call, library;
     double doubtful_ns, suspect_ns, misfit_ns;
     struct sampled measured;
-    double measured_doubt_ns, blind_launches, blind_streams, serialised_launches;
+    double measured_doubt_ns, blind_launches, serialised_launches;
     struct pool *same_shape, *same_name;
     struct estimator samples;
     struct stats time;

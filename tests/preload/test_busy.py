@@ -174,16 +174,14 @@ class Busy(ShimTest):
             f"several k 4 25 {2 * MS} 0": 50,
             f"several k 4 25 {2 * MS} 1": 200,
             f"shape 2000 256 0 several k_fills 4 25 {2 * MS} 0": 200,
+            f"stream launch a {2 * MS} 25 stream launch b {2 * MS} 25": 50,
+            f"stream launch k {2 * MS} 40 several k 3 1 {2 * MS} 0": 80,
+            f"stream launch k {10 * MS} 3 rest 40 " * 3: 90,
         }
         for steps, ms in cases.items():
-            for ending in "sync rest 100", "rest 30 sync rest 100", "rest 350 sync":
+            for ending in "sync rest 100", "rest 250 sync":
                 self.play(f"{steps} {ending}")
                 self.assert_about(self.gpu["busy_ns"], ms)
-
-    def test_different_kernels_that_had_no_time_yet_overlap_if_a_wait_shows_it(self):
-        for between, ms in ("", 100), ("sync", 200):
-            self.play(f"stream launch a {2 * MS} 50 {between} stream launch b {2 * MS} 50 sync rest 150")
-            self.assert_about(self.gpu["busy_ns"], ms)
 
     def test_launches_that_had_no_time_yet_outlive_their_stream(self):
         for ending in "sync", "rest 150", "stream launch j 1000 1 finish sync":

@@ -95,6 +95,11 @@ class Pace(Crowd):
         self.assertLess(timed, 25)
         self.assertGreaterEqual(untimed, 200)
 
+    def test_layers_of_one_kernel_stay_apart_between_the_programs_timing_events(self):
+        gpu = row(self.profile(BUILD / "tests/preload/uneven", "timed_layers")["kernels"], symbol="k")["gpu"]
+        self.assertAlmostEqual(gpu["total_ns"], 273e6, delta=3e6)
+        self.assertLess(gpu["margin_ns"], 10e6)
+
     def test_a_kernel_that_an_autotuners_candidates_share_costs_their_readings_no_stack(self):
         for flags, places in (0, 1), (2, 2):
             stacks = self.profile(CROWD, "candidates", flags)["stacks"]

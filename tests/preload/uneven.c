@@ -83,6 +83,22 @@ static void abreast(const char *word UNUSED)
     }
 }
 
+/* One kernel serves three layers of a step. After 30 steps, the program times 100 more with events. */
+static void timed_layers(const char *word UNUSED)
+{
+    static const char *const before[] = {"p", "q", "r"};
+    cudaEvent_t start;
+    MUST(cudaEventCreate(&start));
+    for (int step = 0; step < 130; step++) {
+        for (int layer = 0; layer < 3; layer++) {
+            MUST(step < 30 ? 0 : cudaEventRecord(start, NULL));
+            MUST(launch_on(NULL, before[layer], 10000));
+            MUST(launch_on(NULL, "k", 100000U << 2 * layer));
+        }
+        MUST(cudaDeviceSynchronize());
+    }
+}
+
 static void delay_records(const char *place)
 {
     if (!strcmp(place, "record"))
@@ -164,8 +180,8 @@ static void paused_inside(const char *word UNUSED)
 
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {CASE(slow_getter), CASE(quickening),    CASE(sparse),
-                                              CASE(full_queue),  CASE(hidden),        CASE(abreast),
-                                              CASE(namesakes),   CASE(paused_inside), {NULL}};
+    static const struct named_case cases[] = {
+        CASE(slow_getter), CASE(quickening), CASE(sparse),        CASE(full_queue),   CASE(hidden),
+        CASE(abreast),     CASE(namesakes),  CASE(paused_inside), CASE(timed_layers), {NULL}};
     return run_case(argv, cases);
 }
