@@ -38,50 +38,6 @@ struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t
     return queue;
 }
 
-/* Launches that have no time yet cannot be laid out. Where a turn starts as the last did, but on another
- * stream, the two could have overlapped. The row counts that, and the reader multiplies it by its time. */
-static void count_turn(struct busy *busy, const struct queue *queue, struct work *work, bool counts)
-{
-    if (OBSERVE(busy->turn.is_over)) {
-        const struct queue *last = OBSERVE(busy->turn.queue);
-        unsigned used = OBSERVE(busy->turn.launches), streams = OBSERVE(busy->blocking_queues);
-        if (counts && last && last != queue && OBSERVE(busy->turn.work) == work && used < streams)
-            BUSY_ADD(work->row->serialised_percent, 100 - 100 * used / streams);
-        PUBLISH(busy->turn.queue, queue);
-        PUBLISH(busy->turn.work, work);
-        PUBLISH(busy->turn.launches, 0);
-        PUBLISH(busy->turn.is_over, false);
-    }
-    if (OBSERVE(busy->turn.work) == work)
-        BUSY_ADD(busy->turn.launches, 1);
-}
-
-/* The legacy stream waits for blocking streams, and they for it. Returns when the work starts, and books what
- * that costs against a second timeline in which nothing waits. */
-int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int64_t now, int64_t ns,
-                 bool fills)
-{
-    int ties = OBSERVE(queue->ties);
-    int64_t until = OBSERVE(busy->row->until_ns), start = MAX(OBSERVE(queue->until_ns), now);
-    if (ties != QUEUE_INDEPENDENT) {
-        start = MAX(start, OBSERVE(busy->tied_until_ns[QUEUE_LEGACY + QUEUE_BLOCKING - ties]));
-        PUBLISH(busy->tied_until_ns[ties], MAX(start + ns, OBSERVE(busy->tied_until_ns[ties])));
-    }
-    if (ties == QUEUE_BLOCKING)
-        count_turn(busy, queue, work, ns == RECORD_GAP_NS && !fills);
-    else if (ties == QUEUE_LEGACY)
-        PUBLISH(busy->turn.is_over, true);
-    int64_t untied = OBSERVE(busy->untied_until_ns);
-    if (now >= until)
-        PUBLISH(busy->untied_from_ns, untied);
-    int64_t from = MAX(OBSERVE(queue->untied_until_ns), OBSERVE(busy->untied_from_ns));
-    int64_t untied_end = (fills ? untied : from) + ns;
-    PUBLISH(queue->untied_until_ns, untied_end);
-    PUBLISH(busy->untied_until_ns, MAX(untied, untied_end));
-    BUSY_ADD(busy->row->serialised_ns, MAX(start + ns - MAX(until, now), 0) - MAX(untied_end - untied, 0));
-    return start;
-}
-
 /* A launch that has no time yet is booked as taking none, so the watcher looks for its end. A row that never
  * gets a time must not wake it for ever. */
 void busy_note_blind(struct busy *busy, struct work *work)

@@ -1,10 +1,11 @@
 /* Accounts for the time in which each GPU has work of ours, with overlapping work counted once. Any thread.
  * The inline functions are the hot path, and take no lock.
  *
- * Each launch moves its stream's predicted end by its row's expected time, and a GPU is idle while every
- * stream's is in the past. Samples can miss a rare long run, so the prediction is held against what the
- * driver shows: a probe or a stream that is still unfinished, and a wait that blocks. These move the end
- * later, and make the launches in question suspects. One that has finished early moves it back. */
+ * Each launch moves its stream's predicted end by its row's expected time, after what it waits for, and a GPU
+ * is idle while every stream's is in the past. Samples can miss a rare long run, so the prediction is held
+ * against what the driver shows: a probe or a stream that is still unfinished, and a wait that blocks. These
+ * move the end later, and make the launches in question suspects. One that has finished early moves it back.
+ */
 #pragma once
 
 #include "profiler/collect/queues.h"
@@ -18,9 +19,17 @@ struct claim {
     const struct work *unknown; /* if one launch alone has made those endless: its row, which has no time */
 };
 
+/* When an event should fire, on both timelines. */
+struct event_time {
+    CUevent event;
+    int64_t ns, untied_ns;
+};
+
+enum { BUSY_BOTH_TIES = 1 << QUEUE_BLOCKING | 1 << QUEUE_LEGACY, BUSY_JOINS = 2 << QUEUE_LEGACY };
+
 struct busy {
     struct record_busy *row;
-    unsigned ties_used;    /* a bit for each kind of queue */
+    unsigned ties_used;    /* a bit for each kind of queue, and BUSY_JOINS until joined_ns */
     int64_t wary_until_ns; /* after a surprise, a stream that has little queued is probed more often */
     struct claim claims[ENGINES];
     int64_t tied_until_ns[QUEUE_LEGACY + 1]; /* by the kind of queue */
@@ -35,6 +44,8 @@ struct busy {
         bool is_over;
     } turn;
     unsigned blocking_queues;
+    int64_t joined_ns;               /* the latest of its queues' */
+    struct event_time events[256];   /* one that is pushed out holds up nothing */
     int64_t blind_idle_ns;           /* the idle time when the row became blind */
     int64_t blind_from_ns;           /* that moment, if the watcher is to look for the end; else 0 */
     const struct queue *blind_queue; /* under LOCK_QUEUES: the last that was found to keep it so */
@@ -69,8 +80,9 @@ static inline void busy_lower(int64_t *time, int64_t limit) /* NOLINT(readabilit
 }
 
 COLD struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t id);
-COLD int64_t busy_tie(struct busy *busy, struct queue *queue, struct work *work, int64_t now, int64_t ns,
-                      bool fills);
+COLD int64_t busy_tie(struct queue *queue, struct work *work, int64_t now, int64_t ns, bool fills);
+void busy_note_record(struct busy *busy, const struct queue *queue, CUevent event);
+void busy_note_join(struct busy *busy, const struct work_item *item);
 COLD void busy_note_blind(struct busy *busy, struct work *work);
 COLD void busy_claim_endlessly(struct claim *claim, const struct work *work);
 void busy_end_claim_by(struct claim *claim, int64_t until);
@@ -96,7 +108,7 @@ struct busy_sequel {
 /* Books a launch that was queued at `ticks`. */
 static inline struct busy_sequel busy_book(struct queue *queue, struct work *work, uint64_t ticks)
 {
-    enum { PROBE_LAUNCHES = 64, WARY_DENSITY = 5, BOTH_TIES = 1 << QUEUE_BLOCKING | 1 << QUEUE_LEGACY };
+    enum { PROBE_LAUNCHES = 64, WARY_DENSITY = 5 };
     struct busy *busy = queue->busy;
     struct record_busy *row = busy->row;
     unsigned width = OBSERVE(streams_last_width);
@@ -106,8 +118,8 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
 
     /* Its stream. */
     int64_t start = MAX(OBSERVE(queue->until_ns), now);
-    if (UNLIKELY(OBSERVE(busy->ties_used) == BOTH_TIES))
-        start = busy_tie(busy, queue, work, now, ns, fills);
+    if (UNLIKELY(OBSERVE(busy->ties_used) >= BUSY_BOTH_TIES))
+        start = busy_tie(queue, work, now, ns, fills);
     int64_t end = start + ns, queued_ns = OBSERVE(queue->queued_ns) + ns;
     uint64_t launches = OBSERVE(queue->launches);
     PUBLISH(queue->history[launches++ % QUEUE_HISTORY], work);

@@ -153,20 +153,21 @@ static void observe(struct busy *busy, struct queue *queue, bool asks)
     uint64_t from = queue->finished, launches = OBSERVE(queue->launches);
     if (from == launches)
         return;
-    int64_t now = busy_now(), fired = -1;
+    int64_t now = busy_now();
     bool was_held = queue_is_held(queue);
-    const struct probe *next = queue_poll(queue, &fired);
+    const struct probe *fired = NULL, *next = queue_poll(queue, &fired);
     int64_t queued = OBSERVE(queue->queued_ns);
     if (was_held && !queue_is_held(queue) && queue->finished < launches)
         end_hold(busy, queue, now + queued - (next ? next->queued_ns : queued));
-    if (fired >= 0 && OBSERVE(queue->until_ns) > now + queued - fired) {
-        PUBLISH(queue->until_ns, now + queued - fired);
+    int64_t left = fired ? queued - fired->queued_ns + OBSERVE(queue->waited_ns) - fired->waited_ns : 0;
+    if (fired && OBSERVE(queue->until_ns) > now + left) {
+        PUBLISH(queue->until_ns, now + left);
         end_earlier(busy, now);
     }
     if (!next || was_held) {
         queue->pending_at_ns = 0;
-    } else if (fired >= 0) {
-        int64_t doubt = (next->queued_ns - fired) / 2; /* it is somewhere between two probes */
+    } else if (fired) {
+        int64_t doubt = (next->queued_ns - fired->queued_ns) / 2; /* it is somewhere between two probes */
         share_out(queue, from, queue->finished, now - doubt, doubt);
         queue->pending_at_ns = now - doubt;
         queue->pending_doubt_ns = doubt;
@@ -230,6 +231,10 @@ void busy_note_other(const struct work_item *item)
 {
     struct busy *busy = OBSERVE(item->context->device->busy);
     struct queue *queue = busy ? queues_find(&busy->queues, item->stream_id) : NULL;
+    if (busy && item->records)
+        busy_note_record(busy, queue, item->records);
+    if (busy && item->waits_for)
+        busy_note_join(busy, item);
     if (!queue || OBSERVE(queue->settled) == OBSERVE(queue->launches))
         return;
     bool unmeasured = item->handle || item->bytes;
@@ -338,6 +343,7 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
         EACH_COVERED (queue)
             if (OBSERVE(queue->launched_ns) <= began) { /* or another thread has queued more */
                 busy_lower(&queue->until_ns, now);
+                busy_lower(&queue->joined_ns, now);
                 queue_drain(queue);
                 if (now - queue->drained_ns <= BUDGET_PROBE_NS) /* no long run can hide between such waits */
                     begin_period(queue, now);

@@ -2,6 +2,7 @@ collect_sources = files(
   'binaries.c',
   'busy.c',
   'busy_checks.c',
+  'busy_ties.c',
   'call_sizes.c',
   'calls.c',
   'captures.c',

@@ -88,6 +88,7 @@ struct queue *queues_add(struct queues *queues, struct context *context, CUstrea
         queue->stream = stream;
         queue->held_to = queue->holds_to = 0;
         PUBLISH(queue->until_ns, 0);
+        PUBLISH(queue->joined_ns, 0);
         PUBLISH(queue->ties, legacy                           ? QUEUE_LEGACY
                              : flags & CU_STREAM_NON_BLOCKING ? QUEUE_INDEPENDENT
                                                               : QUEUE_BLOCKING);
@@ -105,7 +106,7 @@ void queue_probe(struct queue *queue, int64_t idle_ns)
         return;
     queue->first_probe *= queue->probe_count > 0; /* so that a short queue needs few events */
     struct probe *probe = &queue->probes[(queue->first_probe + queue->probe_count) % QUEUE_PROBES];
-    *probe = (struct probe){probe->event, launches, queued_ns, idle_ns};
+    *probe = (struct probe){probe->event, launches, queued_ns, OBSERVE(queue->waited_ns), idle_ns};
     if (!probe->event) {
         struct driver_visit visit = driver_enter(queue->context->handle);
         if (driver.cuEventCreate(&probe->event, CU_EVENT_DISABLE_TIMING))
@@ -115,7 +116,7 @@ void queue_probe(struct queue *queue, int64_t idle_ns)
     queue->probe_count += probe->event && !driver.cuEventRecord(probe->event, queue->stream);
 }
 
-const struct probe *queue_poll(struct queue *queue, int64_t *fired_queued_ns)
+const struct probe *queue_poll(struct queue *queue, const struct probe **fired)
 {
     const struct probe *probe = NULL;
     if (!queue->probe_count)
@@ -126,7 +127,7 @@ const struct probe *queue_poll(struct queue *queue, int64_t *fired_queued_ns)
         if (driver.cuEventQuery(probe->event) == CUDA_ERROR_NOT_READY)
             break;
         queue->finished = MAX(queue->finished, probe->launches);
-        *fired_queued_ns = probe->queued_ns;
+        *fired = probe;
         queue->first_probe = (queue->first_probe + 1) % QUEUE_PROBES;
     }
     driver_leave(visit);

@@ -10,8 +10,8 @@ enum { QUEUE_HISTORY = 2048, QUEUE_PROBES = 32, QUEUES_MOST = 256, QUEUES_WAYS =
 /* An event without timing, which costs the GPU nothing and tells how far a stream has come. */
 struct probe {
     CUevent event;
-    uint64_t launches;          /* of the queue, when it was recorded */
-    int64_t queued_ns, idle_ns; /* of the queue and of the GPU, the same */
+    uint64_t launches;                     /* of the queue, when it was recorded */
+    int64_t queued_ns, waited_ns, idle_ns; /* of the queue and of the GPU, the same */
 };
 
 struct queue {
@@ -24,6 +24,8 @@ struct queue {
     int64_t probe_queued_ns, probe_at_ns;
     enum { QUEUE_INDEPENDENT, QUEUE_BLOCKING, QUEUE_LEGACY } ties;
     int64_t recorded_ns; /* when an event was last queued behind work that was late, and not asked about */
+    int64_t joined_ns;   /* when the events that it waits for should have fired */
+    int64_t waited_ns;   /* how long its work so far was expected to wait for those */
     int64_t untied_until_ns; /* if the legacy stream tied nothing together */
 
     /* Under LOCK_QUEUES. */
@@ -89,9 +91,9 @@ void queue_release(struct queue *queue);
 /* Records a probe behind all that is queued, on a thread that may use the stream. */
 void queue_probe(struct queue *queue, int64_t idle_ns);
 
-/* Drops the probes that have fired, and returns the first that has not, or NULL. If any had, *fired_queued_ns
- * is that of the last. */
-const struct probe *queue_poll(struct queue *queue, int64_t *fired_queued_ns);
+/* Drops the probes that have fired, and returns the first that has not, or NULL. If any had, *fired is the
+ * last. */
+const struct probe *queue_poll(struct queue *queue, const struct probe **fired);
 
 /* Notes that everything queued so far has ended. */
 void queue_drain(struct queue *queue);

@@ -1,6 +1,6 @@
 /* The one thread of ours in a process that uses CUDA. A few times a second it leaves a sign of life in the
- * record, collects finished samples, reads NVML and extends the series. No call of the program waits for a
- * tick, and the thread takes no signal. */
+ * record, collects finished samples, reads NVML and extends the series. In between, it makes the checks that
+ * the busy account asks for. No call of the program waits for a tick, and the thread takes no signal. */
 #pragma once
 
 #include "profiler/collect/contexts.h"

@@ -116,6 +116,19 @@ static void serialised()
     }
 }
 
+/* Each step's second kernel waits for its first, and the host rests until after both. */
+static void joined()
+{
+    cudaEvent_t event;
+    CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    for (int i = 0; i < 60; i++) {
+        launch(0, 2 * MS, streams[0]);
+        CHECK(cudaEventRecord(event, streams[0]) || cudaStreamWaitEvent(streams[1], event));
+        launch(1, 3 * MS, streams[1]);
+        usleep(8000);
+    }
+}
+
 /* In these four, all is queued before any time is known. */
 static void unseen()
 {
@@ -176,6 +189,7 @@ int main(int argc, char **argv)
                                                      {"many_overlapping", many_overlapping},
                                                      {"side_by_side", side_by_side},
                                                      {"serialised", serialised},
+                                                     {"joined", joined},
                                                      {"unseen", unseen},
                                                      {"unseen_side_by_side", unseen_side_by_side},
                                                      {"awaited_side_by_side", awaited_side_by_side},

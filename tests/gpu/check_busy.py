@@ -10,7 +10,7 @@ import sys
 from lockstep import HERE, Bench
 
 CASES = ["one_long", "rare", "rare_on_idle_gpu", "filling", "side_by_side", "serialised", "pipeline"]
-CASES += ["unseen", "unseen_side_by_side", "awaited_side_by_side", "long_firsts"]
+CASES += ["joined", "unseen", "unseen_side_by_side", "awaited_side_by_side", "long_firsts"]
 CASES += ["many_kernels", "many_overlapping", "serialised"] * 4 + ["rare"] * 2
 
 

@@ -132,6 +132,12 @@ class Busy(ShimTest):
             with self.subTest(how):
                 self.assertTrue(40 < (ms := self.waits("host_function", how)) < 200, ms)
 
+    def test_streams_that_an_event_joins_run_in_turn_and_the_default_stream_is_not_blamed(self):
+        for how in "direct", "relayed":
+            self.play(f"pipeline {how}", "waits")
+            self.assert_about(self.gpu["busy_ns"], 320)
+            self.assertEqual(self.gpu["serialised_ns"], 0)
+
     def test_a_wait_for_another_gpus_event_is_not_busy_time(self):
         self.assertLess(self.waits("other_gpu", SIM_GPUS=2, GPUSHIM_POLICY="off"), 100)
 

@@ -74,6 +74,28 @@ static void host_function(const char *how)
     poll(working);
 }
 
+/* In each of 30 steps, a kernel of 5 ms waits for one on another stream, and the host rests until after both.
+ * The event comes by "direct" way, or through a third stream. */
+static void pipeline(const char *how)
+{
+    cudaStream_t first = new_stream(cudaStreamDefault), second = new_stream(cudaStreamDefault),
+                 between = new_stream(cudaStreamDefault);
+    cudaEvent_t event = new_event();
+    warm_up(NULL, 5 * NS_PER_MS);
+    for (int step = 0; step < 30; step++) {
+        run(first, 5 * NS_PER_MS, 1);
+        MUST(cudaEventRecord(event, first));
+        if (*how != 'd') {
+            MUST(cudaStreamWaitEvent(between, event, 0));
+            MUST(cudaEventRecord(event, between));
+        }
+        MUST(cudaStreamWaitEvent(second, event, 0));
+        run(second, 5 * NS_PER_MS, 1);
+        usleep(15000);
+        MUST(cudaDeviceSynchronize());
+    }
+}
+
 /* One GPU gets a short kernel, and the host then waits for an event of the other. */
 static void other_gpu(const char *word UNUSED)
 {
@@ -161,8 +183,8 @@ static void stepwise(const char *word UNUSED)
 
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {
-        CASE(late_event), CASE(host_function), CASE(other_gpu), CASE(paused),
-        CASE(stopped),    CASE(crowded),       CASE(stepwise),  {NULL}};
+    static const struct named_case cases[] = {CASE(late_event), CASE(host_function), CASE(other_gpu),
+                                              CASE(paused),     CASE(stopped),       CASE(crowded),
+                                              CASE(stepwise),   CASE(pipeline),      {NULL}};
     return run_case(argv, cases);
 }
