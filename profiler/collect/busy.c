@@ -3,7 +3,6 @@
 #include "profiler/collect/lasting.h"
 
 struct busy *busy_gpus[MAX_GPUS];
-void (*busy_wake_checker)(void);
 
 static struct busy *start_gpu(struct device *device)
 {
@@ -36,25 +35,6 @@ struct queue *busy_add_queue(struct context *context, CUstream stream, uintptr_t
     if (queue && OBSERVE(queue->ties) == QUEUE_BLOCKING)
         BUSY_ADD(busy->blocking_queues, 1);
     return queue;
-}
-
-/* A launch that has no time yet is booked as taking none, so the watcher looks for its end. A row that never
- * gets a time must not wake it for ever. */
-void busy_note_blind(struct busy *busy, struct work *work)
-{
-    enum { WATCHED_LAUNCHES = 16 };
-    BUSY_ADD(work->row->blind_launches, 1);
-    if (OBSERVE(busy->row->is_blind))
-        return;
-    PUBLISH(busy->blind_idle_ns, OBSERVE(busy->row->idle_ns));
-    PUBLISH(busy->row->is_blind, true);
-    void (*wake)(void) = OBSERVE(busy_wake_checker);
-    if (!wake || OBSERVE(work->row->blind_launches) > WATCHED_LAUNCHES)
-        return;
-    uint64_t began = clock_ticks();
-    PUBLISH(busy->blind_from_ns, busy_time(began));
-    wake();
-    calls_exclude_since(began);
 }
 
 void busy_change_claim(struct claim *claim, uintptr_t id)

@@ -44,11 +44,17 @@ struct busy {
         bool is_over;
     } turn;
     unsigned blocking_queues;
-    int64_t joined_ns;               /* the latest of its queues' */
-    struct event_time events[256];   /* one that is pushed out holds up nothing */
-    int64_t blind_idle_ns;           /* the idle time when the row became blind */
-    int64_t blind_from_ns;           /* that moment, if the watcher is to look for the end; else 0 */
-    const struct queue *blind_queue; /* under LOCK_QUEUES: the last that was found to keep it so */
+    int64_t joined_ns;             /* the latest of its queues' */
+    struct event_time events[256]; /* one that is pushed out holds up nothing */
+
+    /* From a launch that has no time yet, until all queues have ended. */
+    struct {
+        struct work *rows;        /* of such launches, under LOCK_BLIND_ROWS */
+        int64_t from_ns, idle_ns; /* when it began, and the idle time then */
+        bool is_watched;
+        bool has_lost_stream;           /* under LOCK_QUEUES, as is the next */
+        const struct queue *unfinished; /* the last that was found so */
+    } blind;
 
     /* Whose queues a wait last looked at, all of them, and when. Under LOCK_QUEUES. */
     const struct context *observed_context;
@@ -68,6 +74,9 @@ static inline int64_t busy_now(void)
 /* Set once each, under LOCK_QUEUES. */
 extern struct busy *busy_gpus[MAX_GPUS];
 
+/* When busy_check() last ran. It changes under LOCK_QUEUES. */
+extern int64_t busy_checked_ns;
+
 /* Needs LOCK_QUEUES. */
 #define EACH_QUEUE(queue, busy) for (struct queue *queue = (busy)->queues.all; queue; queue = queue->next)
 
@@ -83,7 +92,8 @@ COLD struct queue *busy_add_queue(struct context *context, CUstream stream, uint
 COLD int64_t busy_tie(struct queue *queue, struct work *work, int64_t now, int64_t ns, bool fills);
 void busy_note_record(struct busy *busy, const struct queue *queue, CUevent event);
 void busy_note_join(struct busy *busy, const struct work_item *item);
-COLD void busy_note_blind(struct busy *busy, struct work *work);
+COLD void busy_note_blind(struct busy *busy, struct work *work, int64_t now);
+void busy_end_blindness(struct busy *busy, int64_t now); /* if all queues have ended; needs LOCK_QUEUES */
 COLD void busy_claim_endlessly(struct claim *claim, const struct work *work);
 void busy_end_claim_by(struct claim *claim, int64_t until);
 COLD void busy_change_claim(struct claim *claim, uintptr_t id);
@@ -145,7 +155,7 @@ static inline struct busy_sequel busy_book(struct queue *queue, struct work *wor
     if (start > now)
         BUSY_ADD(row->backlogged, 1);
     if (UNLIKELY(ns == RECORD_GAP_NS))
-        busy_note_blind(busy, work);
+        busy_note_blind(busy, work, now);
 
     /* Its engine. Work that has no time yet may take any. */
     if (fills) {

@@ -16,7 +16,8 @@ enum {
 enum { WARY_TIMES = 50 };
 
 /* Under LOCK_QUEUES. */
-static int64_t checked_ns, stopped_ns, resumed_ns;
+int64_t busy_checked_ns;
+static int64_t stopped_ns, resumed_ns;
 
 /* After some queues have been found to end earlier than predicted. */
 static void end_earlier(struct busy *busy, int64_t now)
@@ -128,25 +129,6 @@ static void end_hold(struct busy *busy, struct queue *queue, int64_t until)
         probe->idle_ns = OBSERVE(busy->row->idle_ns);
 }
 
-static bool is_unfinished(const struct queue *queue)
-{
-    return queue->finished < OBSERVE(queue->launches);
-}
-
-/* Once launches that had no time have ended, books the idle time in which they may have run. */
-static void end_blindness(struct busy *busy, int64_t now)
-{
-    if (!OBSERVE(busy->row->is_blind) || (busy->blind_queue && is_unfinished(busy->blind_queue)))
-        return;
-    EACH_QUEUE (queue, busy)
-        if (is_unfinished(busy->blind_queue = queue))
-            return;
-    int64_t idle = OBSERVE(busy->row->idle_ns) + MAX(now - OBSERVE(busy->row->until_ns), 0);
-    BUSY_ADD(busy->row->unseen_ns, MAX(idle - OBSERVE(busy->blind_idle_ns), 0));
-    PUBLISH(busy->blind_from_ns, 0);
-    PUBLISH(busy->row->is_blind, false);
-}
-
 /* Corrects the queue's end by its probes, or with `asks` by the driver if it has none and is late. */
 static void observe(struct busy *busy, struct queue *queue, bool asks)
 {
@@ -186,7 +168,7 @@ static void observe(struct busy *busy, struct queue *queue, bool asks)
         }
     }
     if (queue->finished >= launches)
-        end_blindness(busy, now);
+        busy_end_blindness(busy, now);
 }
 
 /* The next probe is due a period from here. */
@@ -305,7 +287,8 @@ void busy_begin_blocking(struct work_item *item)
 /* The watcher checks several times a second, unless the whole process is stopped. */
 static bool was_stopped(int64_t began, int64_t ended)
 {
-    return resumed_ns - MAX(began, stopped_ns) > STOPPED_NS || ended - MAX(began, checked_ns) > STOPPED_NS;
+    return resumed_ns - MAX(began, stopped_ns) > STOPPED_NS ||
+           ended - MAX(began, busy_checked_ns) > STOPPED_NS;
 }
 
 /* A wait that blocked was held by the unfinished queue that should end last. That one was busy from its
@@ -317,7 +300,7 @@ static void blame(struct context *context, uintptr_t stream_id, int64_t began, i
     EACH_COVERED (queue) {
         if (queue_is_held(queue))
             return;
-        if (is_unfinished(queue) && (!last || OBSERVE(queue->until_ns) > OBSERVE(last->until_ns)))
+        if (queue_is_unfinished(queue) && (!last || OBSERVE(queue->until_ns) > OBSERVE(last->until_ns)))
             last = queue;
     }
     int64_t until = last ? OBSERVE(last->until_ns) : 0;
@@ -350,7 +333,7 @@ void busy_end_wait(struct context *context, uintptr_t stream_id, uint64_t began_
                 queue->drained_ns = now;
             }
         end_earlier(busy, now);
-        end_blindness(busy, now);
+        busy_end_blindness(busy, now);
     }
     lock_release(LOCK_QUEUES);
 }
@@ -372,11 +355,11 @@ void busy_end_blocking(const struct work_item *item)
 
 static void note_check(int64_t now)
 {
-    if (now - checked_ns > STOPPED_NS) {
-        stopped_ns = checked_ns;
+    if (now - busy_checked_ns > STOPPED_NS) {
+        stopped_ns = busy_checked_ns;
         resumed_ns = now;
     }
-    PUBLISH(checked_ns, now);
+    PUBLISH(busy_checked_ns, now);
 }
 
 void busy_skip_check(void)
@@ -389,7 +372,7 @@ void busy_skip_check(void)
 void busy_check(void)
 {
     int64_t now = busy_now();
-    if (now - OBSERVE(checked_ns) < CHECK_NS || !lock_try(LOCK_QUEUES))
+    if (now - OBSERVE(busy_checked_ns) < CHECK_NS || !lock_try(LOCK_QUEUES))
         return;
     note_check(now);
     for (size_t i = 0; i < MAX_GPUS; i++) {
@@ -403,19 +386,6 @@ void busy_check(void)
     lock_release(LOCK_QUEUES);
 }
 
-int64_t busy_check_due_in_ns(void)
-{
-    enum { SOONEST_NS = NS_PER_MS, PART_OF_AGE = 32 };
-    int64_t now = busy_now(), due = INT64_MAX;
-    for (size_t i = 0; i < MAX_GPUS; i++) {
-        const struct busy *busy = OBSERVE(busy_gpus[i]);
-        int64_t from = busy ? OBSERVE(busy->blind_from_ns) : 0, last = MAX(from, OBSERVE(checked_ns));
-        if (from)
-            due = MIN(due, last + MAX(SOONEST_NS, (last - from) / PART_OF_AGE));
-    }
-    return due - now;
-}
-
 void busy_forget(struct context *context, uintptr_t stream_id)
 {
     struct busy *busy = OBSERVE(context->device->busy);
@@ -424,11 +394,11 @@ void busy_forget(struct context *context, uintptr_t stream_id)
     lock_take(LOCK_QUEUES);
     EACH_COVERED (queue) {
         /* A stream's work outlives it, and then nothing shows when that ends. */
-        if (stream_id && OBSERVE(busy->row->is_blind) && is_unfinished(queue) && query(queue))
-            PUBLISH(busy->row->unseen_ns, INT64_MAX / 2);
+        if (stream_id && OBSERVE(busy->row->is_blind) && queue_is_unfinished(queue) && query(queue))
+            busy->blind.has_lost_stream = true;
         queue_release(queue);
     }
     if (stream_id)
-        end_blindness(busy, busy_now());
+        busy_end_blindness(busy, busy_now());
     lock_release(LOCK_QUEUES);
 }

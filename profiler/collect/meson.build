@@ -1,6 +1,7 @@
 collect_sources = files(
   'binaries.c',
   'busy.c',
+  'busy_blind.c',
   'busy_checks.c',
   'busy_ties.c',
   'call_sizes.c',

@@ -74,6 +74,11 @@ static inline struct queue *queues_find(const struct queues *queues, uintptr_t i
 
 /* The rest need LOCK_QUEUES. */
 
+static inline bool queue_is_unfinished(const struct queue *queue)
+{
+    return queue->finished < OBSERVE(queue->launches);
+}
+
 static inline bool queue_is_held(const struct queue *queue)
 {
     return queue->held_to > queue->finished;

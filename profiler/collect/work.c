@@ -38,14 +38,6 @@ static COLD void look_ahead(struct work_item *item)
         busy_probe(queue, item);
 }
 
-/* An autotuner's timed run follows other launches than its warm-up did, so it would read the cost of a new
- * stratum and its first stack. The limit is for programs that time themselves all along. */
-static bool may_be_autotuned(const struct tally *whole)
-{
-    enum { MOST_LAUNCHES = 1024 };
-    return stopwatch_wants_quiet() && whole->row->count < MOST_LAUNCHES;
-}
-
 static void find_row(struct thread *thread, struct work_item *item)
 {
     struct work_key *key = &item->key;
@@ -68,7 +60,7 @@ static void find_row(struct thread *thread, struct work_item *item)
     if (UNLIKELY(!whole))
         return;
     if (OBSERVE(whole->work->split))
-        item->tally = work_find_split(thread, whole, !may_be_autotuned(whole));
+        item->tally = work_find_split(thread, whole);
     work_note_order(thread, whole->work);
     item->whole = item->kernel ? whole : NULL;
 }

@@ -120,11 +120,9 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
     return tally->row && map_add(&thread->tallies, hash, tally) ? tally : NULL;
 }
 
-struct tally *work_find_split(struct thread *thread, struct tally *tally, bool may_add)
+struct tally *work_find_split(struct thread *thread, const struct tally *tally)
 {
     struct work_key key = tally->key;
     key.stratum = work_stratum(thread);
-    if (may_add)
-        return work_find_tally(thread, &key, tally->work->operation);
-    return map_find(&thread->tallies, work_key_hash(&key), work_has_key, &key) ?: tally;
+    return work_find_tally(thread, &key, tally->work->operation);
 }

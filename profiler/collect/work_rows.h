@@ -32,6 +32,8 @@ struct work {
     bool ungated;         /* its launch blocks, and would only wait for a gate to give up */
     double bounds_weight; /* of the samples behind its row's doubtful_ns */
     uint32_t attempts, refusals, timeouts;
+
+    struct work *next_blind; /* the busy account's */
 };
 
 struct tally {
@@ -118,8 +120,8 @@ static inline uint16_t work_stratum(const struct thread *thread)
     return (uint16_t)(1 + thread->previous_work % STRATA);
 }
 
-/* That stratum's tally. Without `may_add`, the whole row's stands in for a new one. */
-struct tally *work_find_split(struct thread *thread, struct tally *tally, bool may_add);
+/* That stratum's tally. */
+struct tally *work_find_split(struct thread *thread, const struct tally *tally);
 
 /* It comes once for each launch, after those two. */
 static inline void work_note_order(struct thread *thread, const struct work *whole)

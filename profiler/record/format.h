@@ -103,7 +103,7 @@ struct record_series {
 
 /* Raise the first number when a layout in this file changes. The rest follows tables.def by itself. */
 enum {
-    RECORD_VERSION = (8 << 24)
+    RECORD_VERSION = (9 << 24)
 #define COMPUTED_TABLE(...)
 #define COMPUTED(...)
 #define COLUMN(type, name, ...) +sizeof(STORED_##type) * sizeof #name
@@ -165,6 +165,8 @@ struct record_work {
     int64_t measured_ns, measured_launches; /* its share of stretches in which the GPU never paused */
     int64_t measured_doubt_ns;              /* how far their ends may be off, in all */
     int64_t blind_launches;                 /* booked before the row had a time */
+    int64_t unseen_ns;                      /* idle time in which those, since ended, may have run */
+    uint32_t is_blind, was_abreast;         /* one may be unfinished; other streams had work while one did */
     int64_t serialised_percent;             /* of a launch: what was serialised before the row had a time */
     struct record_series time;
 };

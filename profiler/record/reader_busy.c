@@ -3,17 +3,11 @@
 #include "profiler/profile/totals.h"
 #include <math.h>
 
-/* Once blind launches have ended, the GPU cannot have been busy for longer. */
-static double most_busy_ns(const struct record_busy *busy)
-{
-    return record_busy_ns(busy, INFINITY) + fdim((double)busy->unseen_ns, 0);
-}
-
 /* The busy time of blind launches that no observation has made up for. */
 static double lack_ns(const struct record_busy *busy, double total_ns, struct blind blind)
 {
-    double room = fdim(fmin(total_ns, most_busy_ns(busy)), record_busy_ns(busy, INFINITY));
-    return fmin(fdim(blind.least_ns, (double)busy->overrun_ns), room);
+    double room = fmin(fdim((double)busy->unseen_ns, 0), fdim(total_ns, record_busy_ns(busy, INFINITY)));
+    return fmin(blind.least_ns, room);
 }
 
 /* Nothing corrects the overlap of streams, which may be twice what was predicted. */
@@ -30,7 +24,7 @@ double reader_accounted_ns(const struct record_busy *busy, double total_ns, stru
 double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
                            double samples_ns)
 {
-    double most = most_busy_ns(busy);
+    double most = record_busy_ns(busy, INFINITY) + fdim((double)busy->unseen_ns, 0);
     double doubt = 0.1 * total_ns + fdim((double)busy->gaps_ns, 0);
     bool possible = samples_ns < 1.1 * most; /* or the two clocks disagree */
     if (busy->streams != 1 || busy->is_blind || !possible || total_ns - most <= doubt || guess_ns <= doubt)
@@ -83,9 +77,9 @@ void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct 
     double plain_doubt = 0.02 * measured + WAKE_DOUBT_NS * (double)busy->late_waits;
     double doubt = plain_doubt + GAP_DOUBT_NS * gaps;
     double more = fmin(difference, (double)busy->overrun_ns), less = -difference;
+    double unfitted = sampled.total_ns - record_busy_ns(busy, INFINITY) - blind.most_ns;
     double overlap = most_overlap_ns(busy);
-    if (busy->streams > 1 && !busy->is_blind) /* blind launches that cannot have run in turn */
-        overlap = fmax(overlap, fmin(sampled.total_ns - most_busy_ns(busy), overlap + blind.total_ns));
+    overlap = fmax(overlap, fmin(unfitted, overlap + blind.abreast_ns));
     if ((double)busy->backlogged < 0.9 * (double)sampled.launches)
         less = fmin(less, overlap + (double)busy->underrun_ns + fdim((double)busy->until_ns, end_ns));
     if (more < doubt) /* an error in the gaps comes in small steps, and a long run in one */

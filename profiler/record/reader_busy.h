@@ -10,9 +10,10 @@ struct sampled {
     uint64_t launches;
 };
 
-/* The time of blind launches, which were booked before their rows had one. */
+/* Blind launches were booked before their rows had a time. */
 struct blind {
-    double total_ns, least_ns;
+    double least_ns, most_ns; /* of their time, what the account may have taken for idle */
+    double abreast_ns;        /* the time of those that may have overlapped other work */
 };
 
 /* The most work that the account allows for, where the samples give `total_ns`. */

@@ -74,27 +74,27 @@ static void divide(struct reading *reading, const struct read_work *work, const 
     }
 }
 
-/* A node that was not captured, or has no stack, belongs to the line that launches its graph. */
+/* A node that was not captured, or has no stack, belongs to the line that launches its graph. A stratum that
+ * has none belongs where its whole row does, which comes before it. */
 void reader_divide_places(struct work_reader *reader)
 {
     static const struct read_place unknown = {.stack = "", .launches = 1};
     struct reading *reading = reader->reading;
-    struct map launches = {0}; /* by the text of the graph's name */
+    struct map others = {0}; /* by the text of a graph's name, or by a shape's pool */
     bool any = false;
     for (struct read_work *work = reader->first; work; work = work->next) {
-        const char *name = reading_text(reading, work->key.name);
+        const void *key = work->key.kind == WORK_GRAPH ? (const void *)reading_text(reading, work->key.name)
+                                                       : work->same_shape;
         any |= work->places != NULL;
-        if (work->key.kind == WORK_GRAPH && work->places && !map_find_pointer(&launches, name))
-            reading->profile->out_of_memory |= !map_set_pointer(&launches, name, work->places);
+        if (key && work->places && !map_find_pointer(&others, key))
+            reading->profile->out_of_memory |= !map_set_pointer(&others, key, work->places);
     }
     for (const struct read_work *work = reader->first; any && work; work = work->next) {
-        const struct read_place *places = work->places
-                                              ?: work->graph_name
-                                                 ? map_find_pointer(&launches, work->graph_name)
-                                                 : NULL;
+        const void *key = work->graph_name ?: work->key.stratum ? (const void *)work->same_shape : NULL;
+        const struct read_place *places = work->places ?: key ? map_find_pointer(&others, key) : NULL;
         if (work->time.count && work->time.total >= 1 && !reading->damaged)
             divide(reading, work, places ?: &unknown);
     }
-    map_clear(&launches, NULL);
+    map_clear(&others, NULL);
     map_clear(&reader->likes, NULL);
 }

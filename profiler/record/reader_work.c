@@ -76,6 +76,9 @@ void reader_take_work(struct work_reader *reader, record_ref ref)
     work->measured = (struct sampled){fmax((double)row.measured_ns, 0), (uint64_t)row.measured_launches};
     work->measured_doubt_ns = fmax((double)row.measured_doubt_ns, 0);
     work->blind_launches = fmax((double)row.blind_launches, 0);
+    work->unseen_ns = fmax((double)row.unseen_ns, 0);
+    work->is_blind = row.is_blind;
+    work->was_abreast = row.was_abreast;
     work->serialised_launches = fmax((double)row.serialised_percent / 100, 0);
     *(reader->last ? &reader->last->next : &reader->first) = work;
     reader->last = work;
@@ -294,6 +297,16 @@ static double cut_blind(struct work_reader *reader, const struct record_busy *bu
     return excess * guess_ns;
 }
 
+static void add_blind(struct blind *blind, const struct read_work *work)
+{
+    double launches = fmin(work->blind_launches, (double)work->count);
+    double ns = work->time.total * launches / (double)work->count;
+    if (work->time.moments.samples) /* their mean may rest on a rare long run */
+        blind->least_ns += fmin(work->time.moments.min * launches, work->unseen_ns);
+    blind->most_ns += work->is_blind ? ns : fmin(ns, work->unseen_ns);
+    blind->abreast_ns += work->was_abreast ? ns : 0;
+}
+
 /* Gives the GPU its busy time. What is unexplained widens the intervals of its suspects. */
 static void balance_gpu(struct work_reader *reader, const struct record_busy *busy)
 {
@@ -305,10 +318,7 @@ static void balance_gpu(struct work_reader *reader, const struct record_busy *bu
         sampled.total_ns += work->time.total;
         sampled.launches += work->count;
         serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
-        double launches = fmin(work->blind_launches, (double)work->count);
-        blind.total_ns += work->time.total * launches / (double)work->count;
-        if (work->time.moments.samples) /* their mean may rest on a rare long run */
-            blind.least_ns += work->time.moments.min * launches;
+        add_blind(&blind, work);
     }
     double accounted_ns = reader_accounted_ns(busy, sampled.total_ns, blind);
     EACH_WORK_ON (work, busy)

@@ -11,7 +11,8 @@ struct read_work {
     record_ref call, library;
     double doubtful_ns, suspect_ns, misfit_ns;
     struct sampled measured;
-    double measured_doubt_ns, blind_launches, serialised_launches;
+    double measured_doubt_ns, blind_launches, unseen_ns, serialised_launches;
+    bool is_blind, was_abreast;
     struct pool *same_shape, *same_name;
     struct estimator samples;
     struct stats time;

@@ -189,6 +189,19 @@ class Busy(ShimTest):
                 self.play(f"{steps} {ending}")
                 self.assert_about(self.gpu["busy_ns"], ms)
 
+    def test_later_first_launches_do_not_undo_a_bursts_overlap(self):
+        short = "".join(f"launch k{number} 5000 1 rest 2 " for number in range(100))
+        for later in short, "stream launch j 1000000 1 destroy":
+            self.play(f"several k 4 25 {2 * MS} 0 sync {later} sync rest 100")
+            self.assert_about(self.gpu["busy_ns"], 51)
+
+    def test_streams_that_take_turns_are_given_no_overlap_for_launches_that_had_no_time_yet(self):
+        longer = f"launch b {MS // 10} 1 sync " * 20 + "launch b 1800000 1 rest 3 " * 30
+        for _ in range(3):
+            profile = self.play(f"stream launch a {2 * MS} 50 sync stream {longer} sync")
+            total = sum(each["gpu"]["total_ns"] for each in profile["kernels"])
+            self.assertGreater(self.gpu["busy_ns"], 0.97 * min(total, 156 * MS))
+
     def test_launches_that_had_no_time_yet_outlive_their_stream(self):
         for ending in "sync", "rest 150", "stream launch j 1000 1 finish sync":
             self.play(f"stream launch k {2 * MS} 50 destroy {ending} rest 50")

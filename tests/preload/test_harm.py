@@ -103,7 +103,8 @@ class Pace(Crowd):
     def test_a_kernel_that_an_autotuners_candidates_share_costs_their_readings_no_stack(self):
         for flags, places in (0, 1), (2, 2):
             stacks = self.profile(CROWD, "candidates", flags)["stacks"]
-            self.assertEqual(len({each["stack"] for each in stacks if each["name"] == "shared0"}), places)
+            found = {each["stack"] for each in stacks if each["name"] == "shared0"}
+            self.assertEqual((len(found), "" in found), (places, False))
 
 
 if __name__ == "__main__":

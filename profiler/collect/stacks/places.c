@@ -2,6 +2,7 @@
 
 #include "profiler/collect/stacks/stacks.h"
 #include "profiler/collect/streams.h"
+#include "profiler/collect/timing/stopwatch.h"
 
 enum { MOST_PLACES = 1 << 16 };
 
@@ -60,11 +61,22 @@ static float choose_gap(struct tally *tally)
     return paid;
 }
 
+/* An autotuner's timed run follows other launches than its warm-up did, and so begins a stratum. It would
+ * read the cost of that one's first stack. */
+static bool may_be_autotuned(const struct tally *tally)
+{
+    enum { MOST_LAUNCHES = 8 };
+    return tally->key.stratum && tally->key.stratum != WORK_FOLDED && tally->row->count < MOST_LAUNCHES &&
+           stopwatch_wants_quiet();
+}
+
 /* A stack stands for the mean of the gap before it, which depends only on the past. The gaps are random, so
  * that they do not keep step with a loop. */
 void places_visit(struct thread *thread, struct tally *tally)
 {
     enum { LONGEST_GAP = 1 << 24, TIMED_LAUNCHES = 3 };
+    if (!tally->stack_at && may_be_autotuned(tally))
+        return;
     struct work *work = tally->work;
     uint64_t count = tally->row->count + 1;
     record_ref stack = stacks_take(tally->stack_at ? tally->stack_purpose : STACK_FIRST);
