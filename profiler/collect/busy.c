@@ -116,7 +116,7 @@ size_t busy_unfinished(const struct device *device, const struct record_work **r
         return 0;
     lock_take(LOCK_QUEUES);
     EACH_QUEUE (queue, busy)
-        if (queue->context && queue->finished < OBSERVE(queue->launches) &&
+        if (queue->context && queue_is_unfinished(queue) &&
             (!oldest || OBSERVE(queue->launched_ns) < OBSERVE(oldest->launched_ns)))
             oldest = queue;
     if (oldest)

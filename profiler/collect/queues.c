@@ -31,7 +31,7 @@ bool queues_spread_holds(struct queues *queues)
         bool holds = queue->holds_to > queue->finished;
         any |= holds;
         tied |= holds && queue->ties != QUEUE_INDEPENDENT;
-        legacy |= queue->ties == QUEUE_LEGACY && queue->finished < OBSERVE(queue->launches);
+        legacy |= queue->ties == QUEUE_LEGACY && queue_is_unfinished(queue);
     }
     for (struct queue *queue = queues->all; queue && tied && legacy; queue = queue->next)
         if (queue->ties != QUEUE_INDEPENDENT && queue->holds_to <= queue->finished)

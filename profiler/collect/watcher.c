@@ -43,6 +43,8 @@ static void wait_outside(void)
         busy_end_wait(context, 0, since, false);
 }
 
+/* Only a tick `collects`. A sample that a quicker poll saw end would become a bound that is up to 1 ms long.
+ */
 static void poll_driver(bool collects)
 {
     if (OBSERVE(kept_out))

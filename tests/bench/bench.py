@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "gpu"))
-from lockstep import Bench, read_kernels, total_error
+from lockstep import Bench, intervals_held, read_kernels, total_error
 from turns import show, show_choices, show_inside, switch_turns, take_turns
 
 HERE = Path(__file__).resolve().parent
@@ -54,7 +54,7 @@ def accuracy(bench, name, sets):
         pairs = [(ours.get(symbol, (0, 0, 0)), each) for symbol, each in truth.items()]
         major = [(a, b) for a, b in pairs if b[1] > total / 100]
         close = sum(abs(a[1] - b[1]) <= max(0.05 * b[1], 300 * b[0]) for a, b in major)
-        held = sum(abs(a[1] - b[1]) <= a[2] for a, b in pairs)
+        held = intervals_held(ours, truth)
         print(
             f"{name}: kernel time {total_error(ours, truth):+.2%} of CUPTI's; "
             f"{close} of {len(major)} major kernels within 5% or 0.3 us; "

@@ -6,7 +6,7 @@ Each program must print the same as without the shim, and launch each kernel exa
 import json
 import sys
 
-from lockstep import HERE, Bench, total_error
+from lockstep import HERE, Bench, intervals_held, total_error
 
 TOOLS = ["bare", "gpushim", "cupti"]
 WORKLOADS = ["torch_tiny", "torch_decode", "torch_resnet", "torch_compile", "cupy_mix", "jax_mlp"]
@@ -24,7 +24,7 @@ def check(name, runs, cases, count):
     ours, truth = runs[1].kernels(), runs[2].kernels()
     counts = [{symbol: each[0] for symbol, each in kernels.items()} for kernels in (ours, truth)]
     error = total_error(ours, truth)
-    held = sum(abs(ns - truth[name][1]) <= margin for name, (_, ns, margin) in ours.items() if name in truth)
+    held = intervals_held(ours, truth)
     untimed = sum(each["gpu"].get("untimed", 0) for each in json.loads(runs[1].text("json"))["kernels"])
     good = outputs[0] == outputs[1] and counts[0] == counts[1] and abs(error) <= TIME_TOLERANCE.get(name, 1e9)
     print(

@@ -190,6 +190,11 @@ def read_truth(stem):
     return {name: [*map(int, rest)] for *rest, name in rows if not re.match(r"mem(cpy|set)\d", name)}
 
 
+def intervals_held(ours, truth):
+    """How many of CUPTI's kernels have their total within our interval."""
+    return sum(abs(ours[name][1] - ns) <= ours[name][2] for name, (_, ns, _) in truth.items() if name in ours)
+
+
 def total_error(ours, truth):
     """Of the total kernel time, as a share of CUPTI's."""
     return sum(each[1] for each in ours.values()) / sum(each[1] for each in truth.values()) - 1
