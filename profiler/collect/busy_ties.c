@@ -51,7 +51,7 @@ int64_t busy_tie(struct queue *queue, struct work *work, int64_t now, int64_t ns
     int64_t ready = MAX(OBSERVE(queue->until_ns), now), until = OBSERVE(busy->row->until_ns);
     int64_t start = MAX(ready, MIN(OBSERVE(queue->joined_ns), until));
     BUSY_ADD(queue->waited_ns, start - ready);
-    if (OBSERVE(busy->joined_ns) < now)
+    if (OBSERVE(busy->ties_used) & BUSY_JOINS && OBSERVE(busy->joined_ns) < now)
         __atomic_and_fetch(&busy->ties_used, ~BUSY_JOINS, __ATOMIC_RELAXED);
     return (OBSERVE(busy->ties_used) & BUSY_BOTH_TIES) == BUSY_BOTH_TIES
                ? tie(queue, work, now, start, ns, fills)
