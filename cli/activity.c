@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/macros.h"
-#include "profiler/record/reader.h"
+#include "profiler/estimate/estimate.h"
 #include "profiler/record/store.h"
 #include <math.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ static void read_one(const struct store_entry *entry, void *context)
     struct reading *reading = context;
     struct activity *next = &reading->next, *last = reading->last;
     struct activity_process process = {entry->start_us, entry->pid}, *more;
-    if (!entry->running || reader_add_file(&process.now, entry->path) || !process.now.processes.count ||
+    if (!entry->running || estimate_add_file(&process.now, entry->path) || !process.now.processes.count ||
         !(more = reallocarray(next->processes, next->count + 1, sizeof process))) {
         profile_free(&process.now);
         return;

@@ -3,8 +3,8 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/random.h"
+#include "profiler/estimate/estimate.h"
 #include "profiler/profile/load.h"
-#include "profiler/record/reader.h"
 #include "profiler/record/store.h"
 #include "profiler/report/handover.h"
 #include <errno.h>
@@ -39,7 +39,7 @@ bool harvest_begin(struct harvest *harvest)
 
 static void add_record(struct harvest *harvest, const struct store_entry *entry)
 {
-    const char *cause = entry->reported ? NULL : reader_add_file(&harvest->profile, entry->path);
+    const char *cause = entry->reported ? NULL : estimate_add_file(&harvest->profile, entry->path);
     if (cause) {
         char text[NOTE_SIZE];
         snprintf(text, sizeof text, "Process %d is left out, because of its record: %s.", entry->pid, cause);

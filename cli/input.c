@@ -1,8 +1,8 @@
 #include "cli/input.h"
 
 #include "common/macros.h"
+#include "profiler/estimate/estimate.h"
 #include "profiler/profile/load.h"
-#include "profiler/record/reader.h"
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -38,9 +38,9 @@ static const char *load(struct profile *profile, const char *path, FILE *file, s
         return "it is a folder: name the files in it, as in FOLDER/*.json";
     if (!read_up_to(contents, file, FIRST_READ))
         return strerror(errno);
-    bool record = reader_is_record(contents->bytes, contents->size);
+    bool record = estimate_is_record(contents->bytes, contents->size);
     if (record && file != stdin && S_ISREG(status.st_mode))
-        return reader_add_file(profile, path);
+        return estimate_add_file(profile, path);
     /* A checkpoint or a log that was named by mistake is refused from its start, however large it is. */
     size_t blank = 0;
     while (blank < contents->size && contents->bytes[blank] && strchr(BLANKS, contents->bytes[blank]))
@@ -52,7 +52,7 @@ static const char *load(struct profile *profile, const char *path, FILE *file, s
         if (!read_up_to(contents, file, MAX(2 * contents->size, (size_t)status.st_size + 1)))
             return strerror(errno);
     }
-    return record ? reader_add(profile, contents->bytes, contents->size, READER_ENDED_FILE)
+    return record ? estimate_add(profile, contents->bytes, contents->size, ESTIMATE_ENDED_FILE)
                   : json_load(profile, contents->bytes, contents->size);
 }
 

@@ -1,12 +1,13 @@
 subdir('collect')
 subdir('record')
+subdir('estimate')
 subdir('profile')
 subdir('report')
 
 profiler = declare_dependency(
   link_with: static_library(
     'profiler',
-    collect_sources + record_sources + profile_sources + report_sources,
+    collect_sources + record_sources + estimate_sources + profile_sources + report_sources,
     dependencies: [common, cuda_headers],
   ),
   dependencies: common,

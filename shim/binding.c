@@ -1,6 +1,6 @@
 #include "shim/binding.h"
 
-#include "profiler/collect/calls.h"
+#include "profiler/collect/count/calls.h"
 #include "profiler/collect/lasting.h"
 #include "shim/loader.h"
 #include "shim/modules.h"

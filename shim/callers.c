@@ -1,8 +1,8 @@
 #include "shim/callers.h"
 
-#include "profiler/collect/memory.h"
+#include "profiler/collect/count/memory.h"
+#include "profiler/collect/sample/sampler.h"
 #include "profiler/collect/stacks/stack_text.h"
-#include "profiler/collect/timing/sampler.h"
 #include "profiler/profile/sites.h"
 
 const char *callers_text(void)

@@ -2,7 +2,7 @@
 
 #include "common/macros.h"
 #include "common/options.h"
-#include "profiler/collect/symbols.h"
+#include "profiler/collect/stacks/symbols.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
 #include <dlfcn.h>

@@ -4,7 +4,7 @@
  * outermost call. errno is kept for them. */
 #pragma once
 
-#include "profiler/collect/work.h"
+#include "profiler/collect/count/work.h"
 #include "shim/library.h"
 
 enum { HOOK_MOST_ARGUMENTS = 10, HOOK_MOST_A_FUNCTION = 8 };

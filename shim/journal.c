@@ -1,10 +1,10 @@
 /* The calling thread makes each line, while the arguments that it points to are still there. */
 #include "shim/journal.h"
 
-#include "profiler/collect/timing/sampler.h"
+#include "profiler/collect/sample/sampler.h"
 
-#include "profiler/collect/spool.h"
-#include "profiler/collect/trace.h"
+#include "profiler/collect/log/spool.h"
+#include "profiler/collect/log/trace.h"
 #include "shim/callers.h"
 #include "shim/loader.h"
 #include <dlfcn.h>

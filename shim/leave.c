@@ -1,6 +1,6 @@
 #include "shim/leave.h"
 
-#include "profiler/collect/timing/sampler.h"
+#include "profiler/collect/sample/sampler.h"
 #include "shim/callers.h"
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* The numbers and the layouts here are NVTX's binary interface with its tools, in versions 2 and 3. */
 #include "shim/nvtx.h"
 
-#include "profiler/collect/phases.h"
+#include "profiler/collect/count/phases.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
 #include <errno.h>

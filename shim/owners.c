@@ -1,6 +1,6 @@
 #include "shim/owners.h"
 
-#include "profiler/collect/calls.h"
+#include "profiler/collect/count/calls.h"
 #include "shim/modules.h"
 #include <fnmatch.h>
 #include <string.h>

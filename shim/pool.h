@@ -2,7 +2,7 @@
  * thread, inside a call of the handle's library. */
 #pragma once
 
-#include "profiler/collect/contexts.h"
+#include "profiler/collect/cuda/contexts.h"
 
 enum { POOL_MOST = 32, POOL_MOST_ALIKE = 8, POOL_MOST_SETTINGS = 5 };
 

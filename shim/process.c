@@ -2,17 +2,17 @@
 
 #include "common/message.h"
 #include "common/module_list.h"
-#include "profiler/collect/call_sizes.h"
-#include "profiler/collect/captures.h"
+#include "profiler/collect/count/call_sizes.h"
+#include "profiler/collect/count/phases.h"
+#include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/streams.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/phases.h"
+#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/sample/timer.h"
 #include "profiler/collect/stacks/recall.h"
 #include "profiler/collect/stacks/stacks.h"
-#include "profiler/collect/streams.h"
-#include "profiler/collect/timing/sampler.h"
-#include "profiler/collect/timing/timer.h"
-#include "profiler/collect/watcher.h"
-#include "profiler/record/reader.h"
+#include "profiler/collect/watch/watcher.h"
+#include "profiler/estimate/estimate.h"
 #include "profiler/record/store.h"
 #include "profiler/report/handover.h"
 #include "profiler/report/output.h"
@@ -153,7 +153,7 @@ static void finish(int status UNUSED, void *unused UNUSED)
     journal_finish();
     bool under_run = recorded && run && store_group_is_held(run);
     if (recorded && !(under_run && record_survives()))
-        reader_add(&profile, record, RECORD_MOST_BYTES, READER_OWN_MEMORY);
+        estimate_add(&profile, record, RECORD_MOST_BYTES, ESTIMATE_OWN_MEMORY);
     if (under_run && profile.processes.count) {
         if (handover_send(run, &profile))
             profile_free(&profile);
@@ -218,7 +218,7 @@ static void add_handlers(void)
 static void announce_to_run(void)
 {
     struct profile profile = {0};
-    reader_add(&profile, record, RECORD_MOST_BYTES, READER_OWN_MEMORY);
+    estimate_add(&profile, record, RECORD_MOST_BYTES, ESTIMATE_OWN_MEMORY);
     handover_announce(run, &profile);
     profile_free(&profile);
 }

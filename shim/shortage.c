@@ -1,7 +1,7 @@
 #include "shim/shortage.h"
 
 #include "common/text.h"
-#include "profiler/collect/memory.h"
+#include "profiler/collect/count/memory.h"
 #include "profiler/collect/stacks/stacks.h"
 #include "selector/selector.h"
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "shim/shortcut.h"
 
-#include "profiler/collect/routine.h"
+#include "profiler/collect/count/routine.h"
 #include "shim/binding.h"
 #include "shim/hooks/work.h"
 #include "shim/leave.h"

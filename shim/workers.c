@@ -4,7 +4,7 @@
 #include "common/command.h"
 #include "common/message.h"
 #include "common/random.h"
-#include "profiler/record/reader.h"
+#include "profiler/estimate/estimate.h"
 #include "profiler/record/record.h"
 #include "profiler/record/store.h"
 #include "selector/placeholder.h"
@@ -90,7 +90,7 @@ static void gather(const struct store_entry *entry, void *context)
     struct gathering *gathering = context;
     struct profile worker = {0};
     if (entry->group != gathering->group || entry->pid == getpid() ||
-        (!entry->reported && reader_add_file(&worker, entry->path)))
+        (!entry->reported && estimate_add_file(&worker, entry->path)))
         return;
     gathering->found++;
     if (worker.processes.count && !worker.processes.rows[0]->complete) {

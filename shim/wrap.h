@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/macros.h"
-#include "profiler/collect/routine_key.h"
+#include "profiler/collect/count/routine_key.h"
 #include "shim/library.h"
 #include "shim/shortcut.h"
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-PROFILER = ["profiler/collect", "profiler/record", "profiler/profile", "profiler/report"]
+READERS = ["profiler/record", "profiler/estimate", "profiler/profile", "profiler/report"]
 
 # Each layer is a folder with those under it, and may include itself and the layers listed for it.
 ALLOWED = {
@@ -19,9 +19,10 @@ ALLOWED = {
     "profiler/profile": ["common"],
     "profiler/record": ["common", "profiler/profile"],
     "profiler/collect": ["common", "profiler/profile", "profiler/record"],
+    "profiler/estimate": ["common", "profiler/profile", "profiler/record"],
     "profiler/report": ["common", "profiler/profile", "profiler/record"],
-    "shim": ["common", "selector", *PROFILER],
-    "cli": ["common", "selector", "profiler/record", "profiler/profile", "profiler/report"],
+    "shim": ["common", "selector", "profiler/collect", *READERS],
+    "cli": ["common", "selector", *READERS],
 }
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">]+)[">]', re.MULTILINE)

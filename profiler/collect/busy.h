@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "profiler/collect/cuda/streams.h"
 #include "profiler/collect/queues.h"
-#include "profiler/collect/streams.h"
 
 /* The streams that have lately queued enough to keep an engine from the others. */
 struct claim {

@@ -1,7 +1,7 @@
 /* The observations that correct the prediction: probes, queries and waits. */
 #include "profiler/collect/busy.h"
 
-#include "profiler/collect/captures.h"
+#include "profiler/collect/cuda/captures.h"
 
 enum {
     LATENCY_NS = 10 * NS_PER_US,  /* from a launch to its start, and from its end to a wait's return */

@@ -1,6 +1,6 @@
 #include "profiler/collect/queues.h"
 
-#include "profiler/collect/streams.h"
+#include "profiler/collect/cuda/streams.h"
 #include <stdlib.h>
 #include <string.h>
 

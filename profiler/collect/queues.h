@@ -2,8 +2,8 @@
  * queue with no lock, since a lost update only blurs an estimate. Times are ns since the record began. */
 #pragma once
 
-#include "profiler/collect/work_item.h"
-#include "profiler/collect/work_rows.h"
+#include "profiler/collect/count/work_item.h"
+#include "profiler/collect/count/work_rows.h"
 
 enum { QUEUE_HISTORY = 2048, QUEUE_PROBES = 32, QUEUES_MOST = 256, QUEUES_WAYS = 8 };
 

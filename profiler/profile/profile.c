@@ -3,6 +3,7 @@
 
 #include "common/macros.h"
 #include "common/random.h"
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -131,7 +132,9 @@ static bool merge_field(const struct probe *probe, const struct field *field, vo
         *(uint64_t *)into = merge_count(field->rule, *(uint64_t *)into, *(const uint64_t *)from);
         return true;
     case FIELD_REAL:
-        if (field->rule == RULE_SUM || *(double *)into == 0)
+        if (field->rule == RULE_HYPOT)
+            *(double *)into = hypot(*(double *)into, *(const double *)from);
+        else if (field->rule == RULE_SUM || *(double *)into == 0)
             *(double *)into += *(const double *)from;
         return true;
     case FIELD_FLAG:

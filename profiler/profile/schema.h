@@ -22,6 +22,7 @@ enum field_rule {
     RULE_SUM,   /* a flag: either */
     RULE_BOTH,  /* flags only */
     RULE_MAX,   /* counts only */
+    RULE_HYPOT, /* reals only: errors that are independent, and so add as squares */
     RULE_FIRST, /* the first that is not zero or "" */
 };
 

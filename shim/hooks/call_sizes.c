@@ -1,6 +1,6 @@
 /* Reads the size of a GEMM or a collective from its arguments. The few constants here are part of each
  * library's binary interface, and spare the build those libraries' headers. */
-#include "profiler/collect/call_sizes.h"
+#include "profiler/collect/count/call_sizes.h"
 #include "shim/hook.h"
 #include "shim/modules.h"
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Follows the lifetimes of contexts, handles and captures. */
 #include "profiler/collect/busy.h"
-#include "profiler/collect/captures.h"
+#include "profiler/collect/count/memory.h"
+#include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/memory.h"
-#include "profiler/collect/timing/marks.h"
+#include "profiler/collect/sample/marks.h"
 #include "selector/selector.h"
 #include "shim/hook.h"
 #include "shim/pool.h"

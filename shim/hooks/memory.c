@@ -1,5 +1,5 @@
 /* Follows allocations at the driver, where those of every runtime and library end up. */
-#include "profiler/collect/memory.h"
+#include "profiler/collect/count/memory.h"
 #include "shim/callers.h"
 #include "shim/owners.h"
 #include "shim/shortage.h"

@@ -1,7 +1,7 @@
 /* The hooks through which a process gets its GPU, and learns what it runs beside. */
-#include "profiler/collect/timing/sampler.h"
-#include "profiler/collect/watch.h"
-#include "profiler/collect/watcher.h"
+#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/watch/watch.h"
+#include "profiler/collect/watch/watcher.h"
 #include "selector/selector.h"
 #include "shim/binding.h"
 #include "shim/first_call.h"

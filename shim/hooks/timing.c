@@ -1,10 +1,10 @@
 /* What the timing of GPU work needs beside the work itself: the program's waits, at which
  * samples are read, and the program's own timing events. */
 #include "profiler/collect/busy.h"
-#include "profiler/collect/captures.h"
+#include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/timing/marks.h"
-#include "profiler/collect/timing/sampler.h"
+#include "profiler/collect/sample/marks.h"
+#include "profiler/collect/sample/sampler.h"
 #include "shim/hook.h"
 
 static void collect(const struct call *call)

@@ -1,5 +1,5 @@
 /* Turns the driver's copies and memsets into pieces of work. */
-#include "profiler/collect/copies.h"
+#include "profiler/collect/cuda/copies.h"
 #include "shim/hooks/work.h"
 
 static void after_mapping_change(struct call *call UNUSED)

@@ -2,11 +2,11 @@
  * up here. */
 #include "shim/hooks/work.h"
 
-#include "profiler/collect/captures.h"
+#include "profiler/collect/count/routine.h"
+#include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/shape.h"
 #include "profiler/collect/graphs/graphs.h"
-#include "profiler/collect/routine.h"
-#include "profiler/collect/shape.h"
-#include "profiler/collect/timing/stopwatch.h"
+#include "profiler/collect/sample/stopwatch.h"
 #include "selector/selector.h"
 #include "shim/owners.h"
 #include "shim/process.h"

@@ -1,5 +1,5 @@
 #include "common/random.h"
-#include "profiler/collect/line.h"
+#include "profiler/collect/log/line.h"
 #include "tests/unit/unit.h"
 #include <inttypes.h>
 #include <stdio.h>

@@ -54,7 +54,8 @@ TEST(each_field_merges_by_its_rule)
             if (field->type == FIELD_TEXT)
                 assert_string_equal(FIELD_OF(char *, row, field), "kernel");
             else if (field->type == FIELD_REAL)
-                assert_near(FIELD_OF(double, row, field), expected[field->rule], 0);
+                assert_near(FIELD_OF(double, row, field),
+                            field->rule == RULE_HYPOT ? sqrt(5) : expected[field->rule], 1e-12);
             else if (field->type == FIELD_FLAG)
                 assert_int_equal(FIELD_OF(bool, row, field), field->rule != RULE_BOTH);
             else if (field->type == FIELD_STATS)

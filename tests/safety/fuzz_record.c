@@ -3,8 +3,8 @@
 #include "cases.h"
 
 #include "common/random.h"
+#include "profiler/estimate/estimate.h"
 #include "profiler/record/format.h"
-#include "profiler/record/reader.h"
 #include "profiler/report/report.h"
 
 static _Alignas(struct record_header) char original[1 << 20];
@@ -39,10 +39,10 @@ static void damage(char *bytes, size_t size, uint64_t *seed)
         memmove(bytes + at, bytes + pick % (size / 8) * 8, 8);
 }
 
-static bool is_accepted(char *bytes, size_t size, enum reader_source source, FILE *text, FILE *json)
+static bool is_accepted(char *bytes, size_t size, enum estimate_source source, FILE *text, FILE *json)
 {
     struct profile profile = {0};
-    const char *failure = reader_add(&profile, bytes, size, source);
+    const char *failure = estimate_add(&profile, bytes, size, source);
     free(bytes);
     MUST(profile.processes.count != !failure);
     if (!failure && text) {
@@ -62,8 +62,8 @@ int main(int argc, char **argv)
     used = ((struct record_header *)original)->used;
     /* A reader may map a file just before it grows, so any beginning of a live record is a record. */
     for (size_t size = 0; size <= used; size += size < 256 ? 1 : RECORD_ALIGNMENT) {
-        MUST(is_accepted(copy_of(size), size, READER_ENDED_FILE, NULL, NULL) != (size == used));
-        MUST(is_accepted(copy_of(size), size, READER_LIVE_FILE, NULL, NULL) !=
+        MUST(is_accepted(copy_of(size), size, ESTIMATE_ENDED_FILE, NULL, NULL) != (size == used));
+        MUST(is_accepted(copy_of(size), size, ESTIMATE_LIVE_FILE, NULL, NULL) !=
              (size >= sizeof(struct record_header)));
     }
     uint64_t seed = strtoull(argv[2], NULL, 10);
@@ -72,7 +72,7 @@ int main(int argc, char **argv)
         char *bytes = copy_of(size);
         for (uint64_t count = 1 + random_next(&seed) % 12; count--;)
             damage(bytes, size, &seed);
-        is_accepted(bytes, size, round % 2 ? READER_ENDED_FILE : READER_LIVE_FILE, nowhere,
+        is_accepted(bytes, size, round % 2 ? ESTIMATE_ENDED_FILE : ESTIMATE_LIVE_FILE, nowhere,
                     round % 5 ? nowhere : stdout);
     }
     return fclose(nowhere);

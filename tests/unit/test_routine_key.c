@@ -1,6 +1,6 @@
 /* A launch's hash is its whole key, so launches that programs really make must never share one. */
 #include "common/random.h"
-#include "profiler/collect/routine_key.h"
+#include "profiler/collect/count/routine_key.h"
 #include "tests/unit/unit.h"
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The budget and the estimator together, on made-up runs of kernels whose true total is known. */
 #include "common/random.h"
-#include "profiler/collect/timing/budget.h"
+#include "profiler/collect/sample/budget.h"
 #include "tests/unit/unit.h"
 
 typedef double duration_at(uint64_t launch, uint64_t count, uint64_t *seed);

@@ -1,4 +1,4 @@
-#include "profiler/collect/streams.h"
+#include "profiler/collect/cuda/streams.h"
 #include "tests/unit/unit.h"
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The detectors, on seeded runs of a made-up training loop that pass through the real series. */
 #include "common/random.h"
-#include "profiler/collect/series.h"
+#include "profiler/collect/watch/series.h"
 #include "profiler/report/trend.h"
 #include "tests/unit/unit.h"
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "profiler/collect/graphs/counts.h"
 
+#include "profiler/collect/count/phases.h"
+#include "profiler/collect/cuda/shape.h"
 #include "profiler/collect/lasting.h"
-#include "profiler/collect/phases.h"
-#include "profiler/collect/shape.h"
 #include "profiler/collect/stacks/places.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,8 +5,8 @@
  * each row. Only the first launch after a change, or in a new phase, goes through the nodes. */
 #pragma once
 
+#include "profiler/collect/count/work_rows.h"
 #include "profiler/collect/graphs/nodes.h"
-#include "profiler/collect/work_rows.h"
 
 /* What graphs of one name share. Never freed. */
 struct graph_name {

@@ -1,6 +1,6 @@
 #include "profiler/collect/graphs/drafts.h"
 
-#include "profiler/collect/phases.h"
+#include "profiler/collect/count/phases.h"
 #include "profiler/collect/stacks/stacks.h"
 #include "profiler/profile/totals.h"
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * allocates, and takes LOCK_DRAFTS. */
 #pragma once
 
-#include "profiler/collect/work_item.h"
+#include "profiler/collect/count/work_item.h"
 
 /* How one node came to be. */
 struct origin {

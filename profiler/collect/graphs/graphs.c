@@ -1,8 +1,8 @@
 #include "profiler/collect/graphs/graphs.h"
 
+#include "profiler/collect/count/work.h"
 #include "profiler/collect/graphs/readings.h"
 #include "profiler/collect/graphs/twin.h"
-#include "profiler/collect/work.h"
 #include <pthread.h>
 #include <stdlib.h>
 

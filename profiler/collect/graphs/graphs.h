@@ -2,8 +2,8 @@
  * thread, once driver_ready. A launch allocates only the first time, and after a change. */
 #pragma once
 
+#include "profiler/collect/count/work_item.h"
 #include "profiler/collect/graphs/counts.h"
-#include "profiler/collect/work_item.h"
 
 struct graph;
 

@@ -1,6 +1,6 @@
 #include "profiler/collect/graphs/loans.h"
 
-#include "profiler/collect/captures.h"
+#include "profiler/collect/cuda/captures.h"
 #include <stdlib.h>
 #include <sys/queue.h>
 

@@ -2,7 +2,7 @@
  * allocates. */
 #pragma once
 
-#include "profiler/collect/copies.h"
+#include "profiler/collect/cuda/copies.h"
 #include "profiler/collect/graphs/reasons.h"
 
 struct node {

@@ -1,8 +1,8 @@
 #include "profiler/collect/graphs/readings.h"
 
 #include "profiler/collect/lasting.h"
-#include "profiler/collect/timing/sampler.h"
-#include "profiler/collect/timing/timer.h"
+#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/sample/timer.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,8 +3,8 @@
  * guards them. */
 #pragma once
 
+#include "profiler/collect/count/work_rows.h"
 #include "profiler/collect/graphs/stamps.h"
-#include "profiler/collect/work_rows.h"
 
 /* One node of a twin that is running. */
 struct reading_node {

@@ -1,6 +1,6 @@
 #include "profiler/collect/graphs/stamps.h"
 
-#include "profiler/collect/timing/pair.h"
+#include "profiler/collect/sample/pair.h"
 #include <stdlib.h>
 
 enum { MOST_BRANCHES = 32, PROGRAMMATIC = 1 /* both the type of such an edge, and its port */ };

@@ -1,9 +1,9 @@
 #include "profiler/collect/graphs/twin.h"
 
-#include "profiler/collect/captures.h"
+#include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/timing/marks.h"
-#include "profiler/collect/timing/sampler.h"
+#include "profiler/collect/sample/marks.h"
+#include "profiler/collect/sample/sampler.h"
 #include <stdlib.h>
 
 enum {

@@ -2,10 +2,10 @@
  * is worth its cost, and its order against the program's own launches. Any thread that holds the graph. */
 #pragma once
 
+#include "profiler/collect/count/work_item.h"
 #include "profiler/collect/graphs/counts.h"
 #include "profiler/collect/graphs/model.h"
 #include "profiler/collect/graphs/stamps.h"
-#include "profiler/collect/work_item.h"
 
 struct twin {
     const struct nodes *nodes;

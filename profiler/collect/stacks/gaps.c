@@ -1,11 +1,11 @@
 #include "profiler/collect/stacks/gaps.h"
 
 #include "profiler/collect/busy.h"
+#include "profiler/collect/sample/stopwatch.h"
 #include "profiler/collect/stacks/idle.h"
 #include "profiler/collect/stacks/recall.h"
 #include "profiler/collect/stacks/stack_text.h"
 #include "profiler/collect/stacks/stacks.h"
-#include "profiler/collect/timing/stopwatch.h"
 #include "profiler/profile/frames.h"
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * ends it. Any thread that holds no lock; allocates. */
 #pragma once
 
-#include "profiler/collect/contexts.h"
+#include "profiler/collect/cuda/contexts.h"
 
 /* For a gap that busy_note_work() chose, once the work that ends it is under way. It chooses every long one,
  * and a short one by a chance in proportion to its length. */

@@ -1,8 +1,8 @@
 #include "profiler/collect/stacks/places.h"
 
+#include "profiler/collect/cuda/streams.h"
+#include "profiler/collect/sample/stopwatch.h"
 #include "profiler/collect/stacks/stacks.h"
-#include "profiler/collect/streams.h"
-#include "profiler/collect/timing/stopwatch.h"
 
 enum { MOST_PLACES = 1 << 16 };
 

@@ -2,7 +2,7 @@
  * thread that holds no lock; allocates for a new pair of a row and a stack. */
 #pragma once
 
-#include "profiler/collect/work_rows.h"
+#include "profiler/collect/count/work_rows.h"
 
 /* Takes the stack of the launch under way, and draws which launch is next. */
 COLD void places_visit(struct thread *thread, struct tally *tally);

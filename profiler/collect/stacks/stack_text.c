@@ -2,9 +2,9 @@
 
 #include "common/random.h"
 #include "common/text.h"
-#include "profiler/collect/binaries.h"
+#include "profiler/collect/stacks/binaries.h"
 #include "profiler/collect/stacks/operators.h"
-#include "profiler/collect/symbols.h"
+#include "profiler/collect/stacks/symbols.h"
 #include "profiler/profile/frames.h"
 #include "profiler/profile/sites.h"
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "profiler/collect/stacks/stacks.h"
 
+#include "profiler/collect/sample/stopwatch.h"
 #include "profiler/collect/stacks/peek.h"
 #include "profiler/collect/stacks/stack_text.h"
-#include "profiler/collect/timing/stopwatch.h"
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * lock; allocates. docs/lines.md gives the method. */
 #pragma once
 
-#include "profiler/collect/calls.h"
+#include "profiler/collect/count/calls.h"
 
 /* Each has an allowance of its own, so that none can starve another. */
 enum stack_purpose {

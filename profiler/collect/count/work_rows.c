@@ -1,0 +1,128 @@
+#include "profiler/collect/count/work_rows.h"
+
+#include "profiler/collect/lasting.h"
+#include "profiler/profile/profile.h"
+#include <string.h>
+
+enum { MOST_STRATA = 4096, MOST_WITH_FOLDED = 3 * WORK_MOST_ROWS };
+
+/* These change under LOCK_WORK_ROWS. */
+static struct map works;
+static unsigned strata;
+
+static void guess_demand(struct work *work, const char *library)
+{
+    enum { MULTIPROCESSORS = 128, LARGE_BYTES = 256 << 10 };
+    const struct work_key *key = &work->key;
+    const char *name = record_text_at(key->name);
+    work->is_collective = key->kind == WORK_KERNEL && !strcmp(library, "nccl");
+    if (key->kind == WORK_KERNEL)
+        work->waves = (float)key->grid[0] * (float)key->grid[1] * (float)key->grid[2] / MULTIPROCESSORS;
+    else
+        work->waves = key->kind == WORK_GRAPH || key->grid[0] >= stats_bucket(LARGE_BYTES) / 4;
+    if (key->kind == WORK_COPY)
+        work->engine = !strncmp(name, "HtoD", 4)   ? ENGINE_UPLOAD
+                       : !strncmp(name, "DtoH", 4) ? ENGINE_DOWNLOAD
+                                                   : ENGINE_MULTIPROCESSORS;
+}
+
+static struct work *find_work(struct work_owner owner, const struct work_key *key,
+                              struct operation *operation, bool may_add)
+{
+    uint64_t hash = work_key_hash(key);
+    struct work *work = map_find(&works, hash, work_has_key, key);
+    if (work || !may_add || !(work = lasting_new(sizeof *work)))
+        return work;
+    struct record_work row = {
+        .key = *key, .call = owner.call->name, .library = owner.call->library, .graph = owner.graph};
+    float guess_ns = float_load(&operation->latest_ns);
+    *work = (struct work){.key = *key,
+                          .row = record_add(RECORD_WORK, &row, sizeof row),
+                          .operation = operation,
+                          .budget = {guess_ns, guess_ns, 1},
+                          .expected_ns = guess_ns,
+                          .firsts = operation->rows ? 1 : BUDGET_FIRST_LAUNCHES,
+                          .early = operation->rows < BUDGET_FIRST_SHAPES && !key->stratum};
+    guess_demand(work, record_text_at(owner.call->library));
+    if (!work->row || !map_add(&works, hash, work))
+        return NULL;
+    work->described = key->stratum;
+    if (key->stratum && key->stratum != WORK_FOLDED)
+        strata++;
+    else
+        PUBLISH(operation->rows, operation->rows + 1);
+    return work;
+}
+
+static struct work_key folded(const struct work_key *key)
+{
+    return (struct work_key){.name = key->name,
+                             .phase = key->phase,
+                             .callee = key->callee,
+                             .kind = key->kind,
+                             .gpu = key->gpu,
+                             .stratum = WORK_FOLDED};
+}
+
+/* The row for this key, or the nearest that there is room for. */
+static struct work *find_room(struct work_owner owner, struct work_key key, struct operation *operation)
+{
+    bool crowded = record_is_crowded();
+    struct work *work =
+        key.stratum ? find_work(owner, &key, operation, !crowded && strata < MOST_STRATA) : NULL;
+    size_t rows = crowded ? SIZE_MAX : works.count - strata;
+    key.stratum = 0;
+    if (!work)
+        work = find_work(owner, &key, operation,
+                         rows < WORK_MOST_ROWS && operation->rows < WORK_MOST_ROWS_OF_ONE);
+    if (!work && key.call_size)
+        PUBLISH(((struct record_call_size *)record_at(key.call_size))->partial, true);
+    if (!work)
+        PUBLISH(operation->is_full, true);
+    key = folded(&key);
+    if (!work)
+        work = find_work(owner, &key, operation, rows < MOST_WITH_FOLDED);
+    if (!work && (operation = operation_named(key.kind, PROFILE_OTHER))) {
+        key.name = operation->name;
+        key.phase = 0;
+        work = find_work(owner, &key, operation, true);
+    }
+    return work;
+}
+
+struct tally *work_add_tally(struct thread *thread, const struct work_key *key, struct operation *operation,
+                             struct work_owner owner)
+{
+    /* Where every launch has a new shape, take no lock. A call size's count must stay exact, so its row is
+     * sought. */
+    if (OBSERVE(operation->is_full) && !key->call_size && !key->stratum) {
+        struct work_key rest = folded(key);
+        struct tally *tally = map_find(&thread->tallies, work_key_hash(&rest), work_has_key, &rest);
+        if (tally)
+            return tally;
+    }
+    if (OBSERVE(record->cut) & RECORD_CUT_MEMORY)
+        return NULL;
+    lock_take(LOCK_WORK_ROWS);
+    struct work *work = find_room(owner, *key, operation);
+    lock_release(LOCK_WORK_ROWS);
+    if (!work)
+        return NULL;
+    /* Folded shapes are endless, so the thread knows their row only by its own key. */
+    if (work->key.stratum == WORK_FOLDED)
+        key = &work->key;
+    uint64_t hash = work_key_hash(key);
+    struct tally *tally = map_find(&thread->tallies, hash, work_has_key, key);
+    if (tally || !(tally = lasting_new(sizeof *tally)))
+        return tally;
+    struct record_tally row = {.work = record_ref_of(work->row)};
+    *tally = (struct tally){*key, work, record_add(RECORD_TALLY, &row, sizeof row)};
+    return tally->row && map_add(&thread->tallies, hash, tally) ? tally : NULL;
+}
+
+struct tally *work_find_split(struct thread *thread, const struct tally *tally)
+{
+    struct work_key key = tally->key;
+    key.stratum = work_stratum(thread);
+    return work_find_tally(thread, &key, tally->work->operation);
+}

@@ -1,0 +1,193 @@
+#include "profiler/collect/cuda/contexts.h"
+
+#include "profiler/collect/count/calls.h"
+#include "profiler/collect/lasting.h"
+#include <stdio.h>
+
+int (*contexts_index_of)(const char *uuid);
+bool (*contexts_is_shared)(const char *uuid);
+HOT_DATA uint32_t contexts_generation = 1, contexts_streams_generation = 1;
+HOT_DATA CUcontext contexts_only;
+THREAD_LOCAL struct known_stream contexts_known_streams[];
+
+/* These change under LOCK_CONTEXTS. */
+static struct device *devices[MAX_GPUS];
+static struct context *contexts;
+static struct context *volatile gone; /* or a LeakSanitizer in the program would fail it for our sake */
+
+void contexts_handles_changed(void)
+{
+    __atomic_add_fetch(&contexts_generation, 1, __ATOMIC_RELEASE);
+    contexts_forget_streams();
+}
+
+void contexts_forget_streams(void)
+{
+    __atomic_add_fetch(&contexts_streams_generation, 1, __ATOMIC_RELEASE);
+}
+
+void contexts_note_handle(CUcontext handle)
+{
+    static bool any;
+    if (handle == OBSERVE(contexts_only))
+        return;
+    lock_take(LOCK_CONTEXTS);
+    if (handle != contexts_only)
+        PUBLISH(contexts_only, any ? NULL : handle);
+    any = true;
+    lock_release(LOCK_CONTEXTS);
+}
+
+static bool read_uuid(struct device *device)
+{
+    CUuuid uuid;
+    if (driver.cuDeviceGetUuid(&uuid, device->ordinal))
+        return false;
+    char *at = device->uuid + sprintf(device->uuid, "GPU");
+    for (int i = 0; i < 16; i++) {
+        bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+        at += sprintf(at, "%s%02x", dash ? "-" : "", (unsigned char)uuid.bytes[i]);
+    }
+    return true;
+}
+
+struct device *device_of(int ordinal)
+{
+    if (ordinal < 0 || ordinal >= MAX_GPUS)
+        return NULL;
+    if (OBSERVE(devices[ordinal]))
+        return devices[ordinal];
+    struct device found = {.ordinal = ordinal};
+    if (!read_uuid(&found))
+        return NULL;
+    found.gpu = contexts_index_of(found.uuid);
+    found.gpu = found.gpu < 0 ? ordinal : found.gpu;
+    char name[128] = "";
+    size_t bytes = 0;
+    struct record_gpu row = {.gpu = found.gpu};
+    driver.cuDeviceGetName(name, sizeof name, ordinal);
+    driver.cuDeviceTotalMem(&bytes, ordinal);
+    driver.cuDeviceGetAttribute(&row.multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, ordinal);
+    lock_take(LOCK_CONTEXTS);
+    struct device *device = devices[ordinal];
+    if (!device && (device = lasting_new(sizeof *device))) {
+        row.uuid = record_text(found.uuid);
+        row.name = record_text(name);
+        row.memory_bytes = bytes;
+        found.row = record_add(RECORD_OF(gpus), &row, sizeof row);
+        if (record && !ordinal)
+            PUBLISH(record->first_gpu, found.gpu);
+        *device = found;
+        PUBLISH(devices[ordinal], device);
+    }
+    lock_release(LOCK_CONTEXTS);
+    return device;
+}
+
+struct device *device_if_used(int ordinal)
+{
+    return OBSERVE(devices[ordinal]);
+}
+
+struct context *context_find(CUcontext handle)
+{
+    struct context *context = OBSERVE(contexts);
+    while (context && context->handle != handle)
+        context = OBSERVE(context->next);
+    return context;
+}
+
+bool contexts_are_several(void)
+{
+    const struct context *first = OBSERVE(contexts);
+    return first && OBSERVE(first->next);
+}
+
+/* The handle of a device's primary context, without creating it. */
+static CUcontext primary_handle(int ordinal)
+{
+    unsigned flags;
+    int active = 0;
+    CUcontext handle = NULL;
+    if (!driver.cuDevicePrimaryCtxGetState(ordinal, &flags, &active) && active &&
+        !driver.cuDevicePrimaryCtxRetain(&handle, ordinal))
+        driver.cuDevicePrimaryCtxRelease(ordinal);
+    return handle;
+}
+
+struct context *context_find_primary(int ordinal)
+{
+    return context_find(primary_handle(ordinal));
+}
+
+static COLD struct context *discover(CUcontext handle, CUstream stream)
+{
+    uint64_t began = clock_ticks();
+    CUdevice ordinal = -1;
+    CUgreenCtx green = NULL;
+    struct driver_visit visit = driver_enter(handle);
+    driver.cuCtxGetDevice(&ordinal);
+    if (!driver.cuStreamGetGreenCtx(stream, &green) && green)
+        handle = primary_handle(ordinal);
+    struct device *device = handle ? device_of(ordinal) : NULL;
+    driver_leave(visit);
+    lock_take(LOCK_CONTEXTS);
+    struct context *context = context_find(handle);
+    if (!context && device && (context = lasting_new(sizeof *context))) {
+        *context = (struct context){.handle = handle, .device = device, .next = contexts};
+        PUBLISH(contexts, context);
+    }
+    lock_release(LOCK_CONTEXTS);
+    calls_exclude_since(began);
+    return context;
+}
+
+CUcontext contexts_ask_current(void)
+{
+    CUcontext handle = NULL;
+    return driver.cuCtxGetCurrent(&handle) ? NULL : handle;
+}
+
+HOT struct context *context_of(CUstream stream)
+{
+    bool implicit = stream_is_implicit(stream);
+    CUcontext handle = implicit ? contexts_ask_current() : NULL;
+    if (implicit && !handle)
+        return NULL;
+    const struct known_stream *known = context_recall(stream, handle);
+    if (LIKELY(known))
+        return known->context;
+    uintptr_t key = (uintptr_t)stream + (uintptr_t)handle;
+    uint32_t generation = OBSERVE(contexts_streams_generation);
+    if (!implicit && (driver.cuStreamGetCtx(stream, &handle) || !handle))
+        return NULL;
+    contexts_note_handle(handle);
+    struct context *context = context_find(handle) ?: discover(handle, stream);
+    if (context)
+        *context_slot(key, generation) = (struct known_stream){key, context, NULL, generation};
+    return context;
+}
+
+void context_forget(struct context *context)
+{
+    lock_take(LOCK_CONTEXTS);
+    struct context **link = &contexts;
+    while (*link && *link != context)
+        link = &(*link)->next;
+    if (*link) {
+        PUBLISH(*link, context->next);
+        context->next_gone = gone;
+        gone = context;
+    }
+    lock_release(LOCK_CONTEXTS);
+    contexts_handles_changed();
+}
+
+void contexts_check_sharing(void)
+{
+    for (int i = 0; i < MAX_GPUS; i++) {
+        struct device *device = OBSERVE(devices[i]);
+        if (device && device->row && !OBSERVE(device->row->shared) && contexts_is_shared(device->uuid))
+            PUBLISH(device->row->shared, true);
+    }
+}

@@ -1,0 +1,50 @@
+#include "profiler/collect/cuda/driver.h"
+
+#include "profiler/record/record.h"
+#include <dlfcn.h>
+
+struct driver driver;
+bool driver_ready;
+
+static CUresult missing(void)
+{
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static void *find(void *library, const char *symbol)
+{
+    void *function = dlsym(library, symbol);
+    return function ? function : (void *)missing;
+}
+
+#define QUOTE(symbol) #symbol
+
+void driver_load(void)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (library) {
+#define X(name) driver.name = find(library, QUOTE(name));
+        DRIVER_FUNCTIONS(X)
+#undef X
+        PUBLISH(driver_ready, true);
+    }
+    dlerror();
+}
+
+struct driver_visit driver_enter(CUcontext context)
+{
+    struct driver_visit visit = {CU_STREAM_CAPTURE_MODE_RELAXED};
+    CUcontext current = NULL;
+    driver.cuThreadExchangeStreamCaptureMode(&visit.mode);
+    if (context && !driver.cuCtxGetCurrent(&current) && current != context)
+        visit.pushed = !driver.cuCtxPushCurrent(context);
+    return visit;
+}
+
+void driver_leave(struct driver_visit visit)
+{
+    CUcontext popped;
+    if (visit.pushed)
+        driver.cuCtxPopCurrent(&popped);
+    driver.cuThreadExchangeStreamCaptureMode(&visit.mode);
+}

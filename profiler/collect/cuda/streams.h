@@ -1,0 +1,73 @@
+/* Which streams the program uses, and whether they have to share the GPU's connections. Any thread; never
+ * allocates, and takes no lock. */
+#pragma once
+
+#include "common/random.h"
+#include "profiler/collect/cuda/contexts.h"
+
+/* Values of a context's kernel_stream, beside the id of the one stream that has had kernels. */
+enum { STREAMS_NONE, STREAMS_SEVERAL };
+
+/* A stream_bit() for each stream of the process that has had a kernel lately. */
+extern HIDDEN uint64_t streams_recent;
+
+uintptr_t stream_id_of_thread(void);
+
+/* Tells a stream from every other that is alive, the implicit ones included. */
+static inline uintptr_t stream_id(const struct context *context, CUstream stream)
+{
+    if (UNLIKELY(stream == CU_STREAM_PER_THREAD))
+        return stream_id_of_thread();
+    return (uintptr_t)stream <= (uintptr_t)CU_STREAM_LEGACY ? (uintptr_t)context : (uintptr_t)stream;
+}
+
+/* For sets of streams in one word. Streams may share a bit. */
+static inline uint64_t stream_bit(uintptr_t id)
+{
+    return UINT64_C(1) << random_slot(id, 64);
+}
+
+/* It comes before anything is first queued on a stream. Streams are told apart exactly: if too few were
+ * counted, a stop event could take the last connection. */
+void streams_note_use(struct context *context, uintptr_t id);
+
+COLD void streams_note_new(struct context *context, uintptr_t id);
+
+/* It comes before each kernel or graph is queued. */
+static inline void streams_note_kernel(struct context *context, uintptr_t id)
+{
+    uintptr_t only = OBSERVE(context->kernel_stream);
+    if (UNLIKELY(!(OBSERVE(streams_recent) & stream_bit(id)) || (only != id && only != STREAMS_SEVERAL)))
+        streams_note_new(context, id);
+}
+
+void streams_note_created(void);
+
+/* Reads how many hardware connections each context has. It comes before any work. */
+void streams_count_connections(bool under_mps);
+
+/* How many connections would be left if every stream that the context has used had one to itself. */
+int streams_spare_connections(const struct context *context);
+
+/* Whether every stream that the context has used has a connection to itself, with one left over. */
+bool streams_have_own_connections(const struct context *context);
+
+/* Whether that would still hold if every stream that the process has made were used. */
+bool streams_are_few(void);
+
+/* These bracket a wait for the whole context, after which no kernel is running unless one came meanwhile. */
+void streams_begin_drain(struct context *context);
+void streams_end_drain(struct context *context, bool succeeded);
+
+/* Whether no other stream of the context can be running a kernel. */
+static inline bool streams_is_alone(const struct context *context, uintptr_t id)
+{
+    uintptr_t only = OBSERVE(context->kernel_stream);
+    return only == id || only == STREAMS_NONE;
+}
+
+/* How many streams of the process may be running kernels side by side: at least 1. */
+unsigned streams_width(void);
+
+/* What that last returned. */
+extern HIDDEN unsigned streams_last_width;

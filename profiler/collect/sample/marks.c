@@ -1,0 +1,195 @@
+#include "profiler/collect/sample/marks.h"
+
+#include "profiler/collect/cuda/captures.h"
+#include <sched.h>
+
+static bool is_idle(const struct work_item *item)
+{
+    struct driver_visit visit = driver_enter(NULL);
+    bool idle = !driver.cuStreamQuery(item->stream);
+    driver_leave(visit);
+    return idle;
+}
+
+/* A program that only gains by an overlap can do without the connection that it would leave free. */
+static bool counts_as_serial(const struct work_item *item)
+{
+    return item->serial || (item->may_be_serial && streams_have_own_connections(item->context));
+}
+
+bool marks_has_own_connection(const struct work_item *item, uint64_t launches)
+{
+    bool legacy = item->stream_id == stream_id(item->context, NULL);
+    return streams_have_own_connections(item->context) &&
+           (launches >= MARKS_ROUTINE_LAUNCHES || (legacy && streams_are_few()));
+}
+
+/* One sample of a stream is queued at a time, and one of a context `holds`. Needs the lock. */
+static struct sample *take(struct timer *timer, uintptr_t stream_id, bool holds)
+{
+    EACH_UNFINISHED (other, timer) {
+        bool queuing = other->state == SAMPLE_QUEUING;
+        if ((queuing && other->stream_id == stream_id) ||
+            (holds && other->holds && (queuing || !other->pair.gated || !pair_has_started(&other->pair))))
+            return NULL;
+    }
+    struct sample *sample = timer_take(timer, stream_id);
+    if (sample)
+        sample->holds = holds;
+    timer_publish(timer);
+    return sample;
+}
+
+struct sample *marks_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns)
+{
+    enum { HAND_OVER_NS = 5000 };
+    struct timer *timer = item->context->timer;
+    bool is_kernel = item->key.kind == WORK_KERNEL, own = marks_has_own_connection(item, launches);
+    bool idle = is_idle(item);
+    /* A start event waits for what is ahead of it, as only serial work would have done by itself. */
+    if (!own && !idle && !counts_as_serial(item))
+        return NULL;
+    lock_take(LOCK_SAMPLES);
+    struct sample *sample = take(timer, item->stream_id, idle && !own);
+    lock_release(LOCK_SAMPLES);
+    if (!sample)
+        return NULL;
+    bool may_gate = timer->has_gate && gate_ns;
+    bool gated = may_gate && (is_kernel || (idle && streams_is_alone(item->context, item->stream_id)));
+    sample->found_idle = idle;
+    sample->stops_later = item->handle && !own;
+    sample->best_possible = !sample->stops_later && (!may_gate || (idle && !gated));
+    sample->tolerance_ns = item->pinned ? HAND_OVER_NS + timer->overhead.alone_ns : 0;
+    pair_begin(&sample->pair, item->stream, gated ? gate_ns : 0,
+               pair_threads_beside(item->kernel ? item->kernel->function : NULL, item->key.block));
+    return sample;
+}
+
+void marks_end(struct sample *sample, const struct launch_count *launches, float usual_ns, bool succeeded)
+{
+    enum { SHORT_NS = 50 * NS_PER_US, WATCH_NS = 2 * SHORT_NS, GATE_NS = 10 * NS_PER_US };
+    struct timer *timer = sample->timer;
+    uintptr_t id = sample->stream_id;
+    bool watch = sample->stops_later && sample->holds;
+    pair_end(&sample->pair, sample->stops_later);
+    sample->pair.failed |= !succeeded;
+    sample->launches = launches;
+    sample->launches_before = launches->queued;
+    lock_take(LOCK_SAMPLES);
+    timer_queued(sample, sample->stops_later);
+    lock_release(LOCK_SAMPLES);
+    if (watch) /* for longer work, only until its gate has let go of the connection */
+        timer_poll(timer, id, usual_ns < SHORT_NS ? WATCH_NS : GATE_NS);
+}
+
+/* Notes what the item does to the samples around it, and returns the one that it is to close, if any. Needs
+ * the lock. */
+static struct sample *meet(struct timer *timer, const struct work_item *item, bool before)
+{
+    uintptr_t legacy = stream_id(item->context, NULL);
+    bool shared = !streams_have_own_connections(item->context);
+    struct sample *closing = NULL;
+    EACH_UNFINISHED (sample, timer) {
+        bool same = sample->stream_id == item->stream_id, queuing = sample->state == SAMPLE_QUEUING;
+        sample->disturbed |= queuing && (same || shared);
+        if (!sample->is_last)
+            continue;
+        if (!same && item->records && item->records == sample->witness)
+            sample->witness = NULL;
+        /* A program that has a stream wait for the work has given up a connection for as long. */
+        bool awaited = item->waits_for && item->waits_for == sample->witness && this_thread &&
+                       sample->launches == &this_thread->launches;
+        if (before && !closing && ((same && counts_as_serial(item)) || (awaited && !shared)))
+            closing = sample;
+        else if (same && item->records && !item->serial)
+            sample->witness = item->records;
+        else if (same || sample->stream_id == legacy || item->stream_id == legacy)
+            sample->is_last = false;
+        else
+            sample->overtaken |= shared;
+    }
+    return timer->suspended ? NULL : closing;
+}
+
+static void close_sample(struct sample *sample)
+{
+    struct driver_visit visit = driver_enter(NULL);
+    bool open = captures_discover(sample->pair.stream);
+    if (!open)
+        pair_stop(&sample->pair);
+    driver_leave(visit);
+    lock_take(LOCK_SAMPLES);
+    timer_queued(sample, open);
+    lock_release(LOCK_SAMPLES);
+}
+
+static void note_work(const struct work_item *item, bool before)
+{
+    struct timer *timer = item->context->timer;
+    uint64_t began = clock_ticks();
+    lock_take(LOCK_SAMPLES);
+    struct sample *closing = meet(timer, item, before);
+    if (closing) {
+        closing->state = SAMPLE_QUEUING;
+        closing->is_last = false;
+        closing->disturbed |= closing->overtaken;
+    }
+    timer_publish(timer);
+    lock_release(LOCK_SAMPLES);
+    if (closing)
+        close_sample(closing);
+    calls_exclude_queuing_since(began);
+}
+
+void marks_before_work(const struct work_item *item)
+{
+    note_work(item, true);
+}
+
+void marks_after_work(const struct work_item *item)
+{
+    note_work(item, false);
+}
+
+uintptr_t marks_stream_of(struct context *context, CUevent event)
+{
+    struct timer *timer = OBSERVE(context->timer);
+    uintptr_t id = 0;
+    if (!timer || !OBSERVE(context->watched_streams))
+        return 0;
+    lock_take(LOCK_SAMPLES);
+    EACH_UNFINISHED (sample, timer)
+        if (sample->is_last && sample->witness == event)
+            id = sample->stream_id;
+    lock_release(LOCK_SAMPLES);
+    return id;
+}
+
+/* A thread that has another stream wait for this one's event may be queuing a stop event here. Needs the
+ * lock. */
+static bool is_being_closed(struct timer *timer, uintptr_t stream_id)
+{
+    EACH_UNFINISHED (sample, timer)
+        if (sample->stream_id == stream_id && sample->state == SAMPLE_QUEUING && sample->witness)
+            return true;
+    return false;
+}
+
+void marks_leave_stream(struct context *context, uintptr_t stream_id, bool for_good)
+{
+    struct timer *timer = OBSERVE(context->timer);
+    if (!timer)
+        return;
+    for (lock_take(LOCK_SAMPLES); is_being_closed(timer, stream_id); lock_take(LOCK_SAMPLES)) {
+        lock_release(LOCK_SAMPLES);
+        sched_yield();
+    }
+    EACH_UNFINISHED (sample, timer)
+        if (sample->stream_id == stream_id && sample->state != SAMPLE_QUEUING) {
+            sample->is_last = false;
+            if (for_good) /* its handle may come to mean another */
+                sample->stream_id = (uintptr_t)sample;
+        }
+    timer_publish(timer);
+    lock_release(LOCK_SAMPLES);
+}

@@ -1,0 +1,97 @@
+/* A context's samples: a few pairs of events, which are read later and never waited for. Any thread.
+ *
+ * LOCK_SAMPLES guards every timer's lists, and the rows that samples are delivered to. It is never held while
+ * anything is queued on a stream of the program's, which can block. */
+#pragma once
+
+#include "profiler/collect/count/calls.h"
+#include "profiler/collect/cuda/contexts.h"
+#include "profiler/collect/sample/budget.h"
+#include "profiler/collect/sample/pair.h"
+#include <sys/queue.h>
+
+/* One timing of one piece of work. */
+struct sample {
+    /* The sampler's. */
+    struct work *work;
+    struct call_sample *call;
+    struct record_place *place; /* or NULL */
+    double weight;
+    int32_t thread;            /* that queued it, by the kernel's id */
+    bool contended;            /* other streams had claimed its engine when it was queued */
+    const struct claim *claim; /* that engine's, unless its own stream was idle then */
+    uint32_t claim_changes;
+    double tolerance_ns; /* how much of the host's delay the method's stated error covers */
+    bool best_possible;  /* it may be only an upper bound, but no sample of this work would do better */
+
+    /* For the deliverer. */
+    struct pair pair;
+    enum { SAMPLE_LOST, SAMPLE_UPPER_BOUND, SAMPLE_TRUSTED } quality;
+    double ns;
+    uint64_t start_ns; /* on clock_ns()'s scale, if timer_wants_starts */
+
+    /* Shared with marks.c. */
+    struct timer *timer;
+    enum {
+        SAMPLE_QUEUING, /* a thread is queuing its events, and owns the pair */
+        SAMPLE_OPEN,    /* it has an end event, but no stop event yet */
+        SAMPLE_CLOSED,
+    } state;
+    uintptr_t stream_id;
+    bool found_idle, stops_later;
+    bool is_last;    /* it is open, and nothing that takes time has been queued behind it */
+    CUevent witness; /* an event that the program recorded while that was so */
+    bool holds;      /* until it starts, or for a copy until it ends, it holds a shared connection */
+    bool disturbed;  /* other work may lie between its events */
+    bool overtaken;  /* other streams' work may have joined its connection since it was queued */
+    bool awaited;    /* it was still running when a thread began to wait for it */
+    const struct launch_count *launches; /* of the thread that queued it */
+    uint64_t launches_before;
+    TAILQ_ENTRY(sample) link;
+};
+
+struct timer {
+    struct context *context;
+    TAILQ_HEAD(, sample) unfinished, free; /* the first is in the order of each stream */
+    unsigned unfinished_count;
+    bool has_gate;
+    bool suspended, destroyed, distrusted;
+    CUstream own_stream;
+    struct pair_overhead overhead;
+    CUevent anchor; /* an event that happened at anchor_ns */
+    double anchor_ns;
+    struct timer *next;
+    struct sample samples[BUDGET_MOST_UNFINISHED];
+};
+
+#define EACH_UNFINISHED(each, timer) \
+    for (struct sample *each = TAILQ_FIRST(&(timer)->unfinished); each; each = TAILQ_NEXT(each, link))
+
+/* Gets each sample once, under the lock. */
+extern void (*timer_deliver)(struct sample *sample);
+extern bool timer_wants_starts;
+
+/* Loads the gate and calibrates, on the first call for a context, which must come before any work is queued
+ * in it: loading a module can wait for running kernels. Without `gated`, pairs are left as they read. */
+void timer_prepare(struct context *context, CUstream stream, bool gated);
+
+/* These three need the lock. The first gives a sample that is SAMPLE_QUEUING, or NULL. The second ends that
+ * state, and the third tells launches which streams need attention after any other change. */
+struct sample *timer_take(struct timer *timer, uintptr_t stream_id);
+void timer_queued(struct sample *sample, bool open);
+void timer_publish(struct timer *timer);
+
+/* Delivers samples that have finished, unless another thread is at it. `own` is the calling thread's count,
+ * or NULL. */
+void timer_collect(struct launch_count *own);
+
+/* Collects until the open samples of this stream, or with an id of 0 of any, have ended, but not for longer
+ * than `patience_ns`. */
+void timer_poll(struct timer *timer, uintptr_t stream_id, uint64_t patience_ns);
+
+/* The same for a thread that is about to wait for them anyway. */
+void timer_await(struct context *context, uintptr_t stream_id);
+
+/* Bracket a call that may destroy the context. If it did, the unfinished samples are lost. */
+void timer_suspend(struct context *context);
+void timer_resume(struct context *context, bool destroyed);

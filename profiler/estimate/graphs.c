@@ -1,0 +1,159 @@
+#include "profiler/estimate/graphs.h"
+
+#include "common/random.h"
+#include "profiler/profile/totals.h"
+#include <math.h>
+
+struct read_graph {
+    struct record_graph entry;
+    struct stats whole; /* without a histogram */
+    double nodes_ns;
+    double timed;              /* launches of its nodes */
+    uint64_t kernels, untimed; /* launches */
+};
+
+static struct read_graph *graph_at(struct work_reader *reader, record_ref ref)
+{
+    return ref ? map_find(&reader->graphs, random_mix(ref), NULL, NULL) : NULL;
+}
+
+/* Both its place and its name lead to it, since the rows of its launches have only the name. */
+void estimate_take_graph(struct work_reader *reader, record_ref ref)
+{
+    struct reading *reading = reader->reading;
+    struct read_graph fresh = {0};
+    if (!reading_copy(reading, ref, RECORD_GRAPH, &fresh.entry, sizeof fresh.entry))
+        return;
+    reading->damaged |= !reading_is_sane(fresh.entry.summed_ns) || !reading_is_sane(fresh.entry.covered_ns);
+    struct read_graph *graph = arena_copy(&reader->arena, &fresh, sizeof fresh);
+    reading->profile->out_of_memory |= !graph || !map_add(&reader->graphs, random_mix(ref), graph) ||
+                                       !map_add(&reader->graphs, random_mix(fresh.entry.name), graph);
+}
+
+void estimate_take_mix(struct work_reader *reader, record_ref ref)
+{
+    struct reading *reading = reader->reading;
+    struct record_mix mix;
+    if (!reading_copy(reading, ref, RECORD_MIX, &mix, sizeof mix))
+        return;
+    reading->damaged |= mix.count > (mix.entry.size - sizeof mix) / sizeof *mix.members;
+    const struct record_member *members = (const void *)(reading->base + ref + sizeof mix);
+    for (uint64_t i = 0; i < mix.count && !reading->damaged; i++) {
+        struct read_work *work = estimate_find_work(reader, members[i].work);
+        if (!work)
+            return;
+        work->count += mix.launches * members[i].count;
+        work->bytes += mix.launches * members[i].bytes;
+        work->leads += mix.launches * members[i].leads;
+    }
+}
+
+/* For how long at least one node ran. */
+static double covered_ns(const struct read_graph *graph)
+{
+    const struct record_graph *entry = &graph->entry;
+    return graph->nodes_ns * (entry->summed_ns > 0 ? fmin(entry->covered_ns / entry->summed_ns, 1) : 1);
+}
+
+/* A node's reading includes the gap before it, so in a chain they add up to the graph. What they lack of that
+ * is the error in a stamp's own time, as far as that can be off. */
+static double lacking_ns(const struct read_graph *graph)
+{
+    enum { STAMP_ERROR_NS = 100 };
+    bool is_chain = covered_ns(graph) > 0.99 * graph->nodes_ns;
+    return is_chain && !graph->whole.upper_bound
+               ? fmin(fdim(graph->whole.total, graph->nodes_ns), STAMP_ERROR_NS * graph->timed)
+               : 0;
+}
+
+/* Nor can the nodes have run for longer than the graph, beyond its own sampling error, as they seem to where
+ * stamps end their overlap. */
+static void fit_node(struct read_work *work, const struct read_graph *graph)
+{
+    struct stats *time = &work->time;
+    double covered = covered_ns(graph);
+    if (graph->whole.untimed || covered <= 0)
+        return;
+    double excess = time->total * fdim(1, (graph->whole.total + 2 * sqrt(graph->whole.variance)) / covered);
+    time->slack += excess;
+    time->total += lacking_ns(graph) * (double)(time->count - time->untimed) / graph->timed - excess;
+}
+
+/* No sample is one of the rest, so it has a total and no spread. A total of 0 would be read back as no time.
+ */
+static void keep_rest(struct read_work *work, const struct read_graph *graph)
+{
+    struct stats *time = &work->time;
+    if (graph->nodes_ns <= 0)
+        return;
+    double held = covered_ns(graph) + lacking_ns(graph);
+    double share = graph->whole.total > 0 ? fdim(1, held / graph->whole.total) : 0;
+    struct stats rest = {time->count,
+                         0,
+                         fmax(time->total * share, 1),
+                         time->variance,
+                         fmax(time->slack * share, work->suspect_ns),
+                         time->upper_bound && share > 0};
+    stats_free(time);
+    *time = rest;
+}
+
+/* A warm-up before the capture often has only an upper bound. Where that is nothing beside the same work in
+ * graphs, it goes into the interval, or it would make a bound of every sum of the two. */
+static void absorb_warm_ups(struct work_reader *reader)
+{
+    struct map in_graphs = {0}; /* totals, by name */
+    for (const struct read_work *work = reader->first; work; work = work->next) {
+        uint64_t hash = random_mix(work->key.name);
+        double *ns = work->graph ? map_find(&in_graphs, hash, NULL, NULL) : NULL;
+        if (ns)
+            *ns += work->time.total;
+        else if (work->graph && (ns = arena_copy(&reader->arena, &work->time.total, sizeof *ns)))
+            map_add(&in_graphs, hash, ns);
+    }
+    for (struct read_work *work = reader->first; work; work = work->next) {
+        const double *ns = map_find(&in_graphs, random_mix(work->key.name), NULL, NULL);
+        if (ns && work->time.upper_bound && work->time.total < *ns / 20) {
+            work->time.upper_bound = false;
+            work->time.slack += work->time.total;
+        }
+    }
+    map_clear(&in_graphs, NULL);
+}
+
+static void add_whole(struct reading *reading, const struct read_work *work, const struct read_graph *graph)
+{
+    bool lacks_times = graph->untimed > graph->kernels / 100 || graph->nodes_ns <= 0;
+    profile_add_graphs(reading->profile,
+                       &(struct graph_row){reading_text(reading, graph->entry.name), work->key.gpu,
+                                           work->time.count, graph->entry.nodes, work->time,
+                                           lacks_times ? reading_text(reading, graph->entry.reason) : ""});
+}
+
+void estimate_divide_graphs(struct work_reader *reader)
+{
+    struct reading *reading = reader->reading;
+    for (const struct read_work *work = reader->first; work; work = work->next) {
+        bool is_launch = work->key.kind == WORK_GRAPH;
+        struct read_graph *graph = graph_at(reader, is_launch ? work->key.name : work->graph);
+        if (graph && is_launch) {
+            totals_add(&graph->whole, &work->time);
+        } else if (graph) {
+            graph->nodes_ns += work->time.total;
+            graph->timed += (double)(work->time.count - work->time.untimed);
+            graph->kernels += work->key.kind == WORK_KERNEL ? work->time.count : 0;
+            graph->untimed += work->key.kind == WORK_KERNEL ? work->time.untimed : 0;
+        }
+    }
+    for (struct read_work *work = reader->first; work; work = work->next) {
+        bool is_launch = work->key.kind == WORK_GRAPH;
+        const struct read_graph *graph = graph_at(reader, is_launch ? work->key.name : work->graph);
+        if (graph && is_launch && work->time.count)
+            add_whole(reading, work, graph);
+        if (graph && !is_launch)
+            work->graph_name = reading_text(reading, graph->entry.name);
+        if (graph)
+            (is_launch ? keep_rest : fit_node)(work, graph);
+    }
+    absorb_warm_ups(reader);
+}

@@ -1,0 +1,375 @@
+#include "profiler/estimate/work.h"
+
+#include "common/macros.h"
+#include "common/random.h"
+#include "profiler/estimate/busy.h"
+#include "profiler/profile/totals.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FOLDED_NOTE                            \
+    "Rows past the limit share " PROFILE_OTHER \
+    ". Totals hold them; GEMMs of the sizes among them are not listed."
+
+/* The GPU time of one call of one size. */
+struct read_call {
+    record_ref key[3]; /* call, library, size */
+    struct stats time; /* the samples of whole calls, and the total of their work */
+};
+
+/* The samples of the rows that share part of a key. */
+struct pool {
+    struct moments samples;
+    struct record_shape shape;
+    bool upper_bound;
+};
+
+/* The item with this hash, which begins as `fresh`. A 64-bit hash is key enough for the rows of one record.
+ */
+static void *item_of(struct work_reader *reader, struct map *map, uint64_t hash, const void *fresh,
+                     size_t size)
+{
+    void *item = map_find(map, hash, NULL, NULL);
+    if (!item && (!(item = arena_copy(&reader->arena, fresh, size)) || !map_add(map, hash, item))) {
+        reader->reading->profile->out_of_memory = true;
+        return NULL;
+    }
+    return item;
+}
+
+/* Adds a row's samples to those of the rows that share this part of its key. */
+static struct pool *join_pool(struct work_reader *reader, struct map *pools, struct work_key key,
+                              const struct read_work *work)
+{
+    struct pool *pool =
+        item_of(reader, pools, map_hash(0, &key, sizeof key), &(struct pool){0}, sizeof *pool);
+    if (pool) {
+        moments_merge(&pool->samples, &work->samples.all);
+        pool->upper_bound |= work->time.upper_bound;
+    }
+    return pool;
+}
+
+void estimate_take_work(struct work_reader *reader, record_ref ref)
+{
+    struct reading *reading = reader->reading;
+    struct record_work row;
+    if (!reading_copy(reading, ref, RECORD_WORK, &row, sizeof row))
+        return;
+    const struct record_shape *shape = &row.shape;
+    if (row.key.kind >= WORK_KINDS || !(row.doubtful_ns >= 0 && row.doubtful_ns < 1e18) ||
+        !(shape->occupancy >= 0 && shape->occupancy <= 1 && shape->waves >= 0 && isfinite(shape->waves)))
+        reading->damaged = true;
+    struct read_work fresh = {NULL,
+                              row.key,
+                              row.call,
+                              row.library,
+                              row.doubtful_ns,
+                              .time.upper_bound = row.upper_bound,
+                              .graph = row.graph,
+                              .uncounted = row.uncounted};
+    struct read_work *work = item_of(reader, &reader->works, random_mix(ref), &fresh, sizeof fresh);
+    if (!work)
+        return;
+    work->suspect_ns = fmax((double)row.suspect_ns, 0);
+    work->measured = (struct sampled){fmax((double)row.measured_ns, 0), (uint64_t)row.measured_launches};
+    work->measured_doubt_ns = fmax((double)row.measured_doubt_ns, 0);
+    work->blind_launches = fmax((double)row.blind_launches, 0);
+    work->unseen_ns = fmax((double)row.unseen_ns, 0);
+    work->is_blind = row.is_blind;
+    work->was_abreast = row.was_abreast;
+    work->serialised_launches = fmax((double)row.serialised_percent / 100, 0);
+    *(reader->last ? &reader->last->next : &reader->first) = work;
+    reader->last = work;
+    work->samples = reading_series(reading, ref + offsetof(struct record_work, time), &work->time);
+    row.key.stratum = row.key.stratum == WORK_FOLDED;
+    /* A node is the same work in whichever phase its graph is launched. It borrows only from nodes of that
+     * graph, whose own row holds whatever they do not. */
+    row.key.phase = row.graph ? 0 : row.key.phase;
+    work->same_shape = join_pool(reader, &reader->shapes, row.key, work);
+    work->same_name =
+        join_pool(reader, &reader->names,
+                  (struct work_key){.name = row.key.name, .callee = row.graph, .kind = row.key.kind}, work);
+    if (work->same_shape && shape->registers)
+        work->same_shape->shape = *shape;
+}
+
+struct read_work *estimate_find_work(struct work_reader *reader, record_ref ref)
+{
+    struct read_work *work = map_find(&reader->works, random_mix(ref), NULL, NULL);
+    if (!work)
+        reader->reading->damaged |= !reader->reading->profile->out_of_memory;
+    return work;
+}
+
+void estimate_take_tally(struct work_reader *reader, record_ref ref)
+{
+    struct reading *reading = reader->reading;
+    struct record_tally tally;
+    if (!reading_copy(reading, ref, RECORD_TALLY, &tally, sizeof tally))
+        return;
+    struct read_work *work = estimate_find_work(reader, tally.work);
+    if (!work)
+        return;
+    work->count += tally.count;
+    work->bytes += tally.bytes;
+    work->leads += tally.leads;
+}
+
+static struct read_call *call_of(struct work_reader *reader, record_ref name, record_ref library,
+                                 record_ref size)
+{
+    record_ref key[] = {name, library, size};
+    return item_of(reader, &reader->calls, map_hash(0, key, sizeof key),
+                   &(struct read_call){{name, library, size}}, sizeof(struct read_call));
+}
+
+void estimate_take_whole(struct work_reader *reader, record_ref ref)
+{
+    struct reading *reading = reader->reading;
+    struct record_whole whole;
+    struct read_call *call;
+    if (reading_copy(reading, ref, RECORD_WHOLE, &whole, sizeof whole) &&
+        (call = call_of(reader, whole.call, whole.library, whole.call_size)))
+        call->time.moments =
+            reading_series(reading, ref + offsetof(struct record_whole, time), &call->time).all;
+}
+
+/* Estimates a row's untimed work from like rows, with an interval to match. Every row that borrows a mean
+ * shares that mean's error, so it is slack, which does not average out over rows. */
+static void borrow(struct stats *time, const struct pool *like)
+{
+    double count = (double)time->untimed, mean = like->samples.mean;
+    double spread = count * fmax(moments_deviation(&like->samples), mean / 4);
+    time->total += count * mean;
+    time->variance = spread * spread;
+    time->slack = 1.96 * spread / sqrt((double)like->samples.samples);
+    time->upper_bound |= like->upper_bound;
+    time->untimed = 0;
+}
+
+/* How far the events' readings may be from the work's own time, as measured against CUPTI. A copy to or from
+ * the host runs on another engine, and its reading includes the hand-over. */
+static double slack_of(struct reading *reading, const struct read_work *work)
+{
+    enum { USUAL_NS = 300, HOST_COPY_NS = 5000 };
+    bool host = work->key.kind == WORK_COPY && strcmp(reading_text(reading, work->key.name), "DtoD") != 0;
+    double timed = (double)(work->time.count - work->time.untimed);
+    return fmin(timed * (host ? HOST_COPY_NS : USUAL_NS) + work->time.total * 0.01, work->time.total);
+}
+
+static void estimate(struct reading *reading, struct read_work *work)
+{
+    const struct pool *same_shape = work->same_shape, *same_name = work->same_name;
+    struct stats *time = &work->time;
+    if (!work->samples.all.samples && !same_shape->samples.samples && work->doubtful_ns > 0) {
+        estimator_add(&work->samples, work->doubtful_ns, 1);
+        reading->profile->out_of_memory |= !stats_add_to_bucket(time, stats_bucket(work->doubtful_ns), 1);
+        time->upper_bound = true;
+    }
+    estimator_finish(&work->samples, work->count, time);
+    if (time->untimed && same_shape->samples.samples)
+        borrow(time, same_shape);
+    else if (time->untimed && same_name->samples.samples && work->key.kind == WORK_KERNEL)
+        borrow(time, same_name);
+    work->misfit_ns = reader_fit(time, work->measured, work->measured_doubt_ns);
+    time->slack += slack_of(reading, work);
+}
+
+static struct record_call_size call_size_at(struct reading *reading, record_ref ref)
+{
+    struct record_call_size size = {0};
+    if (ref && reading_copy(reading, ref, RECORD_CALL_SIZE, &size, sizeof size))
+        reading->damaged |= !reading_is_sane(size.flops);
+    return size;
+}
+
+static void add_work(struct reading *reading, const struct read_work *work)
+{
+    const struct record_shape *shape = &work->same_shape->shape;
+    static const char *const kinds[WORK_KINDS] = {"kernel", "copy", "memset", "graph"};
+    const struct work_key *key = &work->key;
+    struct work_row row = {
+        .kind = kinds[key->kind],
+        .name = reading_text(reading, key->name),
+        .call = reading_text(reading, work->call),
+        .library = reading_text(reading, work->library),
+        .phase = reading_text(reading, key->phase),
+        .call_size = key->stratum == WORK_FOLDED
+                         ? PROFILE_OTHER
+                         : reading_text(reading, call_size_at(reading, key->call_size).text),
+        .graph = work->graph_name,
+        .gpu = key->gpu,
+        .uncounted = work->uncounted,
+        .count = work->time.count,
+        .bytes = work->bytes,
+        .time = work->time,
+        .suspect_ns = (uint64_t)work->suspect_ns,
+        .registers = shape->registers,
+        .static_shared = shape->static_shared,
+        .occupancy = shape->occupancy,
+        .limiter = reading_text(reading, shape->limiter),
+        .best_block = shape->best_block,
+        .waves = shape->waves,
+    };
+    if (key->kind == WORK_KERNEL) {
+        for (int i = 0; i < 3; i++) {
+            row.grid[i] = key->grid[i];
+            row.block[i] = key->block[i];
+        }
+        row.dynamic_shared = key->dynamic_shared;
+    }
+    profile_add_work(reading->profile, &row);
+    if (key->stratum == WORK_FOLDED)
+        profile_add_notes(reading->profile, &(struct note_row){FOLDED_NOTE});
+}
+
+/* A call's total is that of its work, so the tables agree. Its other figures come from whole samples. */
+static void credit_call(struct work_reader *reader, const struct read_work *work)
+{
+    struct read_call *call = call_of(reader, work->call, work->library, work->key.call_size);
+    if (!call)
+        return;
+    call->time.count += work->leads;
+    call->time.untimed += work->time.untimed; /* a call is not timed if any of its work is not */
+    call->time.total += work->time.total;
+    call->time.variance += work->time.variance;
+    call->time.slack += work->time.slack;
+    call->time.upper_bound |= work->time.upper_bound;
+}
+
+static void add_call(struct reading *reading, struct read_call *call)
+{
+    struct stats *time = &call->time;
+    if (time->moments.samples > time->count) { /* their launches were folded, or are newer than the count */
+        free(time->buckets);
+        *time = (struct stats){time->count,    time->untimed, time->total,
+                               time->variance, time->slack,   time->upper_bound};
+    }
+    time->untimed = MIN(time->untimed, time->count);
+    if (!time->count && time->total == 0)
+        return;
+    struct call_row row = {reading_text(reading, call->key[0]), reading_text(reading, call->key[1]),
+                           .gpu = *time};
+    profile_add_calls(reading->profile, &row);
+    struct record_call_size size = call_size_at(reading, call->key[2]);
+    if (size.text && !size.partial)
+        profile_add_call_sizes(reading->profile,
+                               &(struct call_size_row){row.name, reading_text(reading, size.text),
+                                                       time->count, size.flops * (double)time->count,
+                                                       size.bytes * time->count, *time});
+}
+
+void estimate_take_busy(struct work_reader *reader, record_ref ref)
+{
+    struct record_busy busy;
+    if (reading_copy(reader->reading, ref, RECORD_BUSY, &busy, sizeof busy) && reader->busy_count < MAX_GPUS)
+        reader->busy[reader->busy_count++] = busy;
+}
+
+/* A graph's row still holds its whole time, so its nodes are left out. */
+#define EACH_WORK_ON(work, busy)                                          \
+    for (struct read_work *work = reader->first; work; work = work->next) \
+        if (work->count && !work->graph && work->key.gpu == (uint8_t)(busy)->gpu)
+
+/* The part of the row's total that is of blind launches, and only estimated. */
+static double blind_guess_ns(const struct read_work *work)
+{
+    double count = (double)work->count, samples = (double)work->time.moments.samples;
+    return work->time.total * fmin(work->blind_launches, fdim(count, samples)) / count;
+}
+
+/* A few first samples may stand for a burst of launches that are nothing like them. Returns what came off. */
+static double cut_blind(struct work_reader *reader, const struct record_busy *busy, double total_ns)
+{
+    double guess_ns = 0, samples_ns = 0;
+    EACH_WORK_ON (work, busy) {
+        guess_ns += blind_guess_ns(work);
+        samples_ns += work->samples.sum;
+    }
+    double excess = reader_blind_excess(busy, total_ns, guess_ns, samples_ns);
+    EACH_WORK_ON (work, busy) {
+        double cut = excess * blind_guess_ns(work);
+        work->time.total -= cut;
+        work->time.slack += cut;
+    }
+    return excess * guess_ns;
+}
+
+static void add_blind(struct blind *blind, const struct read_work *work)
+{
+    double launches = fmin(work->blind_launches, (double)work->count);
+    double ns = work->time.total * launches / (double)work->count;
+    if (work->time.moments.samples) /* their mean may rest on a rare long run */
+        blind->least_ns += fmin(work->time.moments.min * launches, work->unseen_ns);
+    blind->most_ns += work->is_blind ? ns : fmin(ns, work->unseen_ns);
+    blind->abreast_ns += work->was_abreast ? ns : 0;
+}
+
+/* Gives the GPU its busy time. What is unexplained widens the intervals of its suspects. */
+static void balance_gpu(struct work_reader *reader, const struct record_busy *busy)
+{
+    struct reading *reading = reader->reading;
+    struct sampled sampled = {0};
+    struct blind blind = {0};
+    double serialised_ns = (double)busy->serialised_ns;
+    EACH_WORK_ON (work, busy) {
+        sampled.total_ns += work->time.total;
+        sampled.launches += work->count;
+        serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
+        add_blind(&blind, work);
+    }
+    double accounted_ns = reader_accounted_ns(busy, sampled.total_ns, blind);
+    EACH_WORK_ON (work, busy)
+        sampled.total_ns -=
+            reader_trim(&work->time, work->samples.sum, work->suspect_ns, sampled.total_ns - accounted_ns);
+    sampled.total_ns -= cut_blind(reader, busy, sampled.total_ns);
+    struct gpu_row gpu = {.host = reading->process.host, .pid = reading->process.pid, .gpu = busy->gpu};
+    reader_balance(&gpu, busy, sampled, blind, serialised_ns, (double)reading->process.wall_ns,
+                   (double)reading->header.paused_ticks * reading->header.tick_ns);
+    profile_add_gpus(reading->profile, &gpu);
+    EACH_WORK_ON (work, busy) {
+        double share = work->count > work->time.moments.samples
+                           ? work->suspect_ns / fmax((double)busy->suspected_ns, 1)
+                           : 0;
+        work->suspect_ns = fmin(share, 1) * (double)gpu.unexplained_ns;
+        work->time.slack += 1.25 * fmax(work->suspect_ns, work->misfit_ns); /* both are floors */
+    }
+}
+
+void estimate_work(struct work_reader *reader)
+{
+    struct reading *reading = reader->reading;
+    for (struct read_work *work = reader->first; work; work = work->next)
+        if (work->count && !reading->damaged && !reading->profile->out_of_memory)
+            estimate(reading, work);
+    for (size_t i = 0; i < reader->busy_count && !reading->damaged && !reading->profile->out_of_memory; i++)
+        balance_gpu(reader, &reader->busy[i]);
+}
+
+void estimate_finish_work(struct work_reader *reader)
+{
+    struct reading *reading = reader->reading;
+    for (struct read_work *work = reader->first; work; work = work->next) {
+        if ((work->count || work->uncounted) && !reading->damaged && !reading->profile->out_of_memory) {
+            add_work(reading, work);
+            credit_call(reader, work);
+        }
+        stats_free(&work->time);
+    }
+    for (size_t i = 0; i < reader->calls.capacity; i++) {
+        struct read_call *call = reader->calls.slots[i].item;
+        if (call) {
+            add_call(reading, call);
+            stats_free(&call->time);
+        }
+    }
+    totals_sum_kernels(reading->profile);
+    map_clear(&reader->works, NULL);
+    map_clear(&reader->calls, NULL);
+    map_clear(&reader->shapes, NULL);
+    map_clear(&reader->names, NULL);
+    map_clear(&reader->graphs, NULL);
+    arena_free(&reader->arena);
+}

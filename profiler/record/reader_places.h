@@ -1,9 +1,0 @@
-/* Divides each work row's time among the stacks that it was launched from. */
-#pragma once
-
-#include "profiler/record/reader_work.h"
-
-void reader_take_place(struct work_reader *reader, record_ref ref);
-
-/* Comes once every row has its final time. Adds the rows of kind "gpu" to the table of stacks. */
-void reader_divide_places(struct work_reader *reader);
