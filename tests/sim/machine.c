@@ -28,7 +28,7 @@ static const struct attribute {
     size_t offset;
 } flags[] = {{"lost", AT(lost)},         {"prohibited", AT(prohibited)}, {"exclusive", AT(exclusive)},
              {"mig", AT(mig)},           {"display", AT(display)},       {"nomem", AT(no_memory)},
-             {"unserved", AT(unserved)}, {"jetson", AT(jetson)}},
+             {"unserved", AT(unserved)}, {"jetson", AT(jetson)},         {"noload", AT(no_load)}},
   numbers[] = {{"total", AT(total)},        {"used", AT(used)},   {"util", AT(load)},
                {"graphics", AT(graphics)},  {"speed", AT(speed)}, {"nvlink", AT(nvlink)},
                {"switch", AT(pcie_switch)}, {"watts", AT(watts)}, {"throttle", AT(throttle)}};

@@ -25,7 +25,7 @@ struct machine_gpu {
     char uuid[MACHINE_UUID_SIZE];
     uint8_t uuid_bytes[16];
     uint64_t total, used, load, nvlink, pcie_switch, graphics, speed, watts, throttle;
-    bool lost, prohibited, exclusive, mig, display, no_memory, unserved, jetson;
+    bool lost, prohibited, exclusive, mig, display, no_memory, no_load, unserved, jetson;
     struct machine_process foreign[MACHINE_MAX_FOREIGN];
     int foreign_count;
 };

@@ -6,7 +6,14 @@ sim_machine = declare_dependency(
 sim_headers = declare_dependency(include_directories: [root, '.'], dependencies: [cuda_headers, glibc])
 
 sim_nvml = declare_dependency(
-  link_with: shared_library('nvidia-ml', 'nvml.c', soversion: '1', dependencies: sim_machine, link_args: '-Wl,-Bsymbolic'),
+  link_with: shared_library(
+    'nvidia-ml',
+    'nvml.c',
+    'nvml_counters.c',
+    soversion: '1',
+    dependencies: [sim_machine, common],
+    link_args: '-Wl,-Bsymbolic',
+  ),
   dependencies: sim_headers,
 )
 
@@ -16,6 +23,7 @@ driver_twice = files('driver/ordered.c', 'driver/transfer.c')
 sim_driver_library = shared_library(
   'cuda',
   driver_twice,
+  'driver/busy.c',
   'driver/capture.c',
   'driver/connection.c',
   'driver/context.c',
@@ -121,4 +129,10 @@ foreach name : ['driver', 'threads']
     suite: ['sim', 'stress'],
   )
 endforeach
+test(
+  'counters',
+  executable('test_counters', 'test_counters.c', dependencies: [cmocka, common, sim_driver, sim_nvml]),
+  env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
+  suite: ['sim', 'stress'],
+)
 test('visible', python, args: files('test_visible.py'), env: test_environment, depends: sim_driver_library, suite: 'sim')

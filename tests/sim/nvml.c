@@ -1,23 +1,8 @@
-/* libnvidia-ml.so.1 of the simulated machine. A device's handle is its machine_gpu. Any thread. */
-#include <nvml.h>
-#include <stdatomic.h>
+/* libnvidia-ml.so.1 of the simulated machine. Any thread. */
 #include <stdio.h>
 #include <string.h>
 
-#include "common/macros.h"
-#include "machine.h"
-
-#define API EXPORT nvmlReturn_t
-
-/* Checks the library's state, the handle and the place for the answer, and declares `gpu`. */
-#define DEVICE(handle, answer)                                            \
-    const struct machine_gpu *gpu = (const struct machine_gpu *)(handle); \
-    if (!users)                                                           \
-        return NVML_ERROR_UNINITIALIZED;                                  \
-    if (!gpu || !(answer))                                                \
-        return NVML_ERROR_INVALID_ARGUMENT;                               \
-    if (gpu->lost)                                                        \
-    return NVML_ERROR_GPU_IS_LOST
+#include "nvml_device.h"
 
 /* A function that gives one figure of a GPU. */
 #define GETTER(name, type, value)                           \
@@ -28,7 +13,7 @@
         return NVML_SUCCESS;                                \
     }
 
-static atomic_int users;
+atomic_int users;
 
 static nvmlReturn_t give_text(const char *text, char *answer, unsigned size)
 {
@@ -185,16 +170,22 @@ API nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
     return result;
 }
 
+unsigned static_load(const struct machine_gpu *gpu)
+{
+    struct machine_process processes[MACHINE_MAX_PROCESSES];
+    unsigned load = gpu->load;
+    for (int i = machine_processes(gpu, processes); i--;)
+        load += processes[i].load;
+    return MIN(load, 100);
+}
+
 API nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
 {
     DEVICE(device, rates);
     if (gpu->mig)
         return NVML_ERROR_NOT_SUPPORTED;
-    struct machine_process processes[MACHINE_MAX_PROCESSES];
-    unsigned load = gpu->load;
-    for (int i = machine_processes(gpu, processes); i--;)
-        load += processes[i].load;
-    *rates = (nvmlUtilization_t){.gpu = MIN(load, 100), .memory = MIN(load, 100) / 2};
+    unsigned load = static_load(gpu);
+    *rates = (nvmlUtilization_t){.gpu = load, .memory = load / 2};
     return NVML_SUCCESS;
 }
 

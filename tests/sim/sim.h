@@ -20,11 +20,14 @@
  *                  watts=N throttle=MASK               its power, else unknown; NVML's reasons for throttling
  *                  speed=N                             what the driver sorts by, in place of cores x MHz
  *                  unserved                            only NVML shows it, as under an MPS daemon without it
- *                  jetson                              its UUID has no prefix in NVML, and is no use in a
- * list SIM_NVML_535 1 makes NVML that of driver 535.54, whose entries for processes are longer. SIM_STATE A
- * file through which processes share the machine. Their contexts and allocations then show in NVML, fill the
- * card and hold an exclusive one, until they die. SIM_UTIL     The load in percent that this process adds to
- * each GPU on which it has a context. SIM_NO_NVML  1 makes nvmlInit fail.
+ *                  jetson                              its UUID has no prefix in NVML, and no use in a list
+ *                  noload                              NVML has no history of its load, as on WSL
+ *   SIM_NVML_535 1 makes NVML that of driver 535.54, whose entries for processes are longer.
+ *   SIM_STATE    A file through which processes share the machine. Their contexts and allocations then show
+ *                in NVML, fill the card and hold an exclusive one, until they die.
+ *   SIM_UTIL     The load in percent that this process adds to each GPU on which it has a context. It shows
+ *                only through SIM_STATE.
+ *   SIM_NO_NVML  1 makes nvmlInit fail.
  *
  * GPU i's UUID starts with "GPU-" and a0 + i in hex. The first cuInit reads CUDA_VISIBLE_DEVICES with one
  * getenv. The order is fastest first, unless CUDA_DEVICE_ORDER=PCI_BUS_ID. After a fork of an initialised
@@ -66,9 +69,33 @@
  * The body of a conditional node runs SIM_BODY_RUNS times. gpushim_stamp(uint64_t *to) stores its start, and
  * gpushim_export(uint64_t *to, uint64_t *from, unsigned count) copies.
  *
+ * THE CARD'S COUNTERS
+ * They follow an H200 with driver 580. A GPU is busy while any stream runs a kernel, a memset, a copy, a
+ * graph or a timing event, and overlap counts once. Each launch counts SIM_LAUNCH_GAP_NS beside its own time
+ * (a graph's does so once), and a timing event counts SIM_EVENT_BUSY_NS. Gates and SIM_HOLD kernels count
+ * while they run. A SIM_HOLD kernel runs until a call on its stream, or a reading of the counters, finds it
+ * released. Host functions and waits do not count.
+ *
+ * Only this process's own work is counted, and only under SIM_REALTIME; NVML may be loaded at any time. The
+ * static load, which is util= and the SIM_UTIL of live processes, is added as it stands at the call, up to
+ * 100. Without SIM_REALTIME both counters give the static load alone, and are not supported if that is 0.
+ * nvmlDeviceGetUtilizationRates always gives the static load alone.
+ *
+ * nvmlDeviceGetSamples(NVML_GPU_UTILIZATION_SAMPLES) gives the last SIM_LOAD_WINDOWS windows that have ended,
+ * oldest first, also from before the process began. Each lasts SIM_LOAD_WINDOW_MS. Its stamp is its end in
+ * Unix microseconds, and its value the percent that was busy, rounded down. Only those newer than the
+ * caller's stamp show, as many as fit; if there are none, the answer is NVML_ERROR_NOT_FOUND. A NULL buffer
+ * gives their count. A GPU with mig or noload does not support it.
+ *
+ * GPM is on h100 and h200 alone, and its one metric is NVML_GPM_METRIC_GRAPHICS_UTIL. That leaves out copies
+ * to and from the host. A sample copies a total that the card refreshes every SIM_GPM_REFRESH_MS. The metric
+ * is the percent that was busy between the refreshes that two samples saw, or 0 if they saw the same.
+ *
  * VARIABLES
  *   SIM_REALTIME       1 makes waits sleep. Only then are busy time, a diff's verdict on it, and the total of
  *                      a short burst sound.
+ *   SIM_LOAD_PHASE_MS  N makes a window of the load end N ms after the first cuInit. Before that call, and
+ *                      without this, windows follow the machine's clock. GPM refreshes in step with them.
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
  *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
@@ -78,7 +105,9 @@
  *   SIM_CONFIDENTIAL   1 makes pinned memory report as managed, as under confidential computing.
  *   SIM_EXCLUSIVE_MANAGED  1 makes concurrentManagedAccess 0.
  *   SIM_TRUTH          A file to write at exit ("%p" is the pid). A line a kernel, with tabs: launches
- *                      outside graphs, launches in graphs, total ns, name.
+ *                      outside graphs, launches in graphs, total ns, name. Under SIM_REALTIME, that name with
+ *                      ".busy" added gets a line a GPU: NVML's index, a tab, and the ns for which this
+ *                      process has kept it busy, as NVML's load counts them.
  *   SIM_REUSE_HANDLES  1 gives a destroyed object's handle to the next of its kind, as the real driver may.
  *                      Otherwise, using a destroyed context, stream, event, module, kernel or graph aborts.
  *
@@ -113,6 +142,12 @@ enum {
     SIM_NODE_BYTES = 2048,
     SIM_BODY_RUNS = 3,
     SIM_CONTEXT_BYTES = 512 << 20,
+
+    SIM_LAUNCH_GAP_NS = 1100,
+    SIM_EVENT_BUSY_NS = 1400,
+    SIM_LOAD_WINDOW_MS = 200,
+    SIM_LOAD_WINDOWS = 70,
+    SIM_GPM_REFRESH_MS = 100,
 
     /* A copy or memset takes SIM_COPY_NS, and its bytes at one of these rates in GB/s (bytes per ns). */
     SIM_COPY_NS = 1000,

@@ -1,11 +1,12 @@
 /* The inside of the simulated libcuda. Any thread. Locks are taken in this order: driver_lock, a stream's
- * lock. A launch takes only its stream's. */
+ * lock, the lock of a GPU's busy time. A launch takes only its stream's, and in real time the last. */
 #pragma once
 
 #include <cuda.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/queue.h>
 
 #include "common/macros.h"
@@ -120,6 +121,31 @@ struct CUctx_st {
 /* The calling thread's context, if it is fit for work. */
 CUresult context_current(CUcontext *context);
 
+/* busy.c: when each GPU was busy. */
+
+struct span {
+    uint64_t start, end;
+    bool is_host_copy;
+};
+
+struct spans {
+    struct span *all;
+    size_t count, room;
+};
+
+void busy_start(void);
+
+/* Adds a span to a list, or lengthens the last one. */
+void busy_append(struct spans *spans, struct span span);
+
+/* The stream's GPU is busy for this span, whose times are final. Needs the stream's lock. */
+void busy_add(CUstream stream, struct span span);
+
+/* Keeps the spans of the stream's GPU from piling up. No lock may be held. */
+void busy_make_room(CUstream stream);
+
+void busy_write_truth(FILE *file);
+
 /* timeline.c: when queued work runs. */
 
 /* Work whose end is not known yet: a gate, or a kernel that runs until it is released. */
@@ -130,7 +156,8 @@ struct blocker {
     bool is_gate;
     pthread_t owner;
     uint64_t number, limit_ns, queued_at, ends_at;
-    struct kernel_name *name;
+    struct kernel_name *name; /* NULL if the stream only waits for another's kernel */
+    struct spans behind;      /* busy time up to the next blocker, counted from ends_at */
 };
 
 /* The nodes of a capture that its next one is to follow. */
@@ -151,7 +178,7 @@ struct CUstream_st {
     uint64_t starts[32]; /* of every so many things in its queue, which blocks until the oldest has begun */
     unsigned next_start;
     uint64_t blockers_queued;
-    TAILQ_HEAD(, blocker) blockers;
+    TAILQ_HEAD(blockers, blocker) blockers;
     LIST_HEAD(, CUevent_st) waiting;
     struct capture *_Atomic capture;
     struct last_nodes captured;
@@ -160,6 +187,8 @@ struct CUstream_st {
         CUevent event;
         uint64_t recording;
     } recent[SIM_BACKLOG_DEPTH]; /* the first event after each of the last launches */
+    _Atomic bool is_full;        /* the holder of its lock sleeps, and it has no blockers */
+    LIST_ENTRY(CUstream_st) among_all;
     char own_cache_line[64];
 };
 
@@ -185,7 +214,7 @@ struct work {
     size_t bytes;
     unsigned pattern, pattern_bytes;
     unsigned *word, ticket; /* of a blocker; a gate's ns is its limit */
-    bool has_small_blocks;
+    bool has_small_blocks, is_host_copy, is_host_function;
     bool is_dependent;     /* a programmatic dependent launch */
     bool is_gate, is_bare; /* bare: gpushim_empty */
     uint64_t hidden_ns;    /* in a graph: the part that passes beside other nodes */
@@ -214,6 +243,9 @@ bool timeline_stream_done(CUstream stream, bool wait);
 bool timeline_event_done(CUevent event, bool wait);
 void timeline_finish(CUcontext context);
 
+/* Hands in all of a stream's busy time until now. Needs driver_lock. */
+void timeline_catch_up(CUstream stream);
+
 /* Ends the blockers of a stream that is being destroyed. */
 void timeline_abandon(CUstream stream);
 
@@ -229,7 +261,8 @@ struct obstacle connection_obstacle(CUstream stream);
 
 /* stream.c */
 
-/* Both need driver_lock. */
+/* These three need driver_lock. */
+extern LIST_HEAD(streams, CUstream_st) all_streams;
 CUstream stream_new(CUcontext context, unsigned flags);
 void stream_drop(CUstream stream);
 
@@ -292,7 +325,7 @@ void module_drop(CUmodule module); /* needs driver_lock */
 
 struct kernel_name *kernel_name_of(const char *text); /* needs driver_lock */
 struct work kernel_work(struct kernel_name *name, void **parameters);
-void kernel_write_truth(const char *path);
+void kernel_write_truth(FILE *file);
 CUresult kernel_launch(const CUlaunchConfig *shape, CUfunction function, void **parameters, bool cooperative);
 
 /* memory.c */

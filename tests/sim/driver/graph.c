@@ -149,6 +149,8 @@ CUresult graph_set_copy(CUgraphNode node, const CUDA_MEMCPY3D *parameters)
     node->copy = *parameters;
     node->work = (struct work){SIM_COPY_NS + bytes / SIM_DEVICE_RATE, NULL, memory_at(parameters->dstDevice),
                                memory_at(parameters->srcDevice), bytes};
+    node->work.is_host_copy =
+        parameters->srcMemoryType == CU_MEMORYTYPE_HOST || parameters->dstMemoryType == CU_MEMORYTYPE_HOST;
     return CUDA_SUCCESS;
 }
 

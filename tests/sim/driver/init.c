@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "driver.h"
 
@@ -33,14 +34,33 @@ static void start(void)
     driver.connections = (int)MIN(machine_knob("CUDA_DEVICE_MAX_CONNECTIONS") ?: 8, 32);
     driver.false_times_from = machine_knob("SIM_FALSE_TIMES");
     driver.truth = getenv("SIM_TRUTH");
+    busy_start();
     pthread_atfork(NULL, NULL, after_fork);
     driver.ready = true;
 }
 
+static void write_truth(const char *suffix, void (*fill)(FILE *file))
+{
+    char path[PATH_MAX];
+    const char *pattern = getenv("SIM_TRUTH") ?: "", *mark = strstr(pattern, "%p");
+    if (mark)
+        snprintf(path, sizeof path, "%.*s%d%s%s", (int)(mark - pattern), pattern, getpid(), mark + 2, suffix);
+    else
+        snprintf(path, sizeof path, "%s%s", pattern, suffix);
+    FILE *file = fopen(path, "we");
+    if (!file)
+        machine_fail("SIM_TRUTH: cannot write %s: %m", path);
+    fill(file);
+    fclose(file);
+}
+
 __attribute__((destructor)) static void finish(void)
 {
-    if (driver.ready && driver.truth)
-        kernel_write_truth(getenv("SIM_TRUTH"));
+    if (!driver.ready || !driver.truth)
+        return;
+    write_truth("", kernel_write_truth);
+    if (driver.realtime)
+        write_truth(".busy", busy_write_truth);
 }
 
 API cuInit(unsigned flags)

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "driver.h"
 
@@ -55,21 +54,13 @@ struct kernel_name *kernel_name_of(const char *text)
     return names = name;
 }
 
-void kernel_write_truth(const char *pattern)
+void kernel_write_truth(FILE *file)
 {
-    char path[PATH_MAX];
-    const char *mark = strstr(pattern, "%p");
-    if (mark)
-        snprintf(path, sizeof path, "%.*s%d%s", (int)(mark - pattern), pattern, getpid(), mark + 2);
-    FILE *file = fopen(mark ? path : pattern, "we");
-    if (!file)
-        machine_fail("SIM_TRUTH: cannot write %s: %m", pattern);
     LOCKED(&driver_lock);
     for (const struct kernel_name *name = names; name; name = name->next)
         if (name->launches[0] || name->launches[1])
             fprintf(file, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%s\n", name->launches[0], name->launches[1],
                     name->ns, name->text);
-    fclose(file);
 }
 
 static int attribute_of(CUfunction function, CUdevice_attribute attribute)

@@ -33,7 +33,7 @@ API cuLaunchHostFunc(CUstream stream, CUhostFn function UNUSED, void *ns)
 {
     stream = OR_DEFAULT(stream);
     TRY(stream_resolve(&stream));
-    return stream_submit(stream, &(struct work){*(uint64_t *)ns});
+    return stream_submit(stream, &(struct work){*(uint64_t *)ns, .is_host_function = true});
 }
 
 #if CUDA_VERSION >= 12080

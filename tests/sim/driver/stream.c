@@ -9,11 +9,14 @@ static __thread struct own_stream {
 } own_streams[MACHINE_MAX_GPUS];
 static pthread_key_t thread_end;
 
+struct streams all_streams;
+
 CUstream stream_new(CUcontext context, unsigned flags)
 {
     CUstream stream = object_new(STREAM, sizeof *stream, context);
     pthread_mutex_init(&stream->lock, NULL);
     TAILQ_INIT(&stream->blockers);
+    LIST_INSERT_HEAD(&all_streams, stream, among_all);
     stream->flags = flags;
     context->streams++;
     context->blocking_streams += !(flags & CU_STREAM_NON_BLOCKING);
@@ -25,6 +28,7 @@ void stream_drop(CUstream stream)
     CUcontext context = stream->object.context;
     capture_drop(stream);
     timeline_abandon(stream);
+    LIST_REMOVE(stream, among_all);
     context->retired_tail = MAX(context->retired_tail, stream->tail);
     context->streams--;
     context->blocking_streams -= !(stream->flags & CU_STREAM_NON_BLOCKING);

@@ -39,6 +39,8 @@ void timeline_reach(uint64_t time)
 static void time_out(CUstream stream, unsigned *slot, unsigned ticket, uint64_t limit_ns)
 {
     __atomic_store_n(&slot[1], ticket, __ATOMIC_RELEASE);
+    if (driver.realtime)
+        busy_add(stream, (struct span){stream->tail, stream->tail + limit_ns});
     timeline_reach(stream->tail + limit_ns);
 }
 
@@ -64,22 +66,26 @@ static bool has_ended(CUstream stream, const struct blocker *blocker, enum calle
     return true;
 }
 
-/* A stream's first blocker has lasted until now. Moves all that is behind it, and returns by how much. */
-static uint64_t prolong(CUstream stream, struct blocker *blocker)
+/* A stream's first blocker has lasted until now. Moves all that is behind it. */
+static void prolong(CUstream stream, struct blocker *blocker)
 {
     uint64_t now = timeline_now(), delay = now - MIN(now, blocker->ends_at);
+    if (driver.realtime && blocker->name && delay)
+        busy_add(stream, (struct span){blocker->ends_at, now});
+    if (driver.truth && blocker->name && !blocker->is_gate)
+        blocker->name->ns += delay;
     for (; blocker; blocker = TAILQ_NEXT(blocker, link))
         blocker->ends_at += delay;
     for (CUevent event = LIST_FIRST(&stream->waiting); event; event = LIST_NEXT(event, link))
         event->stamp += delay;
     stream->tail += delay;
-    return delay;
 }
 
 /* A gate is opened right after the last call that found it closed, however late we see that. */
 static void pass(CUstream stream, struct blocker *blocker)
 {
-    uint64_t delay = blocker->is_gate ? 0 : prolong(stream, blocker);
+    if (!blocker->is_gate)
+        prolong(stream, blocker);
     TAILQ_REMOVE(&stream->blockers, blocker, link);
     for (CUevent event = LIST_FIRST(&stream->waiting), next; event; event = next) {
         next = LIST_NEXT(event, link);
@@ -92,8 +98,14 @@ static void pass(CUstream stream, struct blocker *blocker)
         stream->holds_for = NULL;
     atomic_compare_exchange_strong(&stream->object.context->spread_for, &(unsigned *){blocker->word}, NULL);
     atomic_compare_exchange_strong(&stream->object.context->filled_for, &(unsigned *){blocker->word}, NULL);
-    if (blocker->name && driver.truth)
-        blocker->name->ns += delay;
+    if (driver.realtime) {
+        for (size_t i = 0; i < blocker->behind.count; i++) {
+            struct span span = blocker->behind.all[i];
+            busy_add(stream, (struct span){blocker->ends_at + span.start, blocker->ends_at + span.end,
+                                           span.is_host_copy});
+        }
+        free(blocker->behind.all);
+    }
     free(blocker);
 }
 
@@ -109,6 +121,17 @@ static struct blocker *settle(CUstream stream, enum caller caller)
     if (blocker && blocker->is_gate)
         prolong(stream, blocker);
     return blocker;
+}
+
+void timeline_catch_up(CUstream stream)
+{
+    for (; pthread_mutex_trylock(&stream->lock); pause_for(POLL_NS))
+        if (stream->is_full)
+            return;
+    struct blocker *blocker = settle(stream, QUEUING);
+    if (blocker)
+        prolong(stream, blocker);
+    pthread_mutex_unlock(&stream->lock);
 }
 
 void timeline_block(void)
@@ -182,8 +205,37 @@ static void take_place(CUstream stream)
     stream->places = held ? stream->places + 1 : 0;
 }
 
-/* Gives the next `ns` of a locked stream to new work, and returns their start. */
-static uint64_t occupy(CUstream stream, struct obstacle obstacle, bool connected, uint64_t host_delay,
+/* The card counts a little more than the `ns` that work takes of its stream. No `work` means a timing event.
+ */
+static void count_busy(CUstream stream, const struct work *work, uint64_t start, uint64_t ns)
+{
+    if (!ns || (work && work->is_host_function))
+        return;
+    ns += work ? SIM_LAUNCH_GAP_NS - SIM_DISPATCH_NS : SIM_EVENT_BUSY_NS - SIM_EVENT_NS;
+    struct blocker *last = TAILQ_LAST(&stream->blockers, blockers);
+    start -= last ? last->ends_at : 0;
+    struct span span = {start, start + ns, work && work->is_host_copy};
+    if (last)
+        busy_append(&last->behind, span);
+    else
+        busy_add(stream, span);
+}
+
+/* Now and then, waits until work that was queued a whole queue ago has begun. */
+static void limit_depth(CUstream stream, uint64_t start)
+{
+    if (++stream->queued % (SIM_QUEUE_PLACES / COUNT_OF(stream->starts)))
+        return;
+    uint64_t *oldest = &stream->starts[stream->next_start++ % COUNT_OF(stream->starts)];
+    atomic_store_explicit(&stream->is_full, true, memory_order_release);
+    timeline_reach(*oldest);
+    atomic_store_explicit(&stream->is_full, false, memory_order_release);
+    *oldest = start;
+}
+
+/* Gives the next `ns` of a locked stream to `work`, or else to an event or a wait, and returns their start.
+ */
+static uint64_t occupy(CUstream stream, struct obstacle obstacle, bool connected, const struct work *work,
                        uint64_t ns)
 {
     if (connected || ns) /* an event without timing takes none */
@@ -198,14 +250,13 @@ static uint64_t occupy(CUstream stream, struct obstacle obstacle, bool connected
     bool blocked = settle(stream, QUEUING);
     start = MAX(start, stream->tail);
     if (!blocked) {
-        uint64_t now = timeline_now(), arrival = now + (stream->tail > now + SIM_EVENT_NS ? 0 : host_delay);
-        start = MAX(start, arrival);
-        if (++stream->queued % (SIM_QUEUE_PLACES / COUNT_OF(stream->starts)) == 0) {
-            uint64_t *oldest = &stream->starts[stream->next_start++ % COUNT_OF(stream->starts)];
-            timeline_reach(*oldest);
-            *oldest = start;
-        }
+        uint64_t now = timeline_now();
+        start = MAX(start, now + (work && stream->tail <= now + SIM_EVENT_NS ? SIM_HOST_DELAY_NS : 0));
     }
+    if (UNLIKELY(driver.realtime))
+        count_busy(stream, work, start, ns);
+    if (!blocked)
+        limit_depth(stream, start);
     atomic_store_explicit(&stream->tail, start + ns, memory_order_release);
     return start;
 }
@@ -265,8 +316,10 @@ void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
         work->name->launches[in_graph]++;
         work->name->ns += ns;
     }
+    if (UNLIKELY(driver.realtime))
+        busy_make_room(stream);
     LOCKED(&stream->lock);
-    occupy(stream, obstacle, connected, SIM_HOST_DELAY_NS,
+    occupy(stream, obstacle, connected, work,
            SIM_DISPATCH_NS + ns - work->hidden_ns - (work->is_bare ? SIM_MEMORY_NS : 0));
     if (fills)
         context->filled_until = stream->tail;
@@ -295,8 +348,10 @@ void timeline_record(CUstream stream, CUevent event)
     bool timing = !(event->flags & CU_EVENT_DISABLE_TIMING);
     struct obstacle obstacle = obstacle_of(stream, timing);
     timeline_forget(event);
+    if (UNLIKELY(driver.realtime))
+        busy_make_room(stream);
     LOCKED(&stream->lock);
-    event->stamp = occupy(stream, obstacle, timing, 0, timing ? SIM_EVENT_NS : 0);
+    event->stamp = occupy(stream, obstacle, timing, NULL, timing ? SIM_EVENT_NS : 0);
     if (driver.backlog_ns) {
         event->backlogged = false;
         event->recordings++;
@@ -325,7 +380,7 @@ void timeline_follow(CUstream stream, CUevent event)
 {
     unsigned *word = holder_of(event);
     LOCKED(&stream->lock);
-    occupy(stream, (struct obstacle){event->stamp, word}, true, 0, 0);
+    occupy(stream, (struct obstacle){event->stamp, word}, true, NULL, 0);
 }
 
 /* Raises `tail` to the stream's, and says whether work queued by the real time `since` is still blocked. */

@@ -32,7 +32,8 @@ static CUresult copy(void *target, const void *source, size_t bytes, enum sides 
                                         : SIM_DEVICE_RATE;
     if (!async)
         TRY(capture_check_stream(stream));
-    TRY(stream_submit(stream, &(struct work){SIM_COPY_NS + bytes / rate, NULL, target, source, bytes}));
+    TRY(stream_submit(stream, &(struct work){SIM_COPY_NS + bytes / rate, NULL, target, source, bytes,
+                                             .is_host_copy = slowest <= PINNED}));
     /* An asynchronous copy into pageable memory blocks too, and a plain one within the device does not. */
     if (!stream->capture && (async ? to == PAGEABLE : slowest <= PINNED))
         timeline_stream_done(stream, true);
