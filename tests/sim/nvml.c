@@ -1,6 +1,8 @@
 /* libnvidia-ml.so.1 of the simulated machine. Any thread. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "nvml_device.h"
 
@@ -24,6 +26,11 @@ API nvmlInitWithFlags(unsigned flags UNUSED)
 {
     if (machine_knob("SIM_NO_NVML"))
         return NVML_ERROR_DRIVER_NOT_LOADED;
+    FILE *gate = getenv("SIM_NVML_GATE") ? fopen(getenv("SIM_NVML_GATE"), "re") : NULL;
+    if (gate) {
+        getc(gate);
+        fclose(gate);
+    }
     users++;
     return NVML_SUCCESS;
 }
@@ -230,7 +237,15 @@ API nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count
 {
     DEVICE(device, count);
     struct machine_process processes[MACHINE_MAX_PROCESSES];
-    return give_processes(gpu, processes, machine_processes(gpu, processes), count, answers);
+    const char *lists = getenv("SIM_NVML_LISTS");
+    unsigned found = 0;
+    for (int i = 0, all = machine_processes(gpu, processes); i < all; i++) {
+        if (lists && (!strcmp(lists, "none") || processes[i].pid != (unsigned)getpid()))
+            continue;
+        processes[found] = processes[i];
+        processes[found++].pid += lists && !strcmp(lists, "host") ? 1 << 22 : 0;
+    }
+    return give_processes(gpu, processes, found, count, answers);
 }
 
 API nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *answers)

@@ -96,6 +96,9 @@
  *                      a short burst sound.
  *   SIM_LOAD_PHASE_MS  N makes a window of the load end N ms after the first cuInit. Before that call, and
  *                      without this, windows follow the machine's clock. GPM refreshes in step with them.
+ *   SIM_DEV            A folder that stands for /dev, beside SIM_GPUS. Without it there are no device files.
+ *   SIM_NVML_GATE      A named pipe. nvmlInit opens it, and returns once it has read a byte or the end.
+ *   SIM_NVML_LISTS     NVML lists only the caller ("self"), that under a host's pid ("host"), or "none".
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
  *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
