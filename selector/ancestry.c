@@ -3,8 +3,8 @@
 #include "common/launchers.h"
 #include "common/macros.h"
 #include "common/proc.h"
-#include "selector/arguments.h"
 #include "selector/key.h"
+#include "selector/signs/arguments.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "selector/ranking.h"
-#include "selector/signs.h"
+#include "selector/signs/signs.h"
 
 struct request {
     const struct options *options;

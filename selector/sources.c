@@ -5,7 +5,7 @@
 #include "selector/history.h"
 #include "selector/key.h"
 #include "selector/placeholder.h"
-#include "selector/references.h"
+#include "selector/signs/references.h"
 #include "selector/visible.h"
 #include <stdlib.h>
 #include <sys/stat.h>

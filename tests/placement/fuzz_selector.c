@@ -5,12 +5,12 @@
 
 #include "common/random.h"
 #include "machines.h"
-#include "selector/arguments.h"
 #include "selector/claims.h"
 #include "selector/job.h"
-#include "selector/judge.h"
 #include "selector/queue.h"
 #include "selector/registry.h"
+#include "selector/signs/arguments.h"
+#include "selector/signs/judge.h"
 #include "selector/visible.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Which arguments, variables, settings and code are signs that a program chooses its device. */
 #include "tests/unit/unit.h"
 
-#include "selector/arguments.h"
-#include "selector/judge.h"
+#include "selector/signs/arguments.h"
+#include "selector/signs/judge.h"
 #include <stdio.h>
 #include <string.h>
 

@@ -2,6 +2,6 @@
  * script. Any thread; never allocates. */
 #pragma once
 
-#include "selector/texts.h"
+#include "selector/signs/texts.h"
 
 void references_read(struct texts *texts, struct evidence *evidence, struct signs *signs);

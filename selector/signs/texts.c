@@ -1,4 +1,4 @@
-#include "selector/texts.h"
+#include "selector/signs/texts.h"
 
 #include "common/clock.h"
 #include "common/options.h"

@@ -1,7 +1,7 @@
-#include "selector/mentions.h"
+#include "selector/signs/mentions.h"
 
 #include "common/macros.h"
-#include "selector/names.h"
+#include "selector/signs/names.h"
 #include <stdlib.h>
 #include <string.h>
 

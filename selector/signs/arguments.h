@@ -1,7 +1,7 @@
 /* The options and values in a command's arguments, which have a line end before each. Pure. */
 #pragma once
 
-#include "selector/names.h"
+#include "selector/signs/names.h"
 #include <stdbool.h>
 #include <stdint.h>
 

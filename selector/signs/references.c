@@ -1,7 +1,7 @@
-#include "selector/references.h"
+#include "selector/signs/references.h"
 
 #include "common/options.h"
-#include "selector/arguments.h"
+#include "selector/signs/arguments.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>

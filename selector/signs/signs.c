@@ -1,4 +1,4 @@
-#include "selector/signs.h"
+#include "selector/signs/signs.h"
 
 #include "common/text.h"
 #include "selector/key.h"

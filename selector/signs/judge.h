@@ -1,8 +1,8 @@
 /* The one function that turns what a program was given into signs that it chooses a device. Pure. */
 #pragma once
 
-#include "selector/mentions.h"
-#include "selector/signs.h"
+#include "selector/signs/mentions.h"
+#include "selector/signs/signs.h"
 
 enum { EVIDENCE_MOST_TEXTS = 20 };
 

@@ -1,8 +1,8 @@
-#include "selector/arguments.h"
+#include "selector/signs/arguments.h"
 
 #include "common/macros.h"
 #include "common/options.h"
-#include "selector/mentions.h"
+#include "selector/signs/mentions.h"
 #include <stdio.h>
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/command.h"
-#include "selector/judge.h"
+#include "selector/signs/judge.h"
 
 enum { TEXTS_ROOM = 1536 << 10, TEXTS_MOST_LOOKS = 160 };
 

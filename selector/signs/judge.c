@@ -1,8 +1,8 @@
-#include "selector/judge.h"
+#include "selector/signs/judge.h"
 
 #include "common/options.h"
-#include "selector/arguments.h"
 #include "selector/key.h"
+#include "selector/signs/arguments.h"
 #include <stdio.h>
 #include <stdlib.h>
 

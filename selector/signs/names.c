@@ -1,4 +1,4 @@
-#include "selector/names.h"
+#include "selector/signs/names.h"
 
 #include "common/macros.h"
 #include <stdbool.h>
