@@ -36,6 +36,8 @@ static enum rule find_doubt(const struct machine *machine, const struct request 
         return RULE_MPS;
     if (!visible->list.count)
         return visible->repeats ? RULE_REPEATS : RULE_NONE_VISIBLE;
+    if (request->late && visible->list.count > 1)
+        return RULE_LATE;
     /* A list of every GPU bounds the choice for certain, however they are numbered. */
     bool whole = visible->list.count == visible_parse(machine, NULL, true).list.count;
     if (!visible->by_index || (whole && !lost && options_restrict(request->options)))

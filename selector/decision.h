@@ -11,6 +11,7 @@ struct request {
     bool bus_order;       /* CUDA_DEVICE_ORDER=PCI_BUS_ID */
     bool from_run;        /* `gpushim run` chose the list */
     bool doubtful_rank;   /* it is a rank, but its peers cannot be found */
+    bool late;            /* the driver has started, in its own order */
     int ranks;            /* of its launch on this host; at least 1 */
     int first_device;     /* of a cudaSetDevice that was the first CUDA call */
     uint64_t nvml_read;   /* GPUs whose capability or size the program has read through NVML */
@@ -38,6 +39,7 @@ enum rule {
     RULE_NONE_VISIBLE,
     RULE_MIXED,
     RULE_LOST,
+    RULE_LATE,
 };
 
 enum outcome {

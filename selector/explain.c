@@ -27,6 +27,7 @@ static const char *const reasons[] = {
     [RULE_MIXED] = "on mixed models the numbers in CUDA_VISIBLE_DEVICES cannot be tied to cards; "
                    "set CUDA_DEVICE_ORDER=PCI_BUS_ID",
     [RULE_LOST] = "a GPU is lost, so the numbers in CUDA_VISIBLE_DEVICES cannot be tied to cards; use UUIDs",
+    [RULE_LATE] = "only one GPU had a file in /dev when CUDA started",
 };
 
 static const char *const states[] = {

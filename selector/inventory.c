@@ -58,12 +58,17 @@ struct inventory {
     _Alignas(uint64_t) char listing[LISTING_SIZE * LONG_ENTRY];
 };
 
+void *inventory_load_library(void)
+{
+    return dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+}
+
 /* The library is never closed: a program that loads it too must find it as it left it. */
 static bool load(void)
 {
     static void *library;
     if (!library) {
-        library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+        library = inventory_load_library();
 #define LOOK_UP(name) nvml.name = library ? dlsym(library, #name) : NULL;
         FUNCTIONS(LOOK_UP)
         dlerror();
@@ -155,7 +160,7 @@ static void read_speed(struct gpu *gpu, nvmlDevice_t handle)
         gpu->bandwidth = (double)width * clock;
 }
 
-struct machine *inventory_open(bool brief)
+struct machine *inventory_open_without_mps(bool brief)
 {
     struct inventory *inventory = calloc(1, sizeof *inventory);
     if (!inventory)
@@ -187,7 +192,14 @@ struct machine *inventory_open(bool brief)
         if (gpu_is_present(&machine->gpus[i]))
             read_speed(&machine->gpus[i], inventory->handles[i]);
     inventory->stride = read_stride();
-    mps_mark(machine);
+    return machine;
+}
+
+struct machine *inventory_open(bool brief)
+{
+    struct machine *machine = inventory_open_without_mps(brief);
+    if (machine)
+        mps_mark(machine);
     return machine;
 }
 

@@ -8,6 +8,12 @@
  * Returns NULL only for want of memory. `brief` leaves out the abilities of a machine's only GPU. */
 struct machine *inventory_open(bool brief);
 
+/* The same where no MPS daemon runs. It leaves the environment unread. */
+struct machine *inventory_open_without_mps(bool brief);
+
+/* Only loads NVML, as those two do. Any thread may, beside the other functions. */
+void *inventory_load_library(void);
+
 /* Reads the memory and the processes of a set of GPUs as they are now, and their load if wanted (2 ms each).
  */
 void inventory_refresh(struct machine *machine, uint64_t set, bool with_load);

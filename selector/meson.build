@@ -29,6 +29,7 @@ selector = declare_dependency(
       'signs/references.c',
       'signs/signs.c',
       'signs/texts.c',
+      'sole.c',
       'sources.c',
       'usage.c',
       'visible.c',

@@ -9,22 +9,17 @@
 #include "selector/placeholder.h"
 #include "selector/queue.h"
 #include "selector/registry.h"
+#include "selector/sole.h"
 #include "selector/visible.h"
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-bool placement_begin(struct placement *placement, const struct origin *origin)
+/* All that comes from the environment and from other processes, and needs no NVML. */
+static struct ancestry complete_request(struct placement *placement, const struct origin *origin)
 {
     struct request *request = &placement->request;
-    placement->arrival_ns = clock_ns();
-    placement->machine = inventory_open(placement->brief);
-    if (!placement->machine)
-        return false;
-    if (placement->machine->mps_unknown && options_restrict(request->options)) {
-        inventory_refresh(placement->machine, UINT64_MAX, false);
-        mps_mark_by_server(placement->machine);
-    }
     registry_open(request->options->dir);
     struct ancestry ancestry = ancestry_read(origin);
     placement->job = job_identify(request->options, origin, &ancestry);
@@ -40,6 +35,21 @@ bool placement_begin(struct placement *placement, const struct origin *origin)
         request->ranks = origin_launch(origin, ancestry.rank_argument).ranks;
     if (options_job_per_process(request->options))
         request->ranks = 1;
+    return ancestry;
+}
+
+bool placement_begin(struct placement *placement, const struct origin *origin)
+{
+    struct request *request = &placement->request;
+    placement->arrival_ns = clock_ns();
+    placement->machine = inventory_open(placement->brief);
+    if (!placement->machine)
+        return false;
+    if (placement->machine->mps_unknown && options_restrict(request->options)) {
+        inventory_refresh(placement->machine, UINT64_MAX, false);
+        mps_mark_by_server(placement->machine);
+    }
+    struct ancestry ancestry = complete_request(placement, origin);
     placement->program = sources_gather(placement->machine, origin, &ancestry, request);
     placement->decision = decision_frame(placement->machine, request);
     if (placement->decision.outcome == OUTCOME_OPEN && placement->decision.wanted > 1 &&
@@ -102,6 +112,33 @@ void placement_attempt(struct placement *placement)
         registry_withdraw(REGISTRY_ORDER, 0, REGISTRY_LAST);
         placement->decision = open;
     }
+}
+
+bool placement_defer(struct placement *placement, const struct origin *origin)
+{
+    static char list[VISIBLE_TEXT_SIZE];
+    struct request *request = &placement->request;
+    if (!placement->brief || placeholder_is_set() || !sole_visible() || mps_is_running())
+        return false;
+    complete_request(placement, origin);
+    request->late = true;
+    if (request->visible) { /* the program may change its environment meanwhile */
+        snprintf(list, sizeof list, "%s", request->visible);
+        request->visible = request->believed = list;
+    }
+    job_post_member(&placement->job);
+    registry_hold_turn();
+    return true;
+}
+
+void placement_catch_up(struct placement *placement, struct machine *machine)
+{
+    placement->machine = machine;
+    placement->decision = decision_frame(machine, &placement->request);
+    if (placement->decision.outcome != OUTCOME_OPEN)
+        return;
+    decide(placement, gpu_list_mask(&placement->decision.field, MAX_GPUS));
+    post(placement);
 }
 
 void placement_preview(struct placement *placement)

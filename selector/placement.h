@@ -9,7 +9,7 @@
 #define PLACEMENT_CHOSEN_VARIABLE OPTIONS_INTERNAL_PREFIX "CHOSEN"
 
 struct placement {
-    struct machine *machine; /* NULL before placement_begin(), or for want of memory */
+    struct machine *machine; /* NULL until NVML has been read, or for want of memory */
     bool brief;              /* set by the caller: with only one GPU, nothing will depend on its abilities */
     struct request request;
     struct job job;
@@ -23,6 +23,13 @@ struct placement {
 /* Opens NVML and the registry, and completes the request from the environment. The caller has set its
  * options, and anything else that it knows. */
 bool placement_begin(struct placement *placement, const struct origin *origin);
+
+/* In place of placement_begin(), if there is surely no choice to make and nothing to check; or else returns
+ * false. Does all that needs no NVML, and holds a turn, so that jobs that do choose wait to see the claim. */
+bool placement_defer(struct placement *placement, const struct origin *origin);
+
+/* Settles a deferred placement and takes its claim. The caller releases the turn. */
+void placement_catch_up(struct placement *placement, struct machine *machine);
 
 /* A job that neither waits nor wants a GPU to itself has no reason to let the queue go first. */
 bool placement_minds_queue(const struct options *options);

@@ -217,6 +217,16 @@ uint64_t registry_take_turn(void)
     return now_us();
 }
 
+void registry_hold_turn(void)
+{
+    registry_post(REGISTRY_TURN, now_us());
+}
+
+void registry_release_turn(void)
+{
+    registry_withdraw(REGISTRY_TURN, 0, REGISTRY_LAST);
+}
+
 bool registry_end_turn(uint64_t turn)
 {
     bool in_time = now_us() - turn < TURN_US;

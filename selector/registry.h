@@ -51,5 +51,10 @@ void registry_close(void);
  * half a second, so a stopped process holds nobody up for longer. */
 uint64_t registry_take_turn(void);
 
+/* Takes a turn at once, beside any other, for a process that has nothing to choose but a claim to come. A
+ * second call renews it. */
+void registry_hold_turn(void);
+void registry_release_turn(void);
+
 /* Returns false if the turn had lapsed, so that others may have missed what was posted during it. */
 bool registry_end_turn(uint64_t turn);

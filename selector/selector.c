@@ -1,14 +1,17 @@
 /* The selector's state in a program, and the lock round it. Any thread; keeps errno; allocates. */
 #include "selector/selector.h"
 
+#include "common/clock.h"
 #include "common/message.h"
 #include "selector/choice.h"
 #include "selector/explain.h"
 #include "selector/inventory.h"
 #include "selector/placeholder.h"
 #include "selector/registry.h"
+#include "selector/sole.h"
 #include "selector/usage.h"
 #include "selector/visible.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,6 +20,8 @@
 #include <string.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* Held while NVML starts for a deferred placement, which the other lock must not wait for. It comes first. */
+static pthread_mutex_t catching_up = PTHREAD_MUTEX_INITIALIZER;
 static THREAD_LOCAL bool inside; /* NVML calls on this thread are ours */
 
 /* A fork inherits these. */
@@ -28,30 +33,39 @@ static _Atomic uint64_t nvml_read, nvml_looked;
 static struct {
     struct placement placement;
     struct usage usage;
+    bool behind;  /* the placement is deferred, and NVML is yet to be read */
+    bool one_gpu; /* it was deferred, and the machine has no other GPU */
 } state;
 
 struct entry {
     int error, cancelling;
+    bool inside;
 };
 
 static struct entry enter(void)
 {
-    struct entry entry = {errno};
+    struct entry entry = {errno, .inside = inside};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry.cancelling);
-    pthread_mutex_lock(&mutex);
     inside = true;
     return entry;
 }
 
 static void leave(const struct entry *entry)
 {
-    inside = false;
-    pthread_mutex_unlock(&mutex);
+    inside = entry->inside;
     pthread_setcancelstate(entry->cancelling, NULL);
     errno = entry->error;
 }
 
-#define LOCKED __attribute__((cleanup(leave))) UNUSED const struct entry entry = enter()
+static void unlock(const int *unused UNUSED)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+#define ENTERED __attribute__((cleanup(leave))) UNUSED const struct entry entry = enter()
+#define LOCKED \
+    ENTERED;   \
+    __attribute__((cleanup(unlock))) UNUSED const int locked = pthread_mutex_lock(&mutex)
 
 void selector_start(void)
 {
@@ -67,6 +81,7 @@ void selector_after_fork(void)
 {
     int saved = errno;
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    catching_up = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     memset(&state, 0, sizeof state);
     registry_close();
     errno = saved;
@@ -117,6 +132,11 @@ const char *selector_choose(void)
                                                 .first_device = first_device, .nvml_read = nvml_read,
                                                 .nvml_looked = nvml_looked}};
     placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
+    /* Without timing there is no watcher to catch up. */
+    if (options->timing != TIMING_OFF && placement_defer(placement, &origin)) {
+        PUBLISH(state.behind, true);
+        return NULL;
+    }
     if (!placement_begin(placement, &origin))
         return options_restrict(options) ? "" : NULL;
     choice_make(placement);
@@ -129,10 +149,50 @@ const char *selector_choose(void)
     return text_for_driver(placement);
 }
 
+/* Whether this process was placed, or is about to be. If so, its notices are in the registry again, whatever
+ * the program has closed. */
+static bool resume(void)
+{
+    bool placed = state.placement.machine || state.behind;
+    if (placed)
+        registry_open(state.placement.request.options->dir);
+    return placed;
+}
+
+static void finish_placement(struct machine *machine)
+{
+    LOCKED;
+    if (resume() && machine)
+        placement_catch_up(&state.placement, machine);
+    registry_release_turn();
+    if (machine)
+        explain_placement(&state.placement);
+    PUBLISH(state.behind, false);
+}
+
+/* A thread of the program may come here from a library's constructor, with the loader's lock, which starting
+ * NVML needs too. So nobody takes the work on before passing through that lock, and nobody waits for ever. */
+void selector_catch_up(void)
+{
+    enum { PATIENCE_S = 5 };
+    if (!OBSERVE(state.behind) || inside)
+        return;
+    ENTERED;
+    if (!inventory_load_library())
+        dlerror();
+    struct timespec until = {.tv_sec = (time_t)(clock_unix_ns() / NS_PER_S) + PATIENCE_S};
+    if (pthread_mutex_timedlock(&catching_up, &until))
+        return;
+    if (OBSERVE(state.behind))
+        finish_placement(inventory_open_without_mps(true));
+    pthread_mutex_unlock(&catching_up);
+}
+
 /* exit() may have been called from a signal handler, while this thread or another is inside the selector. */
 static void note_exit(int status, void *unused UNUSED)
 {
     int saved = errno;
+    selector_catch_up();
     if (pthread_mutex_trylock(&mutex))
         return;
     usage_note_exit(&state.usage, &state.placement, status);
@@ -142,24 +202,21 @@ static void note_exit(int status, void *unused UNUSED)
 
 void selector_after_init(bool succeeded)
 {
+    if (!succeeded)
+        selector_catch_up();
     LOCKED;
-    if (succeeded && state.placement.program.key)
+    if (succeeded && (state.placement.program.key || state.behind))
         on_exit(note_exit, NULL);
+    if (succeeded && state.behind) {
+        registry_hold_turn();
+        PUBLISH(state.one_gpu, sole_on_machine()); /* cuInit has made any file that was missing */
+    }
     /* The profiler asks about sharing for as long as it runs. And before cuInit, without persistence mode,
      * the driver would shut the GPUs down only to start them again. */
     if (!succeeded || options_get()->timing == TIMING_OFF)
         inventory_stop(state.placement.machine);
     if (!succeeded)
         registry_close();
-}
-
-/* Whether this process was placed. If so, its notices are in the registry again, whatever the program has
- * closed. */
-static bool resume(void)
-{
-    if (state.placement.machine)
-        registry_open(state.placement.request.options->dir);
-    return state.placement.machine;
 }
 
 void selector_note_context(int ordinal)
@@ -186,6 +243,8 @@ static int index_of(const char *uuid)
 
 int selector_index_of(const char *uuid)
 {
+    if (!OBSERVE(state.one_gpu))
+        selector_catch_up();
     LOCKED;
     return index_of(uuid);
 }
@@ -200,6 +259,7 @@ static const struct gpu *read_again(const char *uuid)
 
 bool selector_is_shared(const char *uuid)
 {
+    selector_catch_up();
     LOCKED;
     const struct gpu *gpu = read_again(uuid);
     return gpu && resume() && usage_is_shared(&state.placement, gpu);
@@ -213,6 +273,7 @@ struct meters selector_read_meters(const char *uuid, bool with_load)
 
 void selector_describe_holders(const char *uuid, char *text, unsigned size)
 {
+    selector_catch_up();
     LOCKED;
     const struct gpu *gpu = read_again(uuid);
     snprintf(text, size, "%s", gpu ? explain_holders(gpu).text : "");

@@ -15,11 +15,18 @@ void selector_note_first_device(int ordinal);
 
 /* Just before the process's first real cuInit: chooses, claims, perhaps waits, and says so on stderr.
  * Returns what the driver must read as CUDA_VISIBLE_DEVICES during that call ("" hides every GPU), or NULL to
- * leave it alone. The text stays valid. */
+ * leave it alone. The text stays valid. With no choice to make, it leaves NVML, the claim and the line to
+ * selector_catch_up(). */
 const char *selector_choose(void);
 
 /* That cuInit has returned. */
 void selector_after_init(bool succeeded);
+
+/* Does what selector_choose() left undone, if anything, or waits up to 5 s for the thread that is doing it.
+ * For gpushim's own thread, straight after selector_after_init(true); if none starts, for the program's. Keep
+ * forks out of it, as out of any use of NVML. The functions that need the machine, and exit(), call it too.
+ */
+void selector_catch_up(void);
 
 /* The process has made a context on the device with this CUDA ordinal. */
 void selector_note_context(int ordinal);
@@ -30,7 +37,8 @@ void selector_note_use(int ordinal, const char *uuid);
 /* The program has read something of NVML's GPU `index` by itself: what it is, or how much of it is in use. */
 void selector_note_nvml_read(unsigned index, bool its_use);
 
-/* nvidia-smi's index of this GPU, or -1. */
+/* nvidia-smi's index of this GPU, or -1 if CUDA's ordinal must serve. So on a machine with one GPU it does
+ * not wait for NVML. */
 int selector_index_of(const char *uuid);
 
 /* Whether a process other than this one uses this GPU now. False if that cannot be known. */

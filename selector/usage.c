@@ -87,7 +87,8 @@ void usage_note(struct usage *usage, const struct placement *placement, int ordi
     const struct decision *decision = &placement->decision;
     const struct options *options = placement->request.options;
     claims_take(uuid, placement->job.id, options, true);
-    int index = gpu_find(machine, uuid, strlen(uuid));
+    int index =
+        machine ? gpu_find(machine, uuid, strlen(uuid)) : -1; /* a deferred one has only a claim to take */
     if (index < 0 || usage->used & GPU_BIT(index) || decision->outcome != OUTCOME_ORDER)
         return;
     if (!usage->warned && options->verbosity != VERBOSITY_QUIET)

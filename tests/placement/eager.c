@@ -3,5 +3,8 @@
 
 __attribute__((constructor)) static void start(void)
 {
-    cuInit(0);
+    CUcontext context;
+    CUdeviceptr memory;
+    if (!cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context))
+        cuMemAlloc(&memory, 1);
 }

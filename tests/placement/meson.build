@@ -15,7 +15,7 @@ foreach name : ['decision', 'judge', 'parsing']
 endforeach
 test('fuzz_selector', executable('fuzz_selector', 'fuzz_selector.c', dependencies: [cmocka, machines]), suite: 'stress', timeout: 300)
 
-foreach name : ['claims', 'corpus', 'jobs', 'privacy', 'rules', 'signs']
+foreach name : ['claims', 'corpus', 'jobs', 'privacy', 'rules', 'signs', 'start']
   test(
     name,
     python,

@@ -6,6 +6,8 @@
  *   NAME:VALUE     setenv            close     closes every descriptor above 2
  *   sleep=MS       sleeps            hold      waits for a line or the end of stdin
  *   meet=N         waits until N processes have come to this step in this folder
+ *   race           eight threads do use=0 at once
+ *   fork           forks a child that calls exit(), and waits for it
  *   linger         forks a child that lives until stdin ends
  *   say            prints JSON: cuInit's status, nvidia-smi's index of each device and of the one in use, the
  * time */
@@ -13,14 +15,16 @@
 #include <cuda_runtime_api.h>
 #include <fcntl.h>
 #include <nvml.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-static int in_use = -1;
+static _Atomic int in_use = -1;
 
 static int index_of(int ordinal)
 {
@@ -55,6 +59,30 @@ static void enter(int ordinal, int with_kernel)
         (!cuModuleLoadData(&module, "image") && !cuModuleGetFunction(&kernel, module, "work") &&
          !cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL)))
         in_use = index_of(ordinal);
+}
+
+static void *use_first(void *unused)
+{
+    enter(0, 1);
+    return unused;
+}
+
+static void race(void)
+{
+    pthread_t threads[8];
+    for (int i = 0; i < 8; i++)
+        pthread_create(&threads[i], NULL, use_first, NULL);
+    for (int i = 0; i < 8; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void fork_and_exit(void)
+{
+    int status;
+    if (!fork())
+        exit(0);
+    if (wait(&status) < 0 || status)
+        exit(3);
 }
 
 static void read_nvml(int index)
@@ -105,6 +133,10 @@ static void do_step(const char *name, int number)
         hold();
     else if (!strcmp(name, "meet"))
         meet(number);
+    else if (!strcmp(name, "race"))
+        race();
+    else if (!strcmp(name, "fork"))
+        fork_and_exit();
     else if (!strcmp(name, "say"))
         say();
     else if (strcmp(name, "linger") != 0)

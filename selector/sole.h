@@ -1,0 +1,11 @@
+/* Tells, without NVML, that the driver will show no more than one GPU. False when in doubt. These read the
+ * environment, so they are for the program's own threads. They allocate. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The machine, or the container, has one GPU. */
+bool sole_on_machine(void);
+
+/* That, or CUDA_VISIBLE_DEVICES has one entry. */
+bool sole_visible(void);
