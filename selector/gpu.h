@@ -45,9 +45,9 @@ struct gpu {
     bool one_process;             /* exclusive-process mode */
     bool display;                 /* a screen is active on it */
     uint64_t total, free;         /* total 0: no memory figures */
-    uint64_t
-        unlisted; /* memory in use by small graphics processes, and by those that NVML does not show us */
-    int load;     /* percent; -1: unknown */
+    uint64_t unlisted;            /* memory in use outside `processes` */
+    uint64_t passed_over;         /* the part of it that NVML does list, as for small graphics processes */
+    int load;                     /* percent; -1: unknown */
     int process_count;
     struct gpu_process processes[GPU_MAX_PROCESSES];
     struct gpu_demand demand;

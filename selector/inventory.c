@@ -213,15 +213,17 @@ static void add_processes(struct inventory *inventory, struct gpu *gpu, nvmlDevi
     if (!list || list(handle, &count, (void *)inventory->listing))
         return;
     int known = gpu->process_count;
-    for (size_t i = 0; i < MIN(count, LISTING_SIZE) && gpu->process_count < GPU_MAX_PROCESSES; i++) {
+    for (size_t i = 0; i < MIN(count, LISTING_SIZE); i++) {
         nvmlProcessInfo_v1_t entry;
         memcpy(&entry, inventory->listing + i * inventory->stride, sizeof entry);
         uint64_t bytes = entry.usedGpuMemory == (uint64_t)NVML_VALUE_NOT_AVAILABLE ? 0 : entry.usedGpuMemory;
         int at = 0;
         while (at < known && gpu->processes[at].pid != (int)entry.pid)
             at++;
-        if (at == known && bytes >= least)
+        if (at == known && bytes >= least && gpu->process_count < GPU_MAX_PROCESSES)
             gpu->processes[gpu->process_count++] = (struct gpu_process){(int)entry.pid, bytes};
+        else if (at == known)
+            gpu->passed_over += bytes;
     }
 }
 
@@ -229,6 +231,7 @@ static void add_processes(struct inventory *inventory, struct gpu *gpu, nvmlDevi
 static void read_processes(struct inventory *inventory, struct gpu *gpu, nvmlDevice_t handle)
 {
     gpu->process_count = 0;
+    gpu->passed_over = 0;
     add_processes(inventory, gpu, handle, nvml.nvmlDeviceGetComputeRunningProcesses_v3, 0);
     add_processes(inventory, gpu, handle, nvml.nvmlDeviceGetGraphicsRunningProcesses_v3,
                   gpu->display ? GPU_DESKTOP : GPU_BARE_CONTEXT);
@@ -296,14 +299,15 @@ void inventory_stop(struct machine *machine)
     }
 }
 
-bool inventory_reread(struct machine *machine, int index)
+bool inventory_reread(struct machine *machine, int index, struct gpu *now)
 {
     /* A fresh handle, in case the program has shut NVML down once too often. */
     struct inventory *inventory = (struct inventory *)machine;
     nvmlDevice_t handle;
     if (!inventory->started || CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle))
         return false;
-    read_processes(inventory, &machine->gpus[index], handle);
+    *now = machine->gpus[index];
+    read_use(inventory, now, handle);
     return true;
 }
 

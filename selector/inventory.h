@@ -25,8 +25,9 @@ void inventory_read_links(struct machine *machine, uint64_t set);
  */
 void inventory_stop(struct machine *machine);
 
-/* Reads one GPU's processes again, and nothing else. */
-bool inventory_reread(struct machine *machine, int index);
+/* Reads one GPU's memory and processes again, into a copy. The machine keeps the figures that were chosen by.
+ */
+bool inventory_reread(struct machine *machine, int index, struct gpu *now);
 
 /* Reads one GPU's meters, while a machine is open. Any thread may, beside the other functions. */
 struct meters inventory_read_meters(int index, bool with_load);

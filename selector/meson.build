@@ -22,6 +22,7 @@ selector = declare_dependency(
       'registry.c',
       'run.c',
       'selector.c',
+      'sharing.c',
       'signs/arguments.c',
       'signs/judge.c',
       'signs/mentions.c',

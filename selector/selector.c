@@ -18,6 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 /* Held while NVML starts for a deferred placement, which the other lock must not wait for. It comes first. */
@@ -249,20 +250,21 @@ int selector_index_of(const char *uuid)
     return index_of(uuid);
 }
 
-static const struct gpu *read_again(const char *uuid)
+/* Returns the GPU's index, or -1 if it cannot be read. */
+static int read_again(const char *uuid, struct gpu *now)
 {
     int index = index_of(uuid);
-    return index >= 0 && inventory_reread(state.placement.machine, index)
-               ? &state.placement.machine->gpus[index]
-               : NULL;
+    return index >= 0 && inventory_reread(state.placement.machine, index, now) ? index : -1;
 }
 
-bool selector_is_shared(const char *uuid)
+bool selector_is_shared(const char *uuid, uint64_t peak_bytes, uint64_t managed_bytes)
 {
     selector_catch_up();
     LOCKED;
-    const struct gpu *gpu = read_again(uuid);
-    return gpu && resume() && usage_is_shared(&state.placement, gpu);
+    struct gpu now;
+    struct own_use own = {getpid(), peak_bytes, managed_bytes};
+    int index = read_again(uuid, &now);
+    return index >= 0 && resume() && usage_is_shared(&state.usage, &state.placement, index, &now, &own);
 }
 
 struct meters selector_read_meters(const char *uuid, bool with_load)
@@ -275,6 +277,6 @@ void selector_describe_holders(const char *uuid, char *text, unsigned size)
 {
     selector_catch_up();
     LOCKED;
-    const struct gpu *gpu = read_again(uuid);
-    snprintf(text, size, "%s", gpu ? explain_holders(gpu).text : "");
+    struct gpu now;
+    snprintf(text, size, "%s", read_again(uuid, &now) >= 0 ? explain_holders(&now).text : "");
 }

@@ -3,6 +3,7 @@
 
 #include "common/meters.h"
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Before main, in every process, so it does next to nothing unless a requirement is set. */
 void selector_start(void);
@@ -41,8 +42,11 @@ void selector_note_nvml_read(unsigned index, bool its_use);
  * not wait for NVML. */
 int selector_index_of(const char *uuid);
 
-/* Whether a process other than this one uses this GPU now. False if that cannot be known. */
-bool selector_is_shared(const char *uuid);
+/* Whether a process other than this one uses this GPU now. False if that cannot be known. It takes the most
+ * memory that this process has ever held there, and the most of that which was managed; too much only makes
+ * it less keen. A neighbour that NVML does not list shows at the first call if it came before this process,
+ * or else at the second. */
+bool selector_is_shared(const char *uuid, uint64_t peak_bytes, uint64_t managed_bytes);
 
 /* This GPU's meters now. Other threads need not wait while NVML answers. */
 struct meters selector_read_meters(const char *uuid, bool with_load);

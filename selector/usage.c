@@ -3,7 +3,6 @@
 #include "common/message.h"
 #include "selector/claims.h"
 #include <string.h>
-#include <unistd.h>
 
 static bool is_claimed_by_others(const struct placement *placement, const struct gpu *gpu, bool only_working)
 {
@@ -118,15 +117,12 @@ void usage_note_exit(const struct usage *usage, const struct placement *placemen
         learn_choice(placement, __builtin_ctzll(devices));
 }
 
-bool usage_is_shared(const struct placement *placement, const struct gpu *gpu)
+bool usage_is_shared(struct usage *usage, const struct placement *placement, int index, const struct gpu *now,
+                     const struct own_use *own)
 {
-    int users = 0;
-    bool found_self = false;
-    for (const struct gpu_process *each = gpu->processes; each < gpu->processes + gpu->process_count;
-         each++) {
-        found_self |= each->pid == getpid();
-        users += each->pid != getpid() && each->bytes > GPU_BARE_CONTEXT;
-    }
-    /* In a container NVML gives the host's pids, so a sole user may be this process. */
-    return users > !found_self || is_claimed_by_others(placement, gpu, true);
+    const struct gpu *first = &placement->machine->gpus[index];
+    uint64_t before = usage->reread & GPU_BIT(index) ? usage->hidden[index] : first->total - first->free;
+    usage->reread |= GPU_BIT(index);
+    usage->hidden[index] = sharing_hidden(now);
+    return sharing_is_seen(now, before, own) || is_claimed_by_others(placement, now, true);
 }

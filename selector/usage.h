@@ -3,10 +3,12 @@
 #pragma once
 
 #include "selector/placement.h"
+#include "selector/sharing.h"
 
 struct usage {
-    uint64_t used;              /* GPUs that have had a kernel */
-    uint64_t kernels, contexts; /* device numbers that have had one */
+    uint64_t used;                     /* GPUs that have had a kernel */
+    uint64_t kernels, contexts;        /* device numbers that have had one */
+    uint64_t reread, hidden[MAX_GPUS]; /* GPUs that were checked for sharing, and what was hidden there */
     bool warned;
 };
 
@@ -16,5 +18,6 @@ void usage_note(struct usage *usage, const struct placement *placement, int ordi
 /* The process is ending with this status. */
 void usage_note_exit(const struct usage *usage, const struct placement *placement, int status);
 
-/* Whether another process works on a GPU whose processes have just been read. */
-bool usage_is_shared(const struct placement *placement, const struct gpu *gpu);
+/* Whether another process works on GPU `index`, which has just been read again. */
+bool usage_is_shared(struct usage *usage, const struct placement *placement, int index, const struct gpu *now,
+                     const struct own_use *own);

@@ -10,12 +10,12 @@ executable('choosing', 'choosing.c', dependencies: [cuda_headers, selector])
 benchmark('arrivals', executable('arrivals', 'arrivals.c', dependencies: machines), timeout: 300)
 benchmark('reading', executable('reading', 'reading.c', dependencies: machines))
 
-foreach name : ['decision', 'judge', 'parsing']
+foreach name : ['decision', 'judge', 'parsing', 'sharing']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, machines]), suite: 'placement')
 endforeach
 test('fuzz_selector', executable('fuzz_selector', 'fuzz_selector.c', dependencies: [cmocka, machines]), suite: 'stress', timeout: 300)
 
-foreach name : ['claims', 'corpus', 'jobs', 'privacy', 'rules', 'signs', 'start']
+foreach name : ['claims', 'corpus', 'jobs', 'neighbours', 'privacy', 'rules', 'signs', 'start']
   test(
     name,
     python,
