@@ -16,6 +16,7 @@ int main(void)
     uint64_t began = clock_ns();
     selector_start();
     selector_choose();
+    selector_catch_up();
     uint64_t choosing = clock_ns() - began;
 
     CUcontext context;
