@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/macros.h"
 #include "profiler/estimate/estimate.h"
+#include "profiler/profile/books.h"
 #include "profiler/record/store.h"
 #include <math.h>
 #include <stdlib.h>
@@ -67,7 +68,8 @@ void activity_add_recent(struct activity_process *process, struct profile *recen
         row.host = since(&now->host, &before->host, row.count);
         if (!stats_is_estimate(&now->host)) /* this has the time of a call that has not returned */
             row.host.total = fdim(now->host.total, before->host.total);
-        if (row.count || row.host.total > 0)
+        row.uncounted = now->uncounted;
+        if (row.count || row.host.total > 0 || row.uncounted)
             profile_add_calls(recent, &row);
     }
     for (size_t i = 0; i < process->now.work.count; i++) {
@@ -84,22 +86,30 @@ void activity_add_recent(struct activity_process *process, struct profile *recen
     }
 }
 
-static double busy_ns(const struct profile *profile)
+/* When the source changes, the whole past is counted anew, and the difference is not that of the interval. */
+double activity_busy_ns(const struct activity_process *process, const char **source)
 {
+    size_t gpus = 0, sources[BUSY_SOURCES] = {0};
     double ns = 0;
-    for (size_t i = 0; i < profile->gpus.count; i++)
-        ns += (double)profile->gpus.rows[i]->busy_ns;
-    return ns;
-}
-
-double activity_busy_ns(const struct activity_process *process)
-{
-    size_t gpus = 0;
-    for (size_t i = 0; i < process->now.gpus.count; i++)
-        gpus += process->now.gpus.rows[i]->busy_ns > 0;
-    if (!strcmp(process->now.processes.rows[0]->timing, "host"))
+    *source = "";
+    for (size_t i = 0; i < process->now.gpus.count; i++) {
+        const struct gpu_row *now = process->now.gpus.rows[i];
+        gpus += now->busy_ns > 0;
+        sources[books_source_of(now)] += now->busy_ns > 0;
+        ns += (double)now->busy_ns;
+        for (size_t j = 0; j < process->before.gpus.count; j++) {
+            const struct gpu_row *before = process->before.gpus.rows[j];
+            if (before->gpu != now->gpu || !before->busy_ns)
+                continue;
+            if (books_source_of(before) != books_source_of(now))
+                return -1;
+            ns -= (double)before->busy_ns;
+        }
+    }
+    if (!gpus && !strcmp(process->now.processes.rows[0]->timing, "host"))
         return -1;
-    return fdim(busy_ns(&process->now), busy_ns(&process->before)) / (double)MAX(gpus, 1);
+    *source = books_name_sources(sources);
+    return fmax(ns, 0) / (double)MAX(gpus, 1);
 }
 
 void activity_free(struct activity *activity)

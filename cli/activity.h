@@ -22,10 +22,12 @@ struct activity {
 void activity_read(struct activity *activity);
 
 /* Adds what a process did between the readings to `recent`, as calls, and as kernels that include copies and
- * graphs. Only counts and totals are filled in, and a total is untimed if moments.samples is 0. */
+ * graphs. Only counts and totals are filled in, and a total is untimed if moments.samples is 0. A call that
+ * has gone uncounted is always there, since it may still be frequent. */
 void activity_add_recent(struct activity_process *process, struct profile *recent);
 
-/* How long its mean GPU was busy between the readings, or -1 if that is unknown. */
-double activity_busy_ns(const struct activity_process *process);
+/* How long its mean GPU was busy between the readings, or -1 if that is unknown. *source names where that is
+ * from, or is "". */
+double activity_busy_ns(const struct activity_process *process, const char **source);
 
 void activity_free(struct activity *activity);

@@ -3,6 +3,7 @@
 #include "cli/pairing.h"
 #include "common/clock.h"
 #include "common/macros.h"
+#include "profiler/report/graphs.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,13 +121,6 @@ static bool add_nodes(struct comparison *comparison, const struct profile *profi
     return good;
 }
 
-/* A profile from before there was a table of graphs has their whole times among its work. */
-static bool is_listed(const struct profile *profile, const struct work_row *launches)
-{
-    return profile_find_group(profile, (struct query){TABLE_graphs, BY(graph, name) | BY(graph, gpu)},
-                              &(struct graph_row){launches->name, launches->gpu});
-}
-
 static bool add_profile(struct comparison *comparison, enum side side, const struct profile *profile)
 {
     bool good = true;
@@ -137,7 +131,7 @@ static bool add_profile(struct comparison *comparison, enum side side, const str
     for (size_t i = 0; i < profile->work.count; i++) {
         const struct work_row *row = profile->work.rows[i];
         struct change key = key_of(comparison, CHANGE_WORK, row->name);
-        if (!totals_is_kernel(row) && !(totals_is_graph(row) && is_listed(profile, row)))
+        if (!totals_is_kernel(row) && !(totals_is_graph(row) && graphs_is_listed(profile, row)))
             good &= add(comparison, side, key, row->time, row->count);
         if (key.kind == CHANGE_NODE && !*row->graph)
             good &=
@@ -150,7 +144,8 @@ static bool add_profile(struct comparison *comparison, enum side side, const str
     }
     for (size_t i = 0; i < profile->calls.count; i++) {
         const struct call_row *row = profile->calls.rows[i];
-        good &= add(comparison, side, (struct change){CHANGE_HOST, row->name}, row->host, row->count);
+        good &=
+            add(comparison, side, (struct change){CHANGE_HOST, row->name}, totals_host_time(row), row->count);
         /* A library may do the same job with other kernels. A launch call would only repeat its kernels. */
         if (totals_is_library(row->library))
             good &= add(comparison, side, (struct change){CHANGE_LIBRARY_CALL, row->name}, row->gpu,
@@ -170,12 +165,12 @@ static double stray_variance(const struct moments *one, const struct moments *ot
     return fmax(one->squares - other->squares * scale * scale * one->weight / other->weight, 0);
 }
 
-static void estimate_noise(struct change *change)
+static void estimate_noise(struct change *change, bool unlike_methods)
 {
     const struct stats *old = &change->sides[OLD], *new = &change->sides[NEW];
     change->variance = old->variance + new->variance + stray_variance(&old->moments, &new->moments) +
                        stray_variance(&new->moments, &old->moments);
-    double common = old->upper_bound || new->upper_bound ? 0 : fmin(old->slack, new->slack);
+    double common = unlike_methods || old->upper_bound || new->upper_bound ? 0 : fmin(old->slack, new->slack);
     change->slack = fmax(old->slack, new->slack) - (1 - OWN_SHARE_OF_SLACK) * common +
                     fabs(stats_mean(new) * (double)new->untimed - stats_mean(old) * (double)old->untimed);
     if (is_host_paced(change))
@@ -195,8 +190,8 @@ double compare_margin(const struct change *change)
 bool compare_is_blind(const struct change *change)
 {
     const struct stats *old = &change->sides[OLD], *new = &change->sides[NEW];
-    return change->kind != CHANGE_RUN &&
-           ((old->count && !old->moments.samples) || (new->count && !new->moments.samples));
+    return change->kind != CHANGE_RUN && (old->floor || new->floor || (old->count && !old->moments.samples) ||
+                                          (new->count && !new->moments.samples));
 }
 
 static int largest_first(const void *left, const void *right)
@@ -217,7 +212,7 @@ static double sum_work(struct comparison *comparison)
                         .under = {comparison->totals[OLD].unexplained, comparison->totals[NEW].unexplained}};
     for (size_t i = 0; i < comparison->count; i++) {
         struct change *change = comparison->changes[i];
-        estimate_noise(change);
+        estimate_noise(change, comparison->unlike_methods);
         if (change->kind > CHANGE_WORK || compare_is_blind(change))
             continue;
         for (enum side side = OLD; side < SIDES; side++) {
@@ -264,23 +259,41 @@ static void compare_books(struct comparison *comparison, const struct profile pr
                       new->busy *(double)new->accounts, true);
     double larger = fmax(busy->sides[OLD].total, busy->sides[NEW].total);
     double work = fmax(total->sides[OLD].total, total->sides[NEW].total);
-    /* Busy time rests on the samples only as far as the GPU had time to be idle in. */
-    double sampling =
-        fmin(compare_margin(total) * larger / fmax(work, larger), (old->idle + new->idle) * accounts);
+    /* A prediction has no interval. It rests on the samples, as far as the GPU had time to be idle in. */
+    double sampling = 0;
+    if (old->sources[BUSY_PREDICTION] || new->sources[BUSY_PREDICTION])
+        sampling =
+            fmin(compare_margin(total) * larger / fmax(work, larger), (old->idle + new->idle) * accounts);
+    paced += fmax(old->gaps, new->gaps) * accounts;
+    busy->variance =
+        pow(hypot(old->margin * (double)old->accounts, new->margin *(double)new->accounts) / 1.96, 2);
     busy->slack = fmax(BUSY_ERROR * larger, LATE_WAKE_NS) + fmax(sampling, HOST_WANDER * paced);
     *elapsed = whole_run(CHANGE_RUN, "elapsed time after start-up", old->elapsed, new->elapsed, false);
-    elapsed->slack = busy->slack / accounts + HOST_HICCUP_NS +
-                     HOST_WANDER * fmax(old->elapsed - old->busy, new->elapsed - new->busy) +
-                     fdim(first_calls_ns(&profiles[NEW]), first_calls_ns(&profiles[OLD]));
+    elapsed->slack =
+        busy->slack / accounts + HOST_HICCUP_NS +
+        HOST_WANDER * fmax(old->elapsed - old->busy + old->margin, new->elapsed - new->busy + new->margin) +
+        fdim(first_calls_ns(&profiles[NEW]), first_calls_ns(&profiles[OLD]));
     comparison->startup = whole_run(CHANGE_HOST, "start-up", old->startup, new->startup, false);
+}
+
+static bool have_like_sources(const struct books *old, const struct books *new)
+{
+    for (enum busy_source source = 0; source < BUSY_SOURCES; source++)
+        if (old->sources[source] * new->accounts != new->sources[source] * old->accounts)
+            return false;
+    return true;
 }
 
 static void compare_runs(struct comparison *comparison, const struct profile profiles[SIDES], double paced)
 {
     const struct totals *old = &comparison->totals[OLD], *new = &comparison->totals[NEW];
-    comparison->booked = books_are_whole(&old->books) && books_are_whole(&new->books);
-    if (comparison->booked) {
+    if (books_are_whole(&old->books) && books_are_whole(&new->books)) {
         compare_books(comparison, profiles, paced);
+        comparison->booked = have_like_sources(&old->books, &new->books);
+        if (!comparison->booked) {
+            comparison->busy = (struct change){0};
+            comparison->overlap_unjudged = totals_overlap(old, &profiles[OLD]) > 1;
+        }
     } else if (old->longest > 0 && new->longest > 0) {
         comparison->elapsed = whole_run(CHANGE_RUN, "elapsed time", old->longest, new->longest, false);
         comparison->elapsed.slack = HOST_WANDER * fmax(old->longest, new->longest) + COLD_START_NS;
@@ -295,6 +308,8 @@ bool compare_profiles(struct comparison *comparison, const struct profile profil
                 2 * profile->calls.count;
     *comparison = (struct comparison){calloc(most, sizeof(struct change *)),
                                       .totals = {totals_of(&profiles[OLD]), totals_of(&profiles[NEW])}};
+    comparison->unlike_methods =
+        comparison->totals[OLD].has_version_1 != comparison->totals[NEW].has_version_1;
     if (!comparison->changes || !pairing_of_graphs(&comparison->renames, &profiles[OLD], &profiles[NEW]) ||
         !add_nodes(comparison, &profiles[OLD]) || !add_nodes(comparison, &profiles[NEW]) ||
         !add_profile(comparison, OLD, &profiles[OLD]) || !add_profile(comparison, NEW, &profiles[NEW]))

@@ -27,7 +27,9 @@ struct comparison {
     /* The run as a whole. A side's count is 0 where the profiles do not tell. Start-up is never judged. */
     struct change busy, elapsed, startup;
     struct totals totals[SIDES];
-    bool booked;               /* both have their busy time */
+    bool booked;           /* both have their busy time, from like sources */
+    bool unlike_methods;   /* only one has processes of version 1, so their errors are not the same */
+    bool overlap_unjudged; /* the old one's streams overlap, and no busy time shows whether they still do */
     struct map index, renames; /* the second is pairing.h's */
 };
 
@@ -44,7 +46,7 @@ double compare_difference(const struct change *change);
 /* The difference that two runs of one program may show. */
 double compare_margin(const struct change *change);
 
-/* Whether one side ran it without timing any of it. */
+/* Whether one side ran it without timing any of it, or has only a floor. */
 bool compare_is_blind(const struct change *change);
 
 /* A regression is time that matters, and grew by more than both `fraction` and its margin, even if all doubt

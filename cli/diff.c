@@ -6,6 +6,7 @@
 #include "cli/verbs.h"
 #include "common/message.h"
 #include "common/name.h"
+#include "profiler/report/graphs.h"
 #include "profiler/report/lines.h"
 #include "profiler/report/report.h"
 #include "profiler/report/table.h"
@@ -71,7 +72,8 @@ static const struct argp argp = {
     "\vA row matters if it has 1% of the GPU time, and fails only if its growth is also beyond the noise. "
     "Start-up and the host time of calls are shown but never judged. --fail-above refuses profiles that are "
     "empty, incomplete, from different GPU models or timing modes, or whose bounds and untimed work could "
-    "hide the change. The exit status is 1 on a regression, and 2 on an error or a refusal."};
+    "hide the change. Busy times from different sources are not compared. The exit status is 1 on a "
+    "regression, and 2 on an error or a refusal."};
 
 /* A model of `one` that `other` lacks, or NULL. */
 static const char *model_missing(const struct profile *one, const struct profile *other)
@@ -135,6 +137,34 @@ static bool check_side(const struct request *request, enum side side)
     return timed && !incomplete && !model && !timing;
 }
 
+/* Kernels that lack their launches in graphs can be held only against others that lack them too. */
+static bool check_graphs(const struct request *request, enum side side)
+{
+    const struct profile *one = &request->profiles[side], *other = &request->profiles[!side];
+    if (!graphs_hide_nodes(one) || (graphs_hide_nodes(other) && !one->graphs.count && !other->graphs.count))
+        return true;
+    message("%s has graphs from gpushim 0.1.0, which left what ran in them out of its kernels, so its rows "
+            "cannot be compared with those of %s. Profile that program anew with this gpushim",
+            request->paths[side], request->paths[!side]);
+    return false;
+}
+
+static void say_why_not_busy(const struct request *request)
+{
+    const struct totals *totals = request->comparison.totals;
+    const char *sources[SIDES];
+    for (enum side side = OLD; side < SIDES; side++)
+        sources[side] =
+            books_are_whole(&totals[side].books) ? books_name_sources(totals[side].books.sources) : "none";
+    bool anew = totals[OLD].has_version_1 || totals[NEW].has_version_1;
+    const char *remedy = anew ? "Profile both runs with this gpushim"
+                              : "Give both runs their cards alone, for over a few seconds";
+    message("busy time is not compared, only the work and the elapsed time: its source is \"%s\" in %s and "
+            "\"%s\" in %s%s. %s",
+            sources[OLD], request->paths[OLD], sources[NEW], request->paths[NEW],
+            request->comparison.unlike_methods ? ", and only one was measured in version 1" : "", remedy);
+}
+
 static enum outcome judge(const struct request *request, const struct change *change)
 {
     return request->judging ? compare_judge(&request->comparison, change, request->fraction) : OUTCOME_PASS;
@@ -148,7 +178,7 @@ static const char *status_of(const struct request *request, const struct change 
     if (!change->sides[OLD].count || !change->sides[NEW].count)
         return change->sides[NEW].count ? "new" : change->sides[OLD].count ? "vanished" : "";
     if (compare_is_blind(change))
-        return "not timed";
+        return change->sides[OLD].floor || change->sides[NEW].floor ? "uncounted" : "not timed";
     if (outcome == OUTCOME_HIDDEN)
         return change->over[OLD] + change->over[NEW] > 0 ? "bound" : "unexplained";
     return outcome == OUTCOME_UNSURE ? "unsure" : "";
@@ -172,10 +202,12 @@ static void add_row(struct table *table, const struct request *request, const st
         table_text(table, "");
     table_text(table,
                known && change->kind != CHANGE_HOST && margin >= 0.5 ? text_duration(margin).text : "");
-    if (old->count != new->count)
-        table_cell(table, "%s > %s", text_count(old->count).text, text_count(new->count).text);
+    struct text old_count = totals_count(old->count, old->floor),
+                new_count = totals_count(new->count, new->floor);
+    if (strcmp(old_count.text, new_count.text) != 0)
+        table_cell(table, "%s %s %s", old_count.text, old->floor || new->floor ? "to" : ">", new_count.text);
     else
-        table_text(table, whole_run ? "" : text_count(old->count).text);
+        table_text(table, whole_run ? "" : old_count.text);
     table_text(table, status_of(request, change));
     table_text(table, change->name);
 }
@@ -199,7 +231,7 @@ static bool print_table(const struct request *request, bool host)
     for (size_t i = 0; !host && i < COUNT_OF(sums); i++)
         if (sums[i]->sides[OLD].count + sums[i]->sides[NEW].count)
             add_row(&table, request, sums[i]);
-    if (host && comparison->booked)
+    if (host && comparison->startup.name)
         add_row(&table, request, &comparison->startup);
     for (size_t i = 0; i < comparison->count; i++) {
         const struct change *change = comparison->changes[i];
@@ -235,12 +267,12 @@ static size_t count_outcome(const struct request *request, enum outcome outcome)
 
 /* The old build is often gone. Then the two are compared by their symbols, and only what grew gets its line.
  */
-static void print_lines(struct profile *old, struct profile *new)
+static void print_lines(struct profile *old, struct profile *new, bool with_idle)
 {
     native_resolve(old);
     if (lines_have_source(old))
         native_resolve(new);
-    lines_say_changes(stdout, old, new, native_resolve_stack, new);
+    lines_say_changes(stdout, old, new, with_idle, native_resolve_stack, new);
 }
 
 static int print_changes(void *context)
@@ -250,7 +282,7 @@ static int print_changes(void *context)
         message("out of memory");
         return EXIT_TROUBLE;
     }
-    print_lines(&request->profiles[OLD], &request->profiles[NEW]);
+    print_lines(&request->profiles[OLD], &request->profiles[NEW], request->comparison.booked);
     puts("~ is an estimate, < an upper bound and > a lower one. A change below its noise may be chance.");
     size_t failed = count_outcome(request, OUTCOME_REGRESSION),
            unsure = count_outcome(request, OUTCOME_UNSURE);
@@ -279,22 +311,30 @@ static int compare_files(struct request *request)
             return EXIT_TROUBLE;
         }
     }
+    if (!check_graphs(request, OLD) || !check_graphs(request, NEW))
+        return EXIT_TROUBLE;
     if (!compare_profiles(&request->comparison, request->profiles)) {
         message("out of memory");
         return EXIT_TROUBLE;
     }
     bool sound = check_side(request, OLD);
     sound &= check_side(request, NEW);
+    if (!request->comparison.booked)
+        say_why_not_busy(request);
     if (sound && !request->comparison.booked && request->comparison.total.sides[OLD].total <= 0 &&
         request->comparison.total.sides[NEW].total <= 0) {
         message("no row was timed in both profiles");
         sound = false;
     }
-    if (request->judging && sound && !count_outcome(request, OUTCOME_REGRESSION) &&
-        compare_may_hide(&request->comparison, request->fraction)) {
-        message("times that are only bounds, or untimed or unexplained work, could hide a regression. %s",
-                request->comparison.booked ? "GPUSHIM_TIMING=all on both runs leaves less unexplained"
-                                           : "Profile both runs anew, so that they have their busy time");
+    bool would_pass = request->judging && sound && !count_outcome(request, OUTCOME_REGRESSION);
+    if (would_pass && request->comparison.overlap_unjudged) {
+        message("the streams of %s overlap, and only busy time could show that they still do",
+                request->paths[OLD]);
+        sound = false;
+    } else if (would_pass && compare_may_hide(&request->comparison, request->fraction)) {
+        message("times that are only bounds, or untimed or unexplained work, could hide a regression%s",
+                request->comparison.booked ? ". GPUSHIM_TIMING=all on both runs leaves less unexplained"
+                                           : ", which only busy time could show");
         sound = false;
     }
     if (request->judging && !sound) {

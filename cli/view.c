@@ -17,16 +17,17 @@ static void add_share(struct table *table, const struct view *view, const struct
     if (stats->count && !stats->moments.samples)
         table_text(table, "-");
     else
-        table_cell(table, "%.1f%%", 100 * stats->total / (view->activity.seconds * NS_PER_S));
+        table_cell(table, "%s%.1f%%", stats->floor ? ">" : "",
+                   100 * stats->total / (view->activity.seconds * NS_PER_S));
 }
 
 static void add_rate(struct table *table, const struct view *view, const struct stats *stats)
 {
     double rate = (double)stats->count / view->activity.seconds;
     if (rate > 0 && rate < 10)
-        table_cell(table, "%.1f", rate);
+        table_cell(table, "%s%.1f", stats->floor ? ">" : "", rate);
     else
-        table_text(table, text_count((uint64_t)llround(rate)).text);
+        table_text(table, totals_count((uint64_t)llround(rate), stats->floor).text);
 }
 
 static void add_process(struct table *table, const struct view *view, struct activity_process *process)
@@ -42,12 +43,15 @@ static void add_process(struct table *table, const struct view *view, struct act
     table_cell(table, "%c %d", process->pid == view->chosen ? VIEW_MARK : ' ', process->pid);
     table_text(table, row->rank < 0 ? "" : text_count((uint64_t)row->rank).text);
     table_text(table, gpus);
-    double busy = activity_busy_ns(process) / (view->activity.seconds * NS_PER_S);
+    const char *source;
+    double busy = activity_busy_ns(process, &source) / (view->activity.seconds * NS_PER_S);
     if (busy < 0)
         table_text(table, "-");
     else
         table_cell(table, "%.1f%%", 100 * fmin(busy, 1));
     add_rate(table, view, &totals.gpu);
+    add_share(table, view, &totals.gpu);
+    table_text(table, source);
     add_share(table, view, &totals.host);
     add_rate(table, view, &totals.host);
     table_text(table, row->collectives ? text_count(row->collectives).text : "");
@@ -63,6 +67,8 @@ static int print_processes(struct view *view, FILE *out, size_t room)
                                                   {"GPU", 0, true},
                                                   {"GPU busy"},
                                                   {"Work/s", 2},
+                                                  {"In work", 3},
+                                                  {"Busy by", 1, true},
                                                   {"In calls", 1},
                                                   {"Calls/s", 4},
                                                   {"Collectives", 1},
@@ -134,11 +140,11 @@ static int print_waits(const struct view *view, FILE *out, int room)
 static void print_busiest(const struct view *view, FILE *out, const struct profile *recent, bool calls,
                           size_t room)
 {
-    const struct table_column columns[] = {{calls ? "In calls" : "GPU time"},
-                                           {"A second"},
-                                           {"    Mean", 1},
-                                           {calls ? "Call" : "Kernel, copy or graph"},
-                                           {0}};
+    const char *title = !calls                         ? "Kernel, copy or graph"
+                        : totals_of(recent).host.floor ? "Call (> is no longer counted)"
+                                                       : "Call";
+    const struct table_column columns[] = {
+        {calls ? "In calls" : "GPU time"}, {"A second"}, {"    Mean", 1}, {title}, {0}};
     struct table table = {columns, view->width, view->titles, name_fit};
     struct listing listing = {.sort = view->by_count ? SORT_COUNT : SORT_TOTAL};
     listing_add(&listing, recent, (struct query){calls ? TABLE_calls : TABLE_kernels});

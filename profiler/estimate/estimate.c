@@ -231,6 +231,7 @@ static const char *read_record(struct reading *reading, enum estimate_source sou
         .driver_version = header->driver_version,
         .runtime_version = header->runtime_version,
         .timing = reading_text(reading, header->timing),
+        PROFILE_MEASURED_HERE,
     };
     estimate_find_now(reading);
     take_entries(reading, MIN(header->used, reading->size) / RECORD_ALIGNMENT * RECORD_ALIGNMENT);

@@ -193,6 +193,9 @@ static bool put_sites(FILE *out, const struct profile *profile)
         PUT(out, "count", put_digits, row->count);
         PUT(out, "ns", put_digits, row->ns);
         PUT(out, "bytes", put_digits, row->bytes);
+        PUT(out, "error_ns", json_number, row->error_ns);
+        PUT(out, "slack_ns", json_number, row->slack_ns);
+        PUT(out, "count_error", json_number, row->count_error);
         fputc('}', out);
     }
     fputc(']', out);
@@ -203,7 +206,8 @@ static bool put_sites(FILE *out, const struct profile *profile)
 
 bool json_begin_profile(FILE *out, const struct profile *profile)
 {
-    fprintf(out, "{\"format\": \"" JSON_FORMAT "\", \"version\": %d", JSON_VERSION);
+    fprintf(out, "{\"format\": \"" JSON_FORMAT "\", \"version\": %d, \"written_by\": \"%s\"", PROFILE_VERSION,
+            GPUSHIM_VERSION);
     for (enum table_id id = 0; id < TABLE_COUNT; id++) {
         fprintf(out, ",\n\"%s\": [", schema_of(id)->name);
         for (size_t i = 0; i < profile->tables[id].count; i++) {

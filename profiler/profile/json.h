@@ -6,7 +6,6 @@
 
 #define JSON_FORMAT "gpushim-profile"
 #define JSON_SITES "sites" /* a view of `stacks`, and all that 0.1.0 had of them */
-enum { JSON_VERSION = 1 };
 
 /* A quoted string that is also safe inside an HTML script element. */
 void json_text(FILE *out, const char *text);

@@ -272,17 +272,16 @@ static void take_file(struct loading *loading)
         loading->error = json_tokener_error_parse_unexpected;
 }
 
-static const char *check_keys(json_object *keys)
+static const char *check_keys(json_object *keys, uint64_t *version)
 {
     const char *format = json_object_get_string(json_object_object_get(keys, "format"));
     if (!format || strcmp(format, JSON_FORMAT) != 0)
         return "not a gpushim profile: its \"format\" is not \"" JSON_FORMAT "\"";
-    uint64_t version = 0;
-    if (!read_count(json_object_object_get(keys, "version"), &version) || !version)
+    if (!read_count(json_object_object_get(keys, "version"), version) || !*version)
         return "its \"version\" is missing or impossible";
-    if (version > JSON_VERSION)
+    if (*version > PROFILE_VERSION)
         return because("a profile of version %llu, newer than this gpushim reads (%d): upgrade gpushim",
-                       (unsigned long long)version, JSON_VERSION);
+                       (unsigned long long)*version, PROFILE_VERSION);
     for (enum table_id id = 0; id < TABLE_COUNT; id++) {
         const struct schema *schema = schema_of(id);
         json_object *rows = json_object_object_get(keys, schema->name);
@@ -322,6 +321,7 @@ const char *json_load(struct profile *profile, const char *bytes, size_t size)
     if (size > INT_MAX)
         return "the file is larger than 2 GiB";
     const char *failure = "out of memory";
+    uint64_t version = 0;
     if ((loading.others = json_object_new_object()) && (loading.tokener = json_tokener_new())) {
         json_tokener_set_flags(loading.tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
         take_file(&loading);
@@ -330,10 +330,12 @@ const char *json_load(struct profile *profile, const char *bytes, size_t size)
                       ? because("the file is cut short: its JSON breaks off after %zu bytes", size)
                   : loading.error ? because("damaged JSON at byte %td: %s", loading.at - bytes,
                                             json_tokener_error_desc(loading.error))
-                                  : check_keys(loading.others) ?: loading.bad_row;
+                                  : check_keys(loading.others, &version) ?: loading.bad_row;
     }
     json_object_put(loading.others);
     adopt_sites(profile, &loading.sites);
+    for (size_t i = 0; i < profile->processes.count; i++)
+        profile->processes.rows[i]->measured_format = profile->processes.rows[i]->measured_format ?: version;
     if (!failure && profile->processes.count == 1) /* ranks are compared by their processes' totals */
         totals_give_process(profile->processes.rows[0], profile);
     return failure;

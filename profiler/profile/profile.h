@@ -5,6 +5,12 @@
 #include "profiler/profile/arena.h"
 #include "profiler/profile/schema.h"
 
+/* It moves on when a figure changes its meaning, and not for a new key. */
+enum { PROFILE_VERSION = 2 };
+
+/* For the row of a process that this gpushim measured. */
+#define PROFILE_MEASURED_HERE .measured_by = GPUSHIM_VERSION, .measured_format = PROFILE_VERSION
+
 #define ROWS_OF(type)     \
     struct {              \
         type **rows;      \

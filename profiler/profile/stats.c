@@ -84,6 +84,7 @@ bool stats_merge(struct stats *into, const struct stats *from)
     into->variance += from->variance;
     into->slack += from->slack;
     into->upper_bound |= from->upper_bound;
+    into->floor |= from->floor;
     into->rough |= from->rough;
     moments_merge(&into->moments, &from->moments);
     return true;

@@ -52,6 +52,7 @@ struct stats {
     double slack;     /* what the method's own error may add to or take from the total */
     bool upper_bound; /* some samples include time that the GPU spent waiting for the host */
     bool rough;       /* some of the histogram was made up from two percentiles */
+    bool floor;       /* there were more, which went uncounted. Never stored: see totals_host_time() */
     struct moments moments;
     uint64_t summed; /* how many are not samples, and yet in `total` as they were timed */
     uint16_t first_bucket, bucket_count;

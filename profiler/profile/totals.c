@@ -11,6 +11,19 @@ void totals_add(struct stats *into, const struct stats *from)
     stats_merge(into, &plain);
 }
 
+struct stats totals_host_time(const struct call_row *call)
+{
+    struct stats time = call->host;
+    time.floor = call->uncounted;
+    return time;
+}
+
+struct stats totals_stack_time(const struct stack_row *row)
+{
+    return (struct stats){row->count, .total = (double)row->ns, .variance = pow(row->error_ns / 1.96, 2),
+                          .slack = row->slack_ns};
+}
+
 static void add_gpu_time(struct totals *totals, double *bounded, const struct stats *time)
 {
     totals_add(&totals->gpu, time);
@@ -71,7 +84,8 @@ struct totals totals_of(const struct profile *profile)
         totals.gpu.slack += bounded;
     }
     for (size_t i = 0; i < profile->calls.count; i++) {
-        totals_add(&totals.host, &profile->calls.rows[i]->host);
+        struct stats host = totals_host_time(profile->calls.rows[i]);
+        totals_add(&totals.host, &host);
         totals.calls += profile->calls.rows[i]->count;
     }
     for (size_t i = 0; i < profile->processes.count; i++) {
@@ -79,6 +93,7 @@ struct totals totals_of(const struct profile *profile)
         totals.wall += (double)process->wall_ns;
         totals.longest = fmax(totals.longest, (double)process->wall_ns);
         totals.running += process->running;
+        totals.has_version_1 |= process->measured_format == 1;
         totals.incomplete += !process->complete && !process->running;
     }
     for (size_t i = 0; i < profile->gpus.count; i++)
@@ -100,7 +115,12 @@ double totals_overlap(const struct totals *totals, const struct profile *profile
         busy = totals->wall * fmax((double)profile->gpus.count / (double)profile->processes.count, 1);
         work = totals->gpu.total;
     }
-    bool clear = !totals->narrowed && busy > 0 && work - 1.96 * sqrt(totals->gpu.variance) > 1.1 * busy;
+    double least_work = work - 1.96 * sqrt(totals->gpu.variance);
+    /* The card's figure shares no error with the samples, and need not cover the copy engines. */
+    if (books_are_whole(books) && books->sources[BUSY_CARD])
+        least_work = totals->kernels.total + books->unexplained - stats_margin(&totals->kernels) -
+                     books->margin * (double)books->accounts;
+    bool clear = !totals->narrowed && busy > 0 && least_work > 1.1 * busy;
     return clear ? work / busy : 1;
 }
 
@@ -138,7 +158,7 @@ void totals_give_process(struct process_row *process, const struct profile *prof
 
 const char *totals_mark(const struct stats *stats)
 {
-    bool partial = stats->untimed > stats->count / 100;
+    bool partial = stats->floor || stats->untimed > stats->count / 100;
     if (partial || stats->upper_bound)
         return !partial ? "<" : stats->upper_bound ? "?" : ">";
     return stats_is_estimate(stats) || stats->slack > stats->total / 2 ? "~" : "";
@@ -151,13 +171,20 @@ bool totals_is_bound(const struct stats *stats)
 
 bool totals_has_interval(const struct stats *stats)
 {
-    return !stats->upper_bound && !stats->untimed;
+    return !stats->upper_bound && !stats->untimed && !stats->floor;
 }
 
 struct text totals_marked(const char *mark, double ns)
 {
     struct text result;
     stpcpy(stpncpy(result.text, mark, 1), text_duration(ns).text);
+    return result;
+}
+
+struct text totals_count(uint64_t count, bool floor)
+{
+    struct text result;
+    stpcpy(stpcpy(result.text, floor ? ">" : ""), text_count(count).text);
     return result;
 }
 

@@ -12,11 +12,12 @@
 struct totals {
     struct stats gpu;           /* all GPU work; no histogram */
     struct stats kernels;       /* the part of it in kernels and graphs; no histogram */
-    struct stats host;          /* all calls; no histogram */
+    struct stats host;          /* all calls; no histogram. If it is a floor, so is `calls` */
     double wall, longest;       /* summed over processes, and of the longest; 0: unknown */
     uint64_t launches, calls;   /* the launches are of kernels, outside graphs */
     size_t incomplete, running; /* processes; a running one is not counted as incomplete */
     bool shared, narrowed;
+    bool has_version_1; /* some process is of it, and so its rows of `stacks` have no intervals */
     struct books books;
     double unexplained; /* as much of the books' as may be this work's; 0 where it is too little to show */
     double gpu_whole;   /* `gpu` and `unexplained`: what shares are of */
@@ -36,8 +37,14 @@ uint64_t totals_whole_ns(double ns);
 /* stats_merge() without the histogram, so it cannot fail. */
 void totals_add(struct stats *into, const struct stats *from);
 
-/* "" for a measured total, "~" for an estimate, "<" for an upper bound, ">" where much was not timed, and "?"
- * where both of the last hold, so that the truth may lie on either side. */
+/* A call's host time, as a floor if the call went uncounted. It borrows the histogram. */
+struct stats totals_host_time(const struct call_row *call);
+
+/* The time of a row of `stacks`, with its interval. */
+struct stats totals_stack_time(const struct stack_row *row);
+
+/* "" for a measured total, "~" for an estimate, "<" for an upper bound, ">" for a floor or where much was not
+ * timed, and "?" where both of the last hold, so that the truth may lie on either side. */
 const char *totals_mark(const struct stats *stats);
 
 /* Whether that mark is "<", ">" or "?". */
@@ -52,6 +59,9 @@ double totals_overlap(const struct totals *totals, const struct profile *profile
 
 /* A time with a mark: "~1.25 ms". */
 struct text totals_marked(const char *mark, double ns);
+
+/* A count, as ">10,000" if it is a floor. */
+struct text totals_count(uint64_t count, bool floor);
 
 /* A total with its own mark. Empty if there is none. */
 struct text totals_time(const struct stats *stats);

@@ -8,8 +8,11 @@
 static void say_busy(FILE *out, const struct totals *totals)
 {
     const struct books *books = &totals->books;
-    fprintf(out, "GPU busy %s of %s wall (%s)", totals_marked("~", books->busy).text,
-            text_duration(books->wall).text, text_percent(books->busy / books->wall).text);
+    fprintf(out, "GPU busy %s", totals_marked("~", books->busy).text);
+    if (books->margin >= books->busy / 50)
+        fprintf(out, " +-%s", text_duration(books->margin).text);
+    fprintf(out, " of %s wall (%s)", text_duration(books->wall).text,
+            text_percent(books->busy / books->wall).text);
     if (books->accounts > 1)
         fprintf(out, ", the mean of %s uses of a GPU (%s to %s)", text_count(books->accounts).text,
                 text_percent(books->least).text, text_percent(books->most).text);
@@ -48,7 +51,34 @@ void accounts_say_time(FILE *out, const struct profile *profile, const struct to
                      : totals->calls                       ? "no GPU work"
                                                            : "nothing measured");
     if (totals->host.moments.samples)
-        fprintf(out, "; %s in %s CUDA call%s", totals_time(&totals->host).text, PLURAL(totals->calls, "s"));
+        fprintf(out, "; %s in %s CUDA call%s", totals_time(&totals->host).text,
+                totals_count(totals->calls, totals->host.floor).text, totals->calls == 1 ? "" : "s");
+}
+
+void accounts_say_source(FILE *out, const struct totals *totals)
+{
+    static const char *const words[BUSY_SOURCES] = {
+        [BUSY_CARD] = "the card's own count, with about 1 us beside each launch",
+        [BUSY_SAMPLES] = "estimated from samples",
+        [BUSY_PREDICTION] = "a version 1 profile's prediction, without the gaps beside launches"};
+    const struct books *books = &totals->books;
+    size_t said = 0;
+    for (enum busy_source source = 0; source < BUSY_SOURCES; source++) {
+        if (!books->sources[source])
+            continue;
+        fprintf(out, "%s %s", said++ ? ", or" : "Busy time is", words[source]);
+        if (books_are_mixed(books))
+            fprintf(out, " (%s use%s)", PLURAL(books->sources[source], "s"));
+    }
+    fputs(said ? "." : "", out);
+    if (books->work > 0)
+        fprintf(out, " The work took %s%s.", totals_marked(accounts_work_mark(totals), books->work).text,
+                books->accounts > 1 ? " in the mean use" : "");
+}
+
+const char *accounts_work_mark(const struct totals *totals)
+{
+    return totals->narrowed ? "~" : totals_mark(&totals->gpu);
 }
 
 void accounts_say_parts(FILE *out, const struct books *books)
@@ -72,11 +102,12 @@ void accounts_say_overlap(FILE *out, const struct profile *profile, const struct
         fprintf(out, "Streams overlap: their work adds up to more than the wall time, so each time below may "
                      "include waiting for other streams.");
     else
-        fprintf(out,
-                "Streams overlap: %s of work fit in %s of busy time, so on average %s%.1f pieces %s at once.",
-                totals_time(&work).text, totals_marked("~", books->busy * (double)books->accounts).text,
-                *totals_mark(&work) == '<' ? "up to " : "", overlap,
-                work.upper_bound ? "ran or waited" : "ran");
+        fprintf(
+            out,
+            "Streams %soverlap: %s of work fit in %s of busy time, so on average %s%.1f pieces %s at once.",
+            work.upper_bound && books->sources[BUSY_CARD] ? "may " : "", /* it sees no wait for the host */
+            totals_time(&work).text, totals_marked("~", books->busy * (double)books->accounts).text,
+            *totals_mark(&work) == '<' ? "up to " : "", overlap, work.upper_bound ? "ran or waited" : "ran");
 }
 
 static bool is_suspect(void *row)

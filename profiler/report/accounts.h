@@ -8,6 +8,12 @@
 /* The headline: busy time against wall time, or the sum of the work where that is unknown. */
 void accounts_say_time(FILE *out, const struct profile *profile, const struct totals *totals);
 
+/* Where busy time is from, and the work's own time beside it. */
+void accounts_say_source(FILE *out, const struct totals *totals);
+
+/* The mark of books.work. */
+const char *accounts_work_mark(const struct totals *totals);
+
 /* Start-up, GPU busy and GPU idle. */
 void accounts_say_parts(FILE *out, const struct books *books);
 

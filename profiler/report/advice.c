@@ -28,10 +28,17 @@ struct facts {
     bool booked;          /* the next three are from the books */
     double startup, busy;
     double idle;      /* after start-up; all of the wall time if nothing is known */
-    double explained; /* the part of it in which Python was seen to load data, compile or autotune */
+    double gaps;      /* the part of `busy` that the card counts beside launches, in which no work runs */
+    double explained; /* the part of `idle` in which Python was seen to load data, compile or autotune */
     double overlap;
     uint64_t peak_bytes, peak_allocations;
 };
+
+/* A time of the books' mean account, as the same share of the workers' wall time. */
+static double of_workers(const struct facts *facts, double ns)
+{
+    return facts->booked ? facts->wall * (ns / facts->totals->books.wall) : 0;
+}
 
 #define SAY(finding, ...) snprintf((finding)->evidence, sizeof(finding)->evidence, __VA_ARGS__)
 #define SAY_MORE(finding, ...)                                                                        \
@@ -117,7 +124,7 @@ static uint64_t count_tiny(const struct facts *facts)
 /* Whether the idle time is no more than a framework takes to issue that many launches. */
 static bool is_launch_bound(const struct facts *facts)
 {
-    return count_tiny(facts) && facts->explained <= facts->idle / 2 &&
+    return count_tiny(facts) && facts->explained <= (facts->idle + facts->gaps) / 2 &&
            facts->idle < 100.0 * NS_PER_US * (double)facts->totals->launches;
 }
 
@@ -125,14 +132,15 @@ static bool is_launch_bound(const struct facts *facts)
 static bool is_long(const struct facts *facts, double idle)
 {
     double each = idle / (double)facts->workers;
-    return each >= 10.0 * NS_PER_S || (each >= 2.0 * NS_PER_S && facts->busy < idle / 10);
+    return each >= 10.0 * NS_PER_S || (each >= 2.0 * NS_PER_S && facts->busy - facts->gaps < idle / 10);
 }
 
 /* The time for which the GPU waited for the host's own work, if that was most of the run. */
 static double starved(const struct facts *facts, struct finding *finding)
 {
     const struct totals *totals = facts->totals;
-    double idle = fmin(facts->idle - (facts->booked ? 0 : stats_margin(&totals->gpu)), facts->outside);
+    double margin = facts->booked ? of_workers(facts, totals->books.margin) : stats_margin(&totals->gpu);
+    double idle = fmin(facts->idle - margin, facts->outside);
     if (totals->books.most > 0.5) /* the mean is low because some GPU was barely used */
         return 0;
     if (!(facts->timed || facts->booked) || totals->shared || totals->gpu.count < often(facts, 20) ||
@@ -185,10 +193,56 @@ static double autotuning(const struct facts *facts, struct finding *finding)
     return seen_idle(facts, finding, IDLE_TUNING);
 }
 
+/* The share of the GPU that the work fills while it runs, which no overlap can free. */
+static double filled_share(const struct facts *facts)
+{
+    double ns = 0;
+    for (size_t i = 0; i < facts->profile->work.count; i++) {
+        const struct work_row *row = facts->profile->work.rows[i];
+        ns += row->waves > 0 ? row->time.total * row->waves / ceil(row->waves) : 0;
+    }
+    return ns / fmax(facts->totals->gpu.total, 1);
+}
+
+struct serialised {
+    double ns;                  /* of busy time, that the streams could save by running side by side */
+    uint64_t launches, streams; /* behind the part of that which is a maximum. Version 1 measured the rest */
+};
+
+/* At best, the default stream's work and that of the streams round it all run at once. */
+static struct serialised find_serialised(const struct facts *facts)
+{
+    struct serialised found = {0};
+    double measured = 0, filled = filled_share(facts);
+    for (size_t i = 0; i < facts->profile->gpus.count; i++) {
+        const struct gpu_row *gpu = facts->profile->gpus.rows[i];
+        double busy = (double)gpu->busy_ns, work = (double)gpu->work_ns,
+               streams = (double)gpu->serialised_streams;
+        measured += fmin((double)gpu->serialised_ns, busy);
+        if (!gpu->serialising || !gpu->work_ns || work > 0.75 * streams * busy) /* they overlap as it is */
+            continue;
+        double least_work = facts->totals->gpu.upper_bound ? fmin(work, busy) : work;
+        found.ns += fdim(busy, least_work * fmax(1 / (streams + 1), filled));
+        found.launches += gpu->serialising;
+        found.streams = MAX(found.streams, gpu->serialised_streams);
+    }
+    if (found.launches < MAX(often(facts, 5), facts->totals->launches / 50))
+        found = (struct serialised){0};
+    found.ns =
+        (found.ns + measured) * (double)facts->workers / fmax((double)facts->totals->books.accounts, 1);
+    return found;
+}
+
 static double default_stream(const struct facts *facts, struct finding *finding)
 {
+    struct serialised serialised = find_serialised(facts);
     SAY(finding, "work on the default stream kept the other streams from running side by side.");
-    return facts->totals->books.serialised * (double)facts->workers;
+    if (serialised.launches) {
+        SAY_MORE(finding, " %s launches on it came among the unfinished work of up to %s streams.",
+                 text_count(serialised.launches).text, text_count(serialised.streams).text);
+        finding->stake_is = STAKE_AT_MOST;
+    }
+    return serialised.ns;
 }
 
 static double pageable_ns(const struct stack_row *row, const void *unused UNUSED)
@@ -324,16 +378,18 @@ static double tiny_kernels(const struct facts *facts, struct finding *finding)
     uint64_t tiny = count_tiny(facts);
     if (!tiny)
         return 0;
+    double unused = facts->idle + facts->gaps;
     SAY(finding,
-        "%s launches ran for under 5 us, about what launching one costs, and the GPU idled for %s of the "
+        "%s launches ran for under 5 us, about what launching one costs, and the GPU idled%s for %s of the "
         "run.",
-        text_count(tiny).text, text_percent(facts->idle / facts->wall).text);
+        text_count(tiny).text, facts->gaps > 0 ? " or was between launches" : "",
+        text_percent(unused / facts->wall).text);
     say_line(facts, finding, (struct lines_choice){"gpu", .amount = tiny_launches});
     double share = (double)tiny / (double)facts->totals->launches;
-    double launching = fmin(launches.repeated_ns * share, facts->idle);
-    bool bound = is_launch_bound(facts) && facts->idle >= 4 * LEAST_SHARE * (facts->wall - facts->startup);
+    double launching = fmin(launches.repeated_ns * share, unused);
+    bool bound = is_launch_bound(facts) && unused >= 4 * LEAST_SHARE * (facts->wall - facts->startup);
     finding->stake_is = bound ? STAKE_AT_MOST : STAKE_AT_LEAST;
-    return bound ? facts->idle : launching;
+    return bound ? unused : launching;
 }
 
 /* Libraries tune their kernels, often to a low occupancy on purpose, and the user cannot change them. */
@@ -371,12 +427,10 @@ static bool has_low_occupancy(const struct facts *facts UNUSED, const struct wor
     return row->occupancy > 0 && row->occupancy < 0.25 && row->waves >= 1;
 }
 
-/* Small grids on many streams fill the GPU together, or would but for the default stream. */
+/* Small grids on many streams fill the GPU together. */
 static bool has_small_grid(const struct facts *facts, const struct work_row *row)
 {
-    const struct books *books = &facts->totals->books;
-    bool alone = facts->overlap < 1.5 && books->serialised <= books->busy / 4;
-    for (size_t i = 0; alone && i < facts->profile->gpus.count; i++)
+    for (size_t i = 0; facts->overlap < 1.5 && i < facts->profile->gpus.count; i++)
         if (facts->profile->gpus.rows[i]->gpu == row->gpu)
             return blocks_of(row) <= (double)facts->profile->gpus.rows[i]->multiprocessors / 4;
     return false;
@@ -397,9 +451,11 @@ static double low_occupancy(const struct facts *facts, struct finding *finding)
     return row->time.total / facts->overlap * (1 - row->occupancy);
 }
 
+/* They would also fill it where only the default stream holds them apart. */
 static double small_grid(const struct facts *facts, struct finding *finding)
 {
-    const struct work_row *row = top_kernel(facts, has_small_grid);
+    bool held_apart = find_serialised(facts).ns > facts->busy / 4;
+    const struct work_row *row = held_apart ? NULL : top_kernel(facts, has_small_grid);
     char *name = row ? name_short(row->name, 48) : NULL;
     if (!name)
         return 0;
@@ -472,8 +528,9 @@ static struct facts gather(const struct profile *profile, const struct totals *t
     add_workers(&facts);
     facts.timed = totals->gpu.moments.samples && totals->gpu.untimed <= totals->gpu.count / 20;
     facts.booked = books_are_whole(books);
-    facts.startup = facts.booked ? facts.wall * (books->startup / books->wall) : 0;
-    facts.busy = facts.booked ? facts.wall * (books->busy / books->wall) : totals->gpu_whole;
+    facts.startup = of_workers(&facts, books->startup);
+    facts.busy = facts.booked ? of_workers(&facts, books->busy) : totals->gpu_whole;
+    facts.gaps = of_workers(&facts, books->gaps);
     facts.idle = fdim(facts.wall - facts.startup, facts.busy);
     facts.overlap = totals_overlap(totals, profile);
     for (size_t i = 0; i < profile->stacks.count; i++) {

@@ -33,7 +33,7 @@ static struct bin_row sum_of(const struct course_run *run, size_t from, size_t t
 
 static struct text busy_share(struct bin_row sum)
 {
-    return text_percent((double)sum.busy_ns / (double)MAX(sum.ns, 1));
+    return text_percent(fmin((double)sum.busy_ns / (double)MAX(sum.ns, 1), 1));
 }
 
 /* Fewer launches mean a slower loop only if it is the same loop. */

@@ -2,6 +2,7 @@
 
 #include "profiler/profile/totals.h"
 #include "profiler/report/topics.h"
+#include <fnmatch.h>
 #include <string.h>
 
 #define BETWEEN "[between nodes]"
@@ -78,13 +79,31 @@ struct cell graphs_count_cell(const struct entry *entry)
 {
     if (!entry->count)
         return entry->uncounted ? cell_word("?", 0) : no_cell;
-    return cell_printf((double)entry->count, "%s%s", entry->uncounted ? ">" : "",
-                       text_count(entry->count).text);
+    return (struct cell){totals_count(entry->count, entry->uncounted), (double)entry->count};
 }
 
 struct cell graphs_nodes_cell(const struct entry *entry)
 {
     return entry->nested ? no_cell : cell_count(((const struct graph_row *)entry->row)->nodes);
+}
+
+bool graphs_is_listed(const struct profile *profile, const struct work_row *launches)
+{
+    return profile_find_group(profile, (struct query){TABLE_graphs, BY(graph, name) | BY(graph, gpu)},
+                              &(struct graph_row){launches->name, launches->gpu});
+}
+
+/* Both kinds of profile say that they are of version 1. Only the first numbered its graphs, and listed none.
+ */
+bool graphs_hide_nodes(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->work.count; i++) {
+        const struct work_row *row = profile->work.rows[i];
+        if (totals_is_graph(row) && row->count && !fnmatch("graph [0-9]*", row->name, 0) &&
+            !graphs_is_listed(profile, row))
+            return true;
+    }
+    return false;
 }
 
 void graphs_explain(FILE *out, const struct profile *profile)
@@ -108,4 +127,7 @@ void graphs_explain(FILE *out, const struct profile *profile)
         if (each->count > 1)
             fprintf(out, " The same holds for %s more.", text_count(each->count - 1).text);
     }
+    if (graphs_hide_nodes(profile))
+        fputs("Numbered graphs are from gpushim 0.1.0, which left what ran in them out of the other rows.",
+              topic_line(out, TOPIC_NOTES));
 }

@@ -18,3 +18,10 @@ struct cell graphs_nodes_cell(const struct entry *entry);
 
 /* Writes a note for each reason that kept some graph's nodes from being timed. */
 void graphs_explain(FILE *out, const struct profile *profile);
+
+/* Whether the table of graphs has the whole time of these launches. If not, their own row has it. */
+bool graphs_is_listed(const struct profile *profile, const struct work_row *launches);
+
+/* Whether some graphs are from a gpushim that did not see their nodes, so that kernels, copies and library
+ * calls lack what ran in them. */
+bool graphs_hide_nodes(const struct profile *profile);

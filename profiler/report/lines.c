@@ -73,7 +73,8 @@ static bool name_operator(char *name, size_t room, const char *stack)
 struct sum {
     const struct stack_row *largest;
     double amount, largest_amount;
-    uint64_t count;
+    struct stats time; /* its count is that of the rows too */
+    double count_error;
     bool several_names;
 };
 
@@ -101,7 +102,9 @@ static void add_to_sum(struct map *sums, uint64_t key, const struct stack_row *r
         sum->largest_amount = amount;
     }
     sum->amount += amount;
-    sum->count += row->count;
+    struct stats time = totals_stack_time(row);
+    totals_add(&sum->time, &time);
+    sum->count_error = hypot(sum->count_error, row->count_error);
 }
 
 static struct sum *take_largest(struct map *sums)
@@ -129,7 +132,7 @@ struct lines_top lines_top(const struct profile *profile, struct lines_choice ch
 {
     struct lines_top top = {""};
     struct map sums = {0};
-    double ns = 0;
+    struct stats all = {0};
     for (size_t i = 0; i < profile->stacks.count; i++) {
         const struct stack_row *row = profile->stacks.rows[i];
         if (!is_chosen(row, &choice))
@@ -138,13 +141,14 @@ struct lines_top lines_top(const struct profile *profile, struct lines_choice ch
         uint64_t key = amount != 0 ? line_key(row->stack) : 0;
         top.total += amount;
         top.at_ns += row->moment;
-        ns += (double)row->ns;
+        struct stats time = totals_stack_time(row);
+        totals_add(&all, &time);
         if (key)
             add_to_sum(&sums, key, row, amount);
     }
     struct sum *sum = take_largest(&sums);
     top = (struct lines_top){sum ? sum->largest->stack : "", sum ? sum->amount : 0, top.total,
-                             top.at_ns / fmax(ns, 1)};
+                             top.at_ns / fmax(all.total, 1), stats_margin(&all)};
     free(sum);
     map_clear(&sums, free);
     return top;
@@ -214,8 +218,8 @@ static void append(struct listing *listing, const struct sum *sum)
              sum->several_names ? " and others" : "");
     free(kernel);
     listing_append(listing, (struct entry){keep(listing, *name.text ? name.text : "[no line]"),
-                                           keep(listing, text_clean(detail)), .count = sum->count,
-                                           .time = {sum->count, .total = sum->amount}});
+                                           keep(listing, text_clean(detail)), .count = sum->time.count,
+                                           .count_error = sum->count_error, .time = sum->time});
 }
 
 void lines_list(struct listing *listing, const struct profile *profile)
@@ -257,7 +261,7 @@ void lines_say_idle(FILE *out, const struct profile *profile, const struct total
     struct cause causes[] = {{IDLE_STARTUP},   {IDLE_IMPORTING}, {IDLE_LIBRARY},   {IDLE_LOADING},
                              {IDLE_COMPILING}, {IDLE_TUNING},    {IDLE_LAUNCHING}, {IDLE_HOST}};
     const struct books *books = &totals->books;
-    double seen = 0, said = 0, idle = books->startup + books->idle;
+    double seen = 0, said = 0, margin = 0, idle = books->startup + books->idle;
     uint64_t looks = 0;
     for (size_t i = 0; i < profile->stacks.count; i++)
         looks += strcmp(profile->stacks.rows[i]->kind, "idle") ? 0 : profile->stacks.rows[i]->count;
@@ -277,7 +281,10 @@ void lines_say_idle(FILE *out, const struct profile *profile, const struct total
             fprintf(out, " (%s%s)", top->amount < 0.8 * top->total ? "most" : "",
                     top->amount < 0.8 * top->total ? lines_at(top->stack).text : lines_name(top->stack).text);
         said += strcmp(causes[i].name, IDLE_STARTUP) ? floor(100 * top->total * scale) / 100 : 0;
+        margin = fmax(margin, top->margin_ns * scale);
     }
+    if (margin > 0 && !totals->has_version_1)
+        fprintf(out, "; to within %s point%s", PLURAL((uint64_t)ceil(100 * fmin(margin, 1)), "s"));
     if (said > books->idle / books->wall)
         fputs("; this includes time in start-up", out);
 }
@@ -327,6 +334,8 @@ static void say_change(FILE *out, const char *what, struct changes *changes, con
         map_find(&changes->functions, function_key(sum->largest->stack, &line), NULL, NULL);
     if (!function || MIN(sum->amount, function->amount) <= changes->total / 5)
         return;
+    if (function->amount <= 1.96 * sqrt(function->time.variance)) /* the rest of the error is in both runs */
+        return;
     bool moved = line.kind == FRAME_NATIVE || sum->amount > 1.25 * function->amount;
     double ns = MIN(sum->amount, function->amount);
     function->amount -= ns;
@@ -349,8 +358,8 @@ bool lines_have_source(const struct profile *profile)
     return false;
 }
 
-void lines_say_changes(FILE *out, const struct profile *old, const struct profile *new, lines_namer *name,
-                       void *context)
+void lines_say_changes(FILE *out, const struct profile *old, const struct profile *new, bool with_idle,
+                       lines_namer *name, void *context)
 {
     enum { MOST_LINES = 4 };
     static const char *const kinds[] = {"gpu", "idle"}, *const words[] = {"GPU time", "Idle time"};
@@ -358,7 +367,7 @@ void lines_say_changes(FILE *out, const struct profile *old, const struct profil
     double run = 0;
     for (size_t i = 0; i < new->stacks.count; i++)
         run += is_run_time(new->stacks.rows[i]) ? (double)new->stacks.rows[i]->ns : 0;
-    for (size_t i = 0; comparable && i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; comparable && i < (with_idle ? COUNT_OF(kinds) : 1); i++) {
         struct changes changes = {.name = name, .context = context};
         add_side(&changes, old, kinds[i], -1);
         add_side(&changes, new, kinds[i], 1);

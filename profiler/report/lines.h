@@ -30,7 +30,8 @@ struct lines_choice {
 struct lines_top {
     const char *stack; /* one of those of the line with the largest amount; "" if there is none */
     double amount, total;
-    double at_ns; /* the mean moment of the time of all the rows */
+    double at_ns;     /* the mean moment of the time of all the rows */
+    double margin_ns; /* half the width of that time's 95% interval */
 };
 
 struct lines_top lines_top(const struct profile *profile, struct lines_choice choice);
@@ -55,6 +56,6 @@ bool lines_have_source(const struct profile *profile);
 typedef char *lines_namer(const char *stack, void *context);
 
 /* Says which lines' time grew most from one profile to the other, if both have source lines or neither has.
- */
-void lines_say_changes(FILE *out, const struct profile *old, const struct profile *new, lines_namer *name,
-                       void *context);
+ * Idle time is compared only `with_idle`. */
+void lines_say_changes(FILE *out, const struct profile *old, const struct profile *new, bool with_idle,
+                       lines_namer *name, void *context);

@@ -1,6 +1,7 @@
 #include "profiler/report/listing.h"
 
 #include "common/name.h"
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,8 +22,8 @@ void listing_add(struct listing *listing, const struct profile *profile, struct 
     const struct field *name = FIND("name", TEXT) ?: FIND("call", TEXT) ?: FIND(NULL, TEXT);
     const struct field *detail = section && section->detail ? FIND(section->detail, TEXT) : NULL;
     const struct field *count = FIND("count", COUNT), *bytes = section ? FIND("bytes", COUNT) : NULL;
-    const struct field *time = FIND(NULL, STATS), *ns = FIND("ns", COUNT),
-                       *uncounted = FIND("uncounted", FLAG);
+    const struct field *time = FIND(NULL, STATS), *uncounted = FIND("uncounted", FLAG),
+                       *count_error = FIND("count_error", REAL);
 #define GET(type, field, otherwise) (field ? FIELD_OF(type, row, field) : otherwise)
     for (size_t i = 0; i < table->count; i++) {
         void *row = table->rows[i];
@@ -34,7 +35,10 @@ void listing_add(struct listing *listing, const struct profile *profile, struct 
                 .uncounted = GET(bool, uncounted, false),
                 .count = GET(uint64_t, count, 0),
                 .bytes = GET(uint64_t, bytes, 0),
-                .time = GET(struct stats, time, (struct stats){.total = (double)GET(uint64_t, ns, 0)})};
+                .count_error = GET(double, count_error, 0),
+                .time = query.table == TABLE_calls    ? totals_host_time(row)
+                        : query.table == TABLE_stacks ? totals_stack_time(row)
+                                                      : GET(struct stats, time, (struct stats){0})};
     }
 }
 
@@ -126,6 +130,8 @@ size_t listing_fold(const struct listing *listing, size_t first, struct entry *s
             continue;
         folded++;
         sum->count += entry->count;
+        sum->count_error = hypot(sum->count_error, entry->count_error);
+        sum->uncounted |= entry->uncounted;
         sum->bytes += entry->bytes;
         totals_add(&sum->time, &entry->time);
     }

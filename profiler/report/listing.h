@@ -14,7 +14,8 @@ struct entry {
     bool uncounted;            /* it may have run more often than `count` */
     char *shown;               /* the short name, only while sorting by it */
     uint64_t count, bytes;
-    struct stats time; /* borrows its histogram */
+    double count_error; /* half the width of the count's 95% interval, for a row of `stacks` */
+    struct stats time;  /* borrows its histogram */
 };
 
 struct listing;
@@ -55,7 +56,7 @@ bool listing_make(struct listing *listing, const struct section *section, const 
 void listing_free(struct listing *listing);
 
 /* Adds an entry for each row of the query. Its name is the field `name` or `call`, or else the first text.
- * Its time is the first statistics, or else the field `ns`. Its count and bytes are the fields of those
+ * Its time is the first statistics, or that of a row of `stacks`. Its count and bytes are the fields of those
  * names. */
 void listing_add(struct listing *listing, const struct profile *profile, struct query query);
 

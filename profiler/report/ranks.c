@@ -103,13 +103,14 @@ static bool judge(FILE *out, struct rank *ranks, size_t count)
     return true;
 }
 
-/* Unexplained time is work, unless it may as well have been waiting in a collective. */
-static void add_unexplained(struct rank *rank, const struct process_row *row, double ns)
+/* Unexplained time is work, unless it may as well have been waiting in a collective, or the other ranks'
+ * busy time is from a source that may have missed as much. */
+static void add_unexplained(struct rank *rank, const struct process_row *row, double ns, bool mixed)
 {
     if (ns <= 0)
         return;
     rank->mark = "~";
-    if (row->collective_ns) {
+    if (row->collective_ns || mixed) {
         rank->of[WORK].variance += ns * ns / 4;
         rank->of[WAITS].variance += ns * ns / 4;
     } else {
@@ -146,7 +147,7 @@ static int by_rank(const void *first, const void *second)
     return (left->rank > right->rank) - (left->rank < right->rank);
 }
 
-bool ranks_describe(FILE *out, const struct profile *profile)
+bool ranks_describe(FILE *out, const struct profile *profile, const struct books *books)
 {
     size_t count = 0, processes = profile->processes.count;
     const struct process_row **rows = processes > 1 ? calloc(processes, sizeof(void *)) : NULL;
@@ -161,7 +162,8 @@ bool ranks_describe(FILE *out, const struct profile *profile)
             continue;
         count += !count || ranks[count - 1].number != rows[i]->rank;
         add_process(&ranks[count - 1], rows[i]);
-        add_unexplained(&ranks[count - 1], rows[i], books_of_process(&accounts, rows[i]).unexplained);
+        add_unexplained(&ranks[count - 1], rows[i], books_of_process(&accounts, rows[i]).unexplained,
+                        books_are_mixed(books));
     }
     size_t compared = drop_dead(ranks, count);
     if (compared > 1 && judge(out, ranks, compared) && compared < count)

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "common/text.h"
-#include "profiler/profile/profile.h"
+#include "profiler/profile/books.h"
 #include <stdio.h>
 
 /* Says it in a few sentences, or says nothing of fewer than two ranks. Returns false if memory ran out. */
-bool ranks_describe(FILE *out, const struct profile *profile);
+bool ranks_describe(FILE *out, const struct profile *profile, const struct books *books);
 
 /* "rank 3", or for a process that has none "pid 4120". */
 struct text ranks_name(const struct process_row *process);

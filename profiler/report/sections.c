@@ -14,6 +14,25 @@ static struct cell busy(const struct listing *listing, const struct process_row 
     return ns > 0 ? (struct cell){text_percent(fraction), fraction} : no_cell;
 }
 
+static struct cell busy_source(const struct listing *listing, const struct process_row *process)
+{
+    struct process_books books = books_of_process(&listing->groups, process);
+    return books_are_mixed(&listing->totals->books) ? cell_word(books_name_sources(books.sources), 0)
+                                                    : no_cell;
+}
+
+/* An interval that left out the error of some processes would be too tight. */
+static struct cell of_stacks(const struct listing *listing, struct cell margin)
+{
+    return listing->totals->has_version_1 ? no_cell : margin;
+}
+
+static struct cell count_margin(const struct entry *entry)
+{
+    double fraction = entry->count_error / (double)MAX(entry->count, 1);
+    return fraction > 0 ? (struct cell){text_percent(fraction), fraction} : no_cell;
+}
+
 /* COLUMN(name, title, drop, sums, the cell of `entry` in `listing`) */
 #define COLUMN(name, title, drop, sums, expression)                                                 \
     static struct cell name##_cell(const struct listing *listing UNUSED, const struct entry *entry) \
@@ -33,7 +52,7 @@ COLUMN(host_interval, "+-95%", 13, false, cell_margin(TIME));
 COLUMN(count, "Count", 0, true,
        !entry->count && !entry->row ? no_cell
                                     : ((struct cell){text_count(entry->count), (double)entry->count}));
-COLUMN(kernel_count, "Count", 0, true, graphs_count_cell(entry));
+COLUMN(floor_count, "Count", 0, true, graphs_count_cell(entry));
 COLUMN(nodes, "Nodes", 5, false, graphs_nodes_cell(entry));
 COLUMN(mean, "Mean", 2, false, cell_mean(TIME));
 COLUMN(deviation, "Std dev", 6, false, cell_spread(TIME, moments_deviation(&TIME->moments)));
@@ -45,7 +64,10 @@ COLUMN(samples, "Timed", 12, false, stats_is_estimate(TIME) ? cell_count(TIME->m
 COLUMN(bytes, "Bytes", 3, true, cell_bytes(entry->bytes));
 COLUMN(bandwidth, "GB/s", 1, false, cell_rate((double)entry->bytes, TIME));
 COLUMN(call_gpu, "GPU time", 5, false, cell_total(&ROW(call)->gpu));
-COLUMN(call_errors, "Errors", 3, false, cell_count(ROW(call)->errors));
+COLUMN(call_errors, "Errors", 3, false,
+       ROW(call)->errors
+           ? ((struct cell){totals_count(ROW(call)->errors, entry->uncounted), (double)ROW(call)->errors})
+           : no_cell);
 COLUMN(grid, "Grid", 0, false,
        ROW(work)->grid[0] ? cell_extent(ROW(work)->grid) : cell_printf(0, PROFILE_OTHER));
 COLUMN(block, "Block", 0, false, cell_extent(ROW(work)->block));
@@ -71,6 +93,7 @@ COLUMN(wall, "Wall", 2, false, cell_duration("", (double)ROW(process)->wall_ns))
 COLUMN(process_gpu, "GPU time", 0, false,
        cell_duration(ROW(process)->gpu_mark, (double)ROW(process)->gpu_ns));
 COLUMN(process_busy, "GPU busy", 4, false, busy(listing, ROW(process)));
+COLUMN(process_source, "Busy by", 4, false, busy_source(listing, ROW(process)));
 COLUMN(collectives, "Collectives", 3, false,
        cell_duration(ROW(process)->gpu_mark, (double)ROW(process)->collective_ns));
 COLUMN(process_host, "In calls", 5, false,
@@ -79,7 +102,9 @@ COLUMN(state, "State", 0, false,
        ROW(process)->running    ? cell_printf(1, "running")
        : ROW(process)->complete ? no_cell
                                 : cell_printf(2, "incomplete"));
-COLUMN(site_time, "Total", 0, true, cell_duration("", TIME->total));
+COLUMN(site_time, "Total", 0, true, cell_duration(stats_margin(TIME) > 0 ? "~" : "", TIME->total));
+COLUMN(stack_interval, "+-95%", 3, true, of_stacks(listing, cell_margin(TIME)));
+COLUMN(count_interval, "+-95%", 5, true, of_stacks(listing, count_margin(entry)));
 COLUMN(line_time, "Total", 0, true, cell_duration("~", TIME->total));
 COLUMN(line_count, "Launches", 2, true,
        cell_printf((double)entry->count, "~%s", text_count(entry->count).text));
@@ -199,24 +224,24 @@ static void describe_processes(struct listing *listing, const struct profile *pr
 /* clang-format off */
 const struct section sections[SECTIONS_MOST + 1] = {
     {"lines", "Lines (GPU time)", "Line, operator and kernel", {TABLE_stacks, .where = is_nothing},
-     {&gpu_share, &line_time, &line_count}, 3, 8, .finish = lines_list},
+     {&gpu_share, &line_time, &stack_interval, &line_count, &count_interval}, 3, 8, .finish = lines_list},
     {"kernels", "Kernels", "Kernel", {TABLE_kernels, .where = was_launched},
-     {&gpu_share, &total, &interval, &kernel_count, &samples, &mean, SPREAD}, 5, 15, .symbols = true, .finish = add_the_rest},
+     {&gpu_share, &total, &interval, &floor_count, &samples, &mean, SPREAD}, 5, 15, .symbols = true, .finish = add_the_rest},
     {"graphs", "Graphs", "Graph, then its nodes", {TABLE_graphs},
-     {&gpu_share, &total, &interval, &kernel_count, &nodes, &mean, SPREAD}, 0, 8, .symbols = true,
+     {&gpu_share, &total, &interval, &floor_count, &nodes, &mean, SPREAD}, 0, 8, .symbols = true,
      .finish = graphs_nest_nodes},
     {"copies", "Copies", "Kind", {TABLE_work, BY(work, name), is_copy},
      {&gpu_share, &total, &interval, &count, &samples, &bytes, &bandwidth, &mean, SPREAD}, 2, 5},
     {"calls", "Calls (host time)", "Call", {TABLE_calls},
-     {&host_share, &total, &host_interval, &count, &call_errors, &mean, SPREAD, &call_gpu}, 4, 10},
+     {&host_share, &total, &host_interval, &floor_count, &call_errors, &mean, SPREAD, &call_gpu}, 4, 10},
     {"processes", "Processes", "Host", {TABLE_processes},
-     {&rank, &pid, &wall, &process_gpu, &process_busy, &collectives, &process_host, &state}, 4, 8,
-     .finish = describe_processes},
+     {&rank, &pid, &wall, &process_gpu, &process_busy, &process_source, &collectives, &process_host, &state},
+     4, 8, .finish = describe_processes},
     {"phases", "Phases", "NVTX range", {TABLE_phases},
      {&gpu_share, &gpu_total, &interval, &phase_count, &phase_wall, &phase_mean}, 3, 6,
      .finish = join_phase_work},
     {"call sites", "Call sites (slow)", "Call and callers", {TABLE_stacks, .where = is_slow},
-     {&count, &site_time, &bytes}, 3, 5, .detail = "stack", .finish = shorten_sites},
+     {&count, &count_interval, &site_time, &stack_interval, &bytes}, 3, 5, .detail = "stack", .finish = shorten_sites},
     {"leaks", "Leaks", "Call and callers", {TABLE_stacks, .where = is_leak},
      {&count, &site_time, &bytes}, 3, 5, .detail = "stack", .finish = shorten_sites},
     {"library calls", "Library calls (GPU time)", "Call, then its kernels",

@@ -124,6 +124,14 @@ static double count_of(const struct stack_row *row, const void *unused UNUSED)
     return (double)row->count;
 }
 
+static bool is_uncounted(const struct profile *profile, const char *call)
+{
+    for (size_t i = 0; i < profile->calls.count; i++)
+        if (profile->calls.rows[i]->name == call && profile->calls.rows[i]->uncounted)
+            return true;
+    return false;
+}
+
 static void on_errors(FILE *out, struct profile *profile)
 {
     if (profile->errors.count)
@@ -134,9 +142,9 @@ static void on_errors(FILE *out, struct profile *profile)
         snprintf(call, sizeof call, " %s ", row->call);
         struct line_words at =
             lines_at(lines_top(profile, (struct lines_choice){"error", row->name, call, count_of}).stack);
-        fprintf(topic_line(out, TOPIC_ERRORS), "%s x %s from %s%s%s%s%s", text_count(row->count).text,
-                row->name, row->call, *at.text && row->count > 1 ? ", first" : "", at.text,
-                *row->detail ? ": " : "", row->detail);
+        fprintf(topic_line(out, TOPIC_ERRORS), "%s x %s from %s%s%s%s%s",
+                totals_count(row->count, is_uncounted(profile, row->call)).text, row->name, row->call,
+                *at.text && row->count > 1 ? ", first" : "", at.text, *row->detail ? ": " : "", row->detail);
     }
 }
 
@@ -170,6 +178,10 @@ static void on_notes(FILE *out, const struct profile *profile, const struct tota
     if (totals->narrowed && totals->books.accounts)
         fprintf(topic_line(out, TOPIC_NOTES),
                 "Busy time covers all work, and shares only that which is shown.");
+    if (totals->host.floor)
+        fprintf(
+            topic_line(out, TOPIC_NOTES),
+            "Calls marked > went uncounted once they proved frequent. GPUSHIM_TIMING=all counts them all.");
     graphs_explain(out, profile);
     if (hides_its_runtime(profile))
         fprintf(topic_line(out, TOPIC_NOTES),
@@ -188,12 +200,13 @@ static bool put_lines(FILE *out, struct profile *profile, const struct totals *t
     holdings_say_shortages(out, profile);
     on_gpus(out, profile, &groups);
     accounts_say_time(topic_line(out, TOPIC_TIME), profile, totals);
+    accounts_say_source(topic_line(out, TOPIC_TIME), totals);
     accounts_say_parts(topic_line(out, TOPIC_WALL), &totals->books);
     accounts_say_overlap(topic_line(out, TOPIC_BUSY), profile, totals);
     bool done = accounts_say_unexplained(topic_line(out, TOPIC_BUSY), profile, totals);
     lines_say_idle(topic_line(out, TOPIC_IDLE), profile, totals);
     on_warnings(out, profile, totals);
-    done &= ranks_describe(topic_line(out, TOPIC_RANKS), profile) && !groups.out_of_memory;
+    done &= ranks_describe(topic_line(out, TOPIC_RANKS), profile, &totals->books) && !groups.out_of_memory;
     bool ended = !totals->running && !totals->incomplete;
     holdings_say_memory(out, &groups, ended, profile->gpus.count > groups.gpus.count);
     holdings_say_handles(out, profile, ended, groups.gpus.count > 1);

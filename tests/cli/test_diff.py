@@ -1,14 +1,18 @@
 """gpushim diff: its ranking, its judgements and its refusals."""
 
+import json
 import random
 import re
 import unittest
+from itertools import permutations
+from pathlib import Path
 
 from profiles import SAXPY, CommandTest, profile, stats, work
 
 MAIN = work("main", [100_000] * 100)
 
 SECOND = 10**9
+SAMPLES = Path(__file__).parents[1] / "report/samples"
 
 
 def run(busy, *rows, idle=0.1, startup=1, unexplained=0, **process):
@@ -16,6 +20,14 @@ def run(busy, *rows, idle=0.1, startup=1, unexplained=0, **process):
     content = profile(*rows, wall_ns=int((startup + busy + idle) * SECOND), **process)
     times = {"startup_ns": startup, "busy_ns": busy, "unexplained_ns": unexplained}
     content["gpus"][0] |= {key: int(seconds * SECOND) for key, seconds in times.items()}
+    return content
+
+
+def observed(source, busy, *rows, margin=0, **more):
+    """The same in version 2."""
+    content = run(busy, *rows, **more) | {"version": 2}
+    content["gpus"][0] |= {"busy_source": source, "busy_margin_ns": int(margin * SECOND)}
+    content["gpus"][0]["work_ns"] = content["processes"][0]["gpu_ns"]
     return content
 
 
@@ -152,6 +164,98 @@ class Diff(CommandTest):
         old = profile(took("k", 1), wall_ns=2 * SECOND)
         self.judge(old, run(1, took("k", 1)), 0)
         self.judge(old, run(1.2, took("k", 1.2)), 1)
+
+    def test_real_profiles_of_one_program_read_no_change_or_are_refused(self):
+        samples = {path.stem: json.loads(path.read_text()) for path in SAMPLES.glob("*.json")}
+        first = samples.pop("version1-first")
+        mixed = self.report(SAMPLES / "version1-first.json", SAMPLES / "version1-last.json")
+        rewritten = self.report(SAMPLES / "version1-first.json")
+        self.assertIn("+0.0%", self.judge(first, rewritten, 0))
+        for later in samples.values():
+            for pair in (first, later), (later, rewritten), (mixed, later), (first, mixed):
+                result = self.diff(*pair, status=2)
+                self.assertRegex(result.stderr, "left what ran in them out of its kernels.* anew")
+                self.assertEqual(result.stdout, "")
+        last = samples["version1-last"]
+        self.judge(last, self.report(SAMPLES / "version1-last.json"), 0)
+        for pair in permutations(samples.values(), 2):
+            result = self.diff(*pair, "--fail-above=5%", status=None)
+            self.assertIn(result.returncode, (0, 2), result.stdout)
+
+    def test_busy_times_from_unlike_sources_are_left_out_and_the_rest_is_judged(self):
+        def runs(work, idle=0.1):
+            row = took("k", work)
+            sampled = observed("samples", work, row, idle=idle + 1)
+            return run(work, row, idle=idle + 1), observed("card", work + 1, row, idle=idle), sampled
+
+        for old, new in permutations(range(3), 2):
+            result = self.diff(runs(1)[old], runs(1)[new], "--fail-above=5%")
+            self.assertNotIn("GPU busy", result.stdout)
+            remedy = "this gpushim" if 0 in (old, new) else "cards alone"
+            self.assertRegex(result.stderr, f"busy time is not compared.*{remedy}")
+            self.assertRegex(self.judge(runs(1)[old], runs(1.2)[new], 1), "REGRESSION +k")
+            self.assertRegex(self.judge(runs(1)[old], runs(1, idle=3)[new], 1), "REGRESSION +elapsed")
+
+    def test_a_merge_of_sources_compares_only_with_a_like_merge(self):
+        def job(name, *sources):
+            parts = [
+                observed(each, 2 if each == "card" else 1, took("k", 1), pid=i)
+                for i, each in enumerate(sources)
+            ]
+            return self.report(*(self.save(f"{name}{i}.json", each) for i, each in enumerate(parts)))
+
+        mixed = job("a", "card", "samples", "samples")
+        self.assertIn("GPU busy", self.judge(mixed, job("b", "samples", "card", "samples"), 0))
+        self.assertNotIn("GPU busy", self.diff(mixed, job("c", "card", "card", "samples")).stdout)
+
+    def test_overlap_that_unlike_busy_times_cannot_follow_is_refused(self):
+        old, new = run(0.3, took("k", 0.6)), observed("card", 0.5, took("k", 0.6))
+        self.assertIn("streams of old.json overlap", self.diff(old, new, "--fail-above=5%", status=2).stderr)
+
+    def test_busy_time_must_grow_beyond_its_intervals(self):
+        for source in "card", "samples":
+            for margin, status, word in (0.01, 1, "REGRESSION"), (0.2, 0, "unsure"):
+                pair = (observed(source, busy, took("k", 3), margin=margin) for busy in (2, 2.3))
+                self.assertRegex(self.judge(*pair, status), f"{word} +GPU busy")
+
+    def test_the_methods_own_error_does_not_cancel_between_versions(self):
+        old, new = (profile(work("k", [ns] * 100, margin_ns=30_000)) for ns in (2000, 2200))
+        self.assertIn("unsure", self.judge(old, new | {"version": 2}, 0))
+
+    def test_a_floor_is_never_a_change(self):
+        def calling(count, **more):
+            content = profile(MAIN) | {"version": 2}
+            content["calls"].append(
+                {"name": "cudaGetDevice", "count": count, "host": stats([90] * count)} | more
+            )
+            return content
+
+        exact, floor, higher = (
+            calling(50_000),
+            calling(10_000, uncounted=True),
+            calling(20_000, uncounted=True),
+        )
+        for old, new, cells in (
+            (exact, floor, "4.50 ms +>900 us +50,000 to >10,000"),
+            (floor, exact, ">900 us +4.50 ms +>10,000 to 50,000"),
+            (floor, higher, ">900 us +>1.80 ms +>10,000 to >20,000"),
+        ):
+            self.assertRegex(self.judge(old, new, 0), f"{cells} +uncounted +cudaGetDevice")
+
+    def test_a_line_is_blamed_only_beyond_its_interval_and_for_idle_time_only_from_like_sources(self):
+        def at_line(source, kind, seconds, error=0):
+            place = {"kind": kind, "name": "host work", "stack": "f (/a/t.py:7)", "count": 9}
+            place |= {"ns": seconds * SECOND, "error_ns": error * SECOND}
+            return observed(source, 1, took("k", 1)) | {"stacks": [place]}
+
+        for source, kind, error, blamed in (
+            ("card", "gpu", 0.1, True),
+            ("card", "gpu", 1.5, False),
+            ("card", "idle", 0.1, True),
+            ("samples", "idle", 0.1, False),
+        ):
+            text = self.diff(at_line("card", kind, 1), at_line(source, kind, 2, error)).stdout
+            self.assertEqual("grew by ~1.00 s at t.py:7" in text, blamed, text)
 
     def test_different_timing_modes_are_refused(self):
         result = self.diff(

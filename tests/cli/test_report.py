@@ -86,7 +86,7 @@ class Output(CommandTest):
             expected = self.gpushim("report", "a.json", "--format", f" {name.upper()} ").stdout
             self.assertEqual((self.folder / f"out.{extension}").read_text(), expected)
         self.gpushim("report", "a.json", "-f", "json", "-o", "out.csv")
-        self.assertEqual(json.loads((self.folder / "out.csv").read_text())["version"], 1)
+        self.assertEqual(json.loads((self.folder / "out.csv").read_text())["version"], 2)
 
     def test_rows_follow_the_sort_key(self):
         orders = {
@@ -110,7 +110,7 @@ class Output(CommandTest):
         good = (self.folder / "a.json").read_text()
         (self.folder / "out.json").write_text("precious")
         (self.folder / "cut.json").write_text(good[:200])
-        (self.folder / "new.json").write_text(good.replace('"version": 1', '"version": 2'))
+        (self.folder / "new.json").write_text(good.replace('"version": 1', '"version": 3'))
         (self.folder / "empty.json").touch()
         (self.folder / "foreign.json").write_text('{"traceEvents": []}')
         causes = {

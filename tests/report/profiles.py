@@ -7,8 +7,10 @@ import statistics
 from collections import Counter
 from pathlib import Path
 
-# Has rows in every table. It stays as it is, for as long as version 1 must load.
+# Made up, in the form of the first release. It stays as it is, for as long as version 1 must load.
 SAMPLE = Path(__file__).with_name("version1.json")
+# Real profiles of one program, one for each form that gpushim has written. samples/README.md has the command.
+REAL_SAMPLES = sorted(Path(__file__).with_name("samples").glob("*.json"))
 BROWSER = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
 BROWSER += ["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
@@ -85,6 +87,14 @@ def booked(wall, startup, busy, *rows, pid=1, rank=None, unexplained=0, gpu=0):
     return profile(
         processes=[process(pid, rank, wall_ns=int(wall * 1e9))], gpus=[card], kernels=kernels, work=work
     )
+
+
+def observed(source, wall, startup, busy, *rows, margin=0, **more):
+    """The same in version 2, with its busy time from the card or from the samples."""
+    content = booked(wall, startup, busy, *rows, **more) | {"version": 2}
+    work = sum(each["time"]["total_ns"] for each in content["work"])
+    content["gpus"][0] |= {"busy_source": source, "busy_margin_ns": int(margin * 1e9), "work_ns": work}
+    return content
 
 
 def large(rows, seed=0):

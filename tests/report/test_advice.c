@@ -31,6 +31,13 @@ static void book(double startup, double busy)
     gpu->busy_ns = (uint64_t)busy;
 }
 
+static void book_by_card(double startup, double busy, double work)
+{
+    book(startup, busy);
+    gpu->busy_source = "card";
+    gpu->work_ns = (uint64_t)work;
+}
+
 static void call(const char *name, uint64_t count, double ns)
 {
     profile_add_calls(&profile, &(struct call_row){name, "runtime", count, .host = alike(count, ns)});
@@ -181,6 +188,68 @@ TEST(a_graph_can_save_the_hosts_time_between_launches_too)
     expect("Tiny kernels");
     assert_int_equal(findings[0].stake_is, STAKE_AT_MOST);
     assert_near(findings[0].stake_ns, 3 * SECONDS, 10);
+}
+
+TEST(the_gaps_that_the_card_counts_as_busy_hide_no_finding)
+{
+    start(3 * SECONDS);
+    kernel("tiny", 1000000, 0.9 * US);
+    call("cudaLaunchKernel", 1000000, 2 * US);
+    book_by_card(1 * SECONDS, 2 * SECONDS, 0.9 * SECONDS);
+    expect("Tiny kernels");
+    assert_int_equal(findings[0].stake_is, STAKE_AT_MOST);
+    assert_near(findings[0].stake_ns, 1.1 * SECONDS, 10);
+    start(6 * SECONDS);
+    kernel("tiny", 4000, 1 * US);
+    kernel("step", 100, 4.5 * MS);
+    book_by_card(1 * SECONDS, 0.459 * SECONDS, 0.454 * SECONDS);
+    expect("Idle GPU");
+}
+
+TEST(idle_time_within_the_interval_of_busy_time_is_no_finding)
+{
+    for (int vague = 0; vague < 2; vague++) {
+        start(60 * SECONDS);
+        kernel("step", 1000, 25 * MS);
+        book(1 * SECONDS, 25 * SECONDS);
+        gpu->busy_source = "samples";
+        gpu->busy_margin_ns = (uint64_t)((vague ? 10 : 1) * SECONDS);
+        expect(vague ? "" : "Idle GPU");
+    }
+}
+
+/* A second of busy time, with 1,000 launches on the default stream and four others. */
+static void serialise(uint64_t launches, double work, double waves)
+{
+    start(2 * SECONDS);
+    struct work_row *row = kernel("step", 1000, work / 1000);
+    row->waves = waves;
+    row->grid[0] = launches > 100 && waves < 1 ? 8 : 1000;
+    book_by_card(1 * SECONDS, 1 * SECONDS, work);
+    gpu->serialising = launches;
+    gpu->serialised_streams = 4;
+}
+
+TEST(launches_on_the_default_stream_stake_at_most_what_overlap_could_save)
+{
+    serialise(500, 1 * SECONDS, 0.1);
+    expect("Default stream");
+    assert_int_equal(findings[0].stake_is, STAKE_AT_MOST);
+    assert_near(findings[0].stake_ns, 800 * MS, 10);
+    assert_non_null(strstr(findings[0].evidence, "500 launches on it"));
+    serialise(500, 1 * SECONDS, 0.5);
+    expect("Default stream");
+    assert_near(findings[0].stake_ns, 500 * MS, 10);
+}
+
+TEST(the_default_stream_is_fine_if_it_is_rare_or_the_gpu_is_full_or_streams_overlap_anyway)
+{
+    serialise(15, 1 * SECONDS, 0.1);
+    expect("");
+    serialise(500, 1 * SECONDS, 7.9);
+    expect("");
+    serialise(500, 3.8 * SECONDS, 0.1);
+    expect("");
 }
 
 TEST(a_default_stream_that_serialises_the_others_is_found)
@@ -376,6 +445,11 @@ int main(void)
         cmocka_unit_test(a_compilers_warm_up_is_called_that_and_its_helpers_add_nothing),
         cmocka_unit_test(a_stake_never_exceeds_the_run_however_many_ranks_share_it),
         cmocka_unit_test(a_graph_can_save_the_hosts_time_between_launches_too),
+        cmocka_unit_test(the_gaps_that_the_card_counts_as_busy_hide_no_finding),
+        cmocka_unit_test(idle_time_within_the_interval_of_busy_time_is_no_finding),
+        cmocka_unit_test(launches_on_the_default_stream_stake_at_most_what_overlap_could_save),
+        cmocka_unit_test(
+            the_default_stream_is_fine_if_it_is_rare_or_the_gpu_is_full_or_streams_overlap_anyway),
         cmocka_unit_test(a_default_stream_that_serialises_the_others_is_found),
         cmocka_unit_test(repeated_pageable_copies_should_be_pinned),
         cmocka_unit_test(pinned_copies_and_loading_a_model_are_fine),

@@ -7,7 +7,7 @@ import re
 import unittest
 
 from harness import BUILD, CLI, row
-from profiles import booked, kernel, process, profile, sample
+from profiles import booked, call, kernel, observed, process, profile, sample
 from reporting import ReportTest
 
 RARE = booked(16, 1, 14.9, ("_Z4rarev", 0.3, 14.4), ("steady", 0.2, 0), unexplained=14.4)
@@ -20,6 +20,7 @@ class Books(ReportTest):
     def test_the_headline_is_busy_time_and_the_wall_time_is_divided_under_it(self):
         self.assertIn(
             "Time     GPU busy ~6.00 s of 10.0 s wall (60.0%)\n"
+            "         Busy time is a version 1 profile's prediction, without the gaps beside launches.\n"
             "Wall     start-up 1.00 s (10.0%) + GPU busy ~6.00 s (60.0%) + GPU idle ~3.00 s (30.0%)\n\n",
             self.text(booked(10, 1, 6, ("k", 6, 0))),
         )
@@ -37,6 +38,94 @@ class Books(ReportTest):
             self.assertAlmostEqual(float(metrics[part]), seconds)
             self.assertAlmostEqual(int(row(sheet, name=name)["gpu_total_ns"]) / 1e9, seconds)
 
+    def test_every_format_says_where_busy_time_is_from_with_the_work_beside_it(self):
+        for source, words in ("card", "the card's own count"), ("samples", "estimated from samples"):
+            content = observed(source, 10, 1, 6, ("k", 3, 0), margin=0.5)
+            text = self.text(content)
+            self.assertIn("GPU busy ~6.00 s +-500 ms of 10.0 s wall", text)
+            for report in text, self.written("html", content):
+                self.assertRegex(report, f"Busy time is {words}.* The work took ~3.00 s")
+            row(self.merged(content)["time"], busy_source=source, busy_margin_ns=5e8, work_ns=3e9)
+            sheet = list(csv.DictReader(self.written("csv", content).splitlines()))
+            row(sheet, name="GPU busy", detail=source, gpu_margin_ns="500000000", gpu_total_is="estimated")
+            row(sheet, table="sums", name="GPU work", gpu_total_ns="3000000000")
+            metrics = self.written("prometheus", content)
+            for line in f'uses{{busy_source="{source}"}} 1', "busy_margin_seconds 0.5", "seconds 3":
+                self.assertIn(f"\ngpushim_gpu_{line}\n", metrics)
+        self.assertIn("~6.00 s of 10.0 s", self.text(observed("card", 10, 1, 6, ("k", 3, 0), margin=0.01)))
+
+    def test_a_merge_of_versions_names_each_source_and_claims_nothing_that_one_lacks(self):
+        card = observed("card", 10, 1, 6, ("k", 3, 0), margin=0.5)
+        both = self.merged(card, observed("samples", 10, 1, 4, ("k", 4, 0), pid=2, margin=0.1))
+        row(both["time"], busy_source="mixed", busy_margin_ns=3e8, work_ns=3.5e9)
+        every = self.merged(both, booked(10, 1, 2, ("k", 2, 0), pid=3))
+        row(every["time"], busy_source="mixed", busy_ns=4e9, busy_margin_ns=0, work_ns=0)
+        text = self.text(every)
+        self.assertRegex(
+            text, r"own count.* \(1 use\), or .*samples \(1 use\), or .*prediction.* \(1 use\).\n"
+        )
+        self.assertRegex(text, "(?s)40.0% +samples .*60.0% +card .*20.0% +prediction ")
+        self.assertNotRegex(text, r"busy ~4.00 s \+-|The work took")
+
+    def test_time_that_only_the_card_can_see_makes_no_straggler(self):
+        def ranks(others):
+            slow = observed("card", 10, 1, 7, ("k", 2, 5), pid=9, rank=9, unexplained=5)
+            return slow, *(observed(others, 10, 1, 2, ("k", 2, 0), pid=i, rank=i) for i in range(2))
+
+        self.assertIn("straggler is rank 9", self.text(*ranks("card")))
+        self.assertNotIn("straggler", self.text(*ranks("samples")))
+
+    def test_only_kernels_beyond_both_errors_show_overlap_against_the_card(self):
+        self.assertIn("4.0 pieces ran", self.text(observed("card", 1, 0.2, 0.6, ("k", 2.4, 0))))
+        vague = observed("card", 1, 0.2, 0.6, ("k", 0.8, 0), margin=0.2)
+        tiny = observed("card", 1, 0.2, 0.6, ("k", 0.8, 0))
+        tiny["kernels"][0]["gpu"]["margin_ns"] = 3e8
+        copying = observed("card", 1, 0.2, 0.3, ("k", 0.3, 0))
+        copying["work"].append(copying["work"][0] | {"kind": "copy", "name": "HtoD pinned"})
+        for content in vague, tiny, copying:
+            self.assertNotIn("overlap", self.text(content))
+
+    def test_a_call_that_went_uncounted_is_a_floor_in_every_format_and_total(self):
+        getter = call("cudaGetDevice", [100] * 10_000, uncounted=True, errors=3)
+        error = {"call": "cudaGetDevice", "name": "cudaErrorNoDevice", "count": 3}
+        content = profile(calls=[call("cudaFree", [9 * 10**6]), getter], errors=[error], version=2)
+        text = self.text(content)
+        self.assertIn(">10.0 ms in >10,001 CUDA calls", text)
+        self.assertRegex(text, r" 9.00 ms +1 .*cudaFree\n.* >1.00 ms +>10,000 +>3 +100 ns .*cudaGetDevice")
+        self.assertIn(">3 x cudaErrorNoDevice", text)
+        self.assertEqual(text.count("went uncounted"), 1)
+        self.assertRegex(self.text(content, options=["--limit=1"]), r">1.00 ms +>10,000 .*\(1 more\)")
+        self.assertRegex(self.written("html", content), '(?s)went uncounted.*">10,000"')
+        sheet = list(csv.DictReader(self.written("csv", content).splitlines()))
+        row(sheet, table="calls", name="cudaGetDevice", uncounted="true", host_total_is="lower bound")
+        row(sheet, name="cudaFree", uncounted="false", host_total_is="measured")
+        marked = re.findall(r'call_uncounted{call="(\w+)"} 1', self.written("prometheus", content))
+        self.assertEqual(marked, ["cudaGetDevice"])
+        exact = profile(processes=[process(2)], calls=[call("cudaGetDevice", [100] * 5)])
+        self.assertIn(">10,005", self.text(exact, content))
+        self.assertNotRegex(self.text(exact), ">|uncounted")
+
+    def test_lines_show_intervals_that_add_as_squares_unless_some_process_has_none(self):
+        def place(kind, name, caller, ms):
+            key = {"kind": kind, "name": name, "stack": f"f (/a/t.py:7) < g (/a/t.py:{caller})", "call": "c"}
+            errors = {"error_ns": ms * 10**6, "slack_ns": 10**8, "count_error": ms / 10}
+            return key | {"count": 500, "ns": 2 * 10**9} | errors
+
+        content = observed("card", 10, 1, 4, ("k", 4, 0))
+        content["stacks"] = [place("slow", "", 1, 300)] + [
+            place(*key, caller, ms)
+            for key in (("gpu", "k"), ("idle", "host work"))
+            for caller, ms in ((1, 300), (2, 400))
+        ]
+        text = self.text(content)
+        self.assertRegex(text, r"~4.00 s +17.5% +~1,000 +5.0% +t.py:7")
+        self.assertRegex(text, r"500 +6.0% +~2.00 s +20.0% +c ")
+        self.assertRegex(text, r"host work ~40% of the run \(t.py:7\); to within [78] points")
+        row(self.merged(content)["sites"], error_ns=3e8, slack_ns=1e8, count_error=30)
+        mixed = self.text(content, booked(10, 1, 4, ("k", 4, 0), pid=2))
+        self.assertRegex(mixed, r"~4.00 s +~1,000 +t.py:7")
+        self.assertNotIn("to within", mixed)
+
     def test_the_parts_add_up_whatever_is_merged(self):
         chance = random.Random(1)
         for _ in range(20):
@@ -47,7 +136,7 @@ class Books(ReportTest):
             self.assertAlmostEqual(
                 time["startup_ns"] + time["busy_ns"] + time["idle_ns"], time["wall_ns"], delta=2
             )
-            self.assertGreaterEqual(min(time.values()), 0)
+            self.assertGreaterEqual(min(time[key] for key in time if key.endswith("_ns")), 0)
             longest = max(each[0] for each in figures) * 1e9
             self.assertLessEqual(
                 max([time["wall_ns"]] + [each["stake_ns"] for each in merged["advice"]]), longest + 1
@@ -155,7 +244,7 @@ class Simulated(ReportTest):
         streams = "launch", "k", 10**8, 2, "sync", "several", "k", 4, 3, 10**8
         self.assertNotIn("Default stream", self.play(*streams, 0, "sync", output="old.json"))
         text = self.play(*streams, 1, "sync")
-        self.assertIn("Default stream, about", text)
+        self.assertIn("Default stream, ", text)
         self.run_program(CLI, "diff", "old.json", "profile.json", "--fail-above=5%", shim=False, status=1)
 
 

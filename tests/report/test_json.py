@@ -6,8 +6,19 @@ import random
 import statistics
 import unittest
 
-from harness import CLI, row
-from profiles import SAMPLE, call, kernel, minimal_stats, percentile, process, profile, sample, stats
+from harness import BUILD, CLI, row
+from profiles import (
+    REAL_SAMPLES,
+    SAMPLE,
+    call,
+    kernel,
+    minimal_stats,
+    percentile,
+    process,
+    profile,
+    sample,
+    stats,
+)
 from reporting import HOSTILE, ReportTest
 
 
@@ -16,18 +27,60 @@ class Json(ReportTest):
         (self.folder / "in.json").write_bytes(content)
         return self.run_program(CLI, "report", "--format", "json", "in.json", shim=False, status=status)
 
-    def test_a_version_1_profile_loads_with_nothing_lost(self):
-        """Tables and columns that came later are there too, and say that nothing is known."""
-        old = sample() | {"advice": []}
-        new_profile = self.merged(sample())
-        self.assertEqual(self.merged(new_profile), new_profile)
-        self.assertEqual([each["stack"] for each in new_profile.pop("stacks")], ["make_buffers < main"])
-        for name, loaded in (new_profile | {"advice": []}).items():
-            if isinstance(loaded, list):
-                rows = zip(loaded, old.get(name, []), strict=True)
-                loaded = [{key: new[key] for key in new if key in was or new[key]} for new, was in rows]
-            self.assertEqual(loaded, old.pop(name, type(loaded)()))
-        self.assertFalse(old)
+    def assert_kept(self, old, new, where):
+        """Later tables and columns may be there too, but must say that nothing is known."""
+        if isinstance(old, dict):
+            self.assertLessEqual(old.keys(), new.keys(), where)
+            for key in new.keys() - old.keys() - {"measured_format"}:
+                self.assertFalse(new[key], f"{where}.{key}")
+            for key in old:
+                self.assert_kept(old[key], new[key], f"{where}.{key}")
+        elif isinstance(old, list):
+            self.assertEqual(len(old), len(new), where)
+            for i, pair in enumerate(zip(old, new, strict=True)):
+                self.assert_kept(*pair, f"{where}[{i}]")
+        elif isinstance(old, float):  # the mean and the margin are worked out from rounded figures
+            self.assertAlmostEqual(old, new, delta=0.002, msg=where)
+        else:
+            self.assertEqual(old, new, where)
+
+    def test_a_profile_of_any_version_is_rewritten_with_nothing_lost(self):
+        self.assertGreaterEqual(len(REAL_SAMPLES), 2)
+        for path in SAMPLE, *REAL_SAMPLES:
+            with self.subTest(path.name):
+                old = json.loads(path.read_text())
+                new = self.merged(old)
+                self.assertEqual(self.merged(new), new)
+                self.assertEqual({each["measured_format"] for each in new["processes"]}, {old["version"]})
+                if "stacks" not in old:
+                    self.assertEqual(len(new.pop("stacks")), len(old["sites"]))
+                for was, now in zip(old.get("time", []), new["time"], strict=True):
+                    self.assertEqual({key: now[key] for key in was}, was)
+                for content in old, new:
+                    for key in "version", "written_by", "time", "advice":
+                        content.pop(key, None)
+                self.assert_kept(old, new, path.name)
+
+    def test_a_real_profile_gives_the_same_reports_after_a_rewrite(self):
+        for path in REAL_SAMPLES:
+            content = json.loads(path.read_text())
+            for format_name in "text", "csv", "prometheus", "folded":
+                with self.subTest(path.name, format=format_name):
+                    report = self.written(format_name, content)
+                    self.assertIn("cublasSgemm", report)
+                    self.assertEqual(self.written(format_name, self.merged(content)), report)
+
+    def test_each_process_keeps_what_measured_it_through_merges(self):
+        version = self.run_program(CLI, "--version", shim=False).stdout.split()[1]
+        fresh = self.profile(BUILD / "tests/preload/play", "launch", "k", 5000, 1, "sync")
+        later = profile(processes=[process(2, measured_by="0.2.9")], version=2)
+        merged = self.merged(self.merged(sample(), fresh), later)
+        for content in fresh, merged:
+            self.assertEqual((content["version"], content["written_by"]), (2, version))
+        self.assertEqual(
+            [(each["measured_by"], each["measured_format"]) for each in merged["processes"]],
+            [("", 1), (version, 2), ("0.2.9", 2)],
+        )
 
     def test_line_ends_a_mark_key_order_and_unknown_keys_change_nothing(self):
         resaved = json.loads(
@@ -95,8 +148,8 @@ class Json(ReportTest):
             (SAMPLE.read_bytes() * 2, "damaged JSON"),
             (b'{"a":' * 10000, "damaged JSON"),
             ({"traceEvents": []}, "not a gpushim profile"),
-            (profile(version=2), "version 2, newer"),
-            ({"calls": [{"later": 1}], "format": "gpushim-profile", "version": 2}, "version 2, newer"),
+            (profile(version=3), "version 3, newer"),
+            ({"calls": [{"later": 1}], "format": "gpushim-profile", "version": 3}, "version 3, newer"),
             (SAMPLE.read_bytes().replace(b'"notes"', b'"calls"'), 'two lists "calls"'),
             *(
                 (text, "damaged JSON")

@@ -3,6 +3,7 @@
  */
 #include "common/name.h"
 #include "profiler/profile/json.h"
+#include "profiler/report/accounts.h"
 #include "profiler/report/listing.h"
 #include "profiler/report/summary.h"
 #include <inttypes.h>
@@ -99,6 +100,15 @@ static void put_text(struct sheet *sheet, char *text)
     free(text);
 }
 
+static const char *words_for(const char *mark)
+{
+    return *mark == '~'   ? "estimated"
+           : *mark == '<' ? "upper bound"
+           : *mark == '>' ? "lower bound"
+           : *mark == '?' ? "partial, with waiting"
+                          : "measured";
+}
+
 /* Whole nanoseconds, which read the same where the decimal mark is a comma. */
 static void put_stats(FILE *out, const struct stats *stats)
 {
@@ -108,19 +118,13 @@ static void put_stats(FILE *out, const struct stats *stats)
         fputs(stats && stats->count ? "untimed" : "", out);
         return;
     }
-    char mark = *totals_mark(stats);
     bool has_margin = stats_margin(stats) > 0 && totals_has_interval(stats);
     fprintf(out, has_margin ? "%.0f,%.0f," : "%.0f,,", stats->total, stats_margin(stats));
     fprintf(out, stats->count > stats->untimed ? "%.0f," : ",", stats_mean(stats));
     fprintf(out, stats->moments.samples ? "%.0f,%.0f,%.0f,%.0f,%.0f," : ",,,,,",
             moments_deviation(&stats->moments), stats->moments.min, stats_percentile(stats, 0.5),
             stats_percentile(stats, 0.99), stats->moments.max);
-    fprintf(out, "%" PRIu64 ",%s", stats->moments.samples,
-            mark == '~'   ? "estimated"
-            : mark == '<' ? "upper bound"
-            : mark == '>' ? "lower bound"
-            : mark == '?' ? "partial, with waiting"
-                          : "measured");
+    fprintf(out, "%" PRIu64 ",%s", stats->moments.samples, words_for(totals_mark(stats)));
 }
 
 static void put_field(struct sheet *sheet, const struct field *field, const void *value)
@@ -148,6 +152,7 @@ static void put_table(struct sheet *sheet, const struct profile *profile, enum t
     for (size_t i = 0; i < sheet->count; i++)
         for (const struct field *field = schema_of(table)->fields; field->name; field++)
             fields[i] = same_column(field, sheet->columns[i]) ? field : fields[i];
+    const struct field *time = schema_field(table, NULL, FIELD_STATS); /* its entry knows if it is a floor */
     struct listing listing = {.sort = settings->sort};
     listing_add(&listing, profile, (struct query){table});
     listing_sort(&listing);
@@ -157,7 +162,8 @@ static void put_table(struct sheet *sheet, const struct profile *profile, enum t
         put_text(sheet, name_demangle(entry->name));
         for (size_t i = 0; i < sheet->count; i++) {
             fputc(',', sheet->out);
-            put_field(sheet, sheet->columns[i], fields[i] ? &FIELD_OF(char, entry->row, fields[i]) : NULL);
+            const void *value = fields[i] ? &FIELD_OF(char, entry->row, fields[i]) : NULL;
+            put_field(sheet, sheet->columns[i], value && fields[i] == time ? &entry->time : value);
         }
         fputs("\r\n", sheet->out);
     }
@@ -173,10 +179,13 @@ static void put_extra(struct sheet *sheet, const char *table, const char *name, 
     for (size_t i = 0; i < sheet->count; i++) {
         const struct field *column = sheet->columns[i];
         fputc(',', sheet->out);
-        if (time && column->type == FIELD_STATS && !strcmp(title_of(column), "gpu"))
-            fprintf(sheet->out, "%.0f,,,,,,,,,%s", time->ns, *time->mark ? "estimated" : "measured");
-        else
-            put_field(sheet, column, NULL);
+        if (time && column->type == FIELD_STATS && !strcmp(title_of(column), "gpu")) {
+            fprintf(sheet->out, time->margin > 0 ? "%.0f,%.0f" : "%.0f,", time->ns, time->margin);
+            fprintf(sheet->out, ",,,,,,,,%s", words_for(time->mark));
+        } else {
+            put_field(sheet, column,
+                      time && time->source && !strcmp(column->name, "detail") ? &time->source : NULL);
+        }
     }
     fputs("\r\n", sheet->out);
 }
@@ -206,6 +215,9 @@ bool csv_write(FILE *out, struct profile *profile, const struct report_settings 
         struct books_part part = books_part(&totals.books, i);
         put_extra(&sheet, "time", part.name, &part);
     }
+    if (totals.books.work > 0)
+        put_extra(&sheet, "sums", "GPU work",
+                  &(struct books_part){NULL, accounts_work_mark(&totals), totals.books.work});
     struct summary summary;
     sheet.out_of_memory |= !summary_make(&summary, profile, &totals, false);
     for (size_t i = 0; i < summary.count; i++) {

@@ -191,16 +191,18 @@ function ranks() {
   const processes = data.profile.processes.slice().sort((a, b) => a.rank - b.rank || a.pid - b.pid);
   if (processes.length < 2) return;
   const accounts = new Map(processes.map((row) => [`${row.host} ${row.pid}`, []]));
-  for (const gpu of data.profile.gpus) if (gpu.busy_ns) accounts.get(`${gpu.host} ${gpu.pid}`)?.push(gpu.busy_ns);
+  for (const gpu of data.profile.gpus) if (gpu.busy_ns) accounts.get(`${gpu.host} ${gpu.pid}`)?.push(gpu);
   for (const row of processes) {
-    const busy = accounts.get(`${row.host} ${row.pid}`);
+    const gpus = accounts.get(`${row.host} ${row.pid}`);
+    const busy = gpus.map((gpu) => gpu.busy_ns);
+    const sources = [...new Set(gpus.map((gpu) => gpu.busy_source || "prediction"))].join(", ");
     row.busy = Math.min(busy.length ? sum(busy) / busy.length : row.gpu_ns, row.wall_ns || Infinity);
-    row.said = busy.length ? `GPU busy ~${duration(row.busy)}` : row.gpu_ns ? `${row.gpu_mark}${duration(row.gpu_ns)} of GPU work` : "";
+    row.said = busy.length ? `GPU busy ~${duration(row.busy)} (${sources})` : row.gpu_ns ? `${row.gpu_mark}${duration(row.gpu_ns)} of GPU work` : "";
   }
   const whole = largest(processes.map((row) => Math.max(row.wall_ns, row.busy)));
   if (!whole) return;
   const kinds = [
-    { name: "GPU work", color: COLORS[0], of: (row) => Math.max(row.busy - row.collective_ns, 0) },
+    { name: "GPU busy", color: COLORS[0], of: (row) => Math.max(row.busy - row.collective_ns, 0) },
     { name: "Collectives, with their waiting", color: COLORS[1], of: (row) => Math.min(row.collective_ns, row.busy) },
     { name: "The rest of the wall time", color: REST, of: (row) => Math.max(row.wall_ns - row.busy, 0) },
   ].filter((kind) => processes.some(kind.of));

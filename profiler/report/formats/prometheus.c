@@ -11,7 +11,7 @@
 enum { USUAL_ROWS = 20, MOST_ROWS = 1000, LABEL_WIDTH = 100 };
 #define NONE (-1.0)
 
-enum figure { COUNT, SAMPLES, BYTES, SECONDS };
+enum figure { COUNT, SAMPLES, BYTES, SECONDS, UNCOUNTED };
 
 static const struct metric_set {
     const char *section;
@@ -34,7 +34,9 @@ static const struct metric_set {
     {"calls",
      "call",
      {{"calls", "Calls of a CUDA function.", COUNT},
-      {"call_host_seconds", "Host time in a CUDA function: an estimate for the cheapest getters.", SECONDS}}},
+      {"call_host_seconds", "Host time in a CUDA function: an estimate unless it can block.", SECONDS},
+      {"call_uncounted", "1 if it proved frequent and then went uncounted, so that its figures are floors.",
+       UNCOUNTED}}},
 };
 
 static void put_heading(FILE *out, const char *name, const char *help)
@@ -71,7 +73,8 @@ static bool label_entries(struct profile *series, const struct listing *listing,
         profile_add_work(series, &(struct work_row){.name = i < made ? labels[i] : PROFILE_OTHER,
                                                     .count = entry->count,
                                                     .bytes = entry->bytes,
-                                                    .time = entry->time});
+                                                    .time = entry->time,
+                                                    .uncounted = entry->uncounted});
     }
     for (size_t i = 0; i < made; i++)
         free(labels[i]);
@@ -89,6 +92,7 @@ static bool put_set(FILE *out, const struct metric_set *set, const struct listin
             double value = (double[]){[COUNT] = (double)row->count,
                                       [SAMPLES] = (double)row->time.moments.samples,
                                       [BYTES] = (double)row->bytes,
+                                      [UNCOUNTED] = row->uncounted ? 1 : NONE,
                                       [SECONDS] = stats_has_total(&row->time) ? row->time.total / NS_PER_S
                                                                               : NONE}[metric->figure];
             if (value < 0)
@@ -127,6 +131,13 @@ static void put_books(FILE *out, const struct books *books)
                books->startup * scale);
     put_single(out, "gpu_busy_seconds", "Wall time with work on the GPU, summed likewise: an estimate.",
                books->busy * scale);
+    if (books->margin > 0)
+        put_single(out, "gpu_busy_margin_seconds", "Half the width of its 95% interval.",
+                   books->margin * scale);
+    put_heading(out, "gpu_uses", "The uses of a GPU in those sums, by where their busy time is from.");
+    for (enum busy_source source = 0; source < BUSY_SOURCES; source++)
+        put_sample(out, "gpu_uses", "busy_source", books_source_names[source],
+                   (double)books->sources[source]);
     put_single(out, "gpu_idle_seconds", "The rest of the wall time, summed likewise.", books->idle * scale);
     put_single(out, "gpu_unexplained_seconds", "The busy time that no samples explain.",
                books->unexplained / NS_PER_S);

@@ -1,6 +1,7 @@
 /* The text report: the opening lines of the summary, the sections, and the closing lines. For a screen, it
  * shares the lines out among the sections, and says what it folded. */
 #include "common/name.h"
+#include "profiler/report/accounts.h"
 #include "profiler/report/formats/series.h"
 #include "profiler/report/sections.h"
 #include "profiler/report/summary.h"
@@ -293,6 +294,8 @@ static bool put_page(struct page *page, FILE *out, const struct totals *totals)
     page->lower_bounds = page->unknowns = false;
     if (!totals->books.accounts)
         note_mark(page, totals_time(&totals->gpu).text);
+    if (totals->books.work > 0)
+        note_mark(page, totals_marked(accounts_work_mark(totals), totals->books.work).text);
     note_mark(page, totals_time(&totals->host).text);
     put_opening(page);
     for (size_t i = 0; sections[i].id; i++)
