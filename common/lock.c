@@ -30,7 +30,7 @@ static void note_free(enum lock lock)
     lock_held &= ~(1U << lock);
 }
 
-void lock_take(enum lock lock)
+HOT void lock_take(enum lock lock)
 {
     pthread_mutex_lock(note_held(lock));
 }
@@ -43,7 +43,7 @@ bool lock_try(enum lock lock)
     return taken;
 }
 
-void lock_release(enum lock lock)
+HOT void lock_release(enum lock lock)
 {
     pthread_mutex_unlock(&locks[lock].mutex);
     note_free(lock);

@@ -15,8 +15,8 @@ enum lock {
     LOCK_DRAFTS,
     LOCK_LOANS,
     LOCK_SAMPLES,
-    LOCK_QUEUES,
-    LOCK_BLIND_ROWS,
+    LOCK_MARKERS, /* held while the driver is asked about a stream, which so cannot go meanwhile */
+    LOCK_BATCHES,
     LOCK_WORK_ROWS,
     LOCK_OPERATIONS,
     LOCK_CONTEXTS,
@@ -30,6 +30,7 @@ enum lock {
     LOCK_HANDLES,
     LOCK_HANDLE_POOL,
     LOCK_STACKS,
+    LOCK_BYPASS, /* the protection of pages in the program's modules */
     LOCK_NVTX_TEXTS,
     LOCK_PHASES,
     LOCK_RECORD,        /* its end, its indexes and its pauses */

@@ -12,6 +12,8 @@
 #define EXPORT __attribute__((visibility("default")))
 /* Keeps a rare path out of the hot function that calls it. */
 #define COLD __attribute__((cold, noinline))
+/* For a part of the short path that is too long for the compiler to inline by itself. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 /* Gathers the code that most calls run into a few pages. */
 #define HOT __attribute__((hot))
 /* Gathers the variables that most calls read into a few lines. They must seldom change. */

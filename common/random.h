@@ -28,10 +28,3 @@ static inline double random_unit(uint64_t *state)
 {
     return (double)(int64_t)(random_next(state) >> 11) * 0x1p-53;
 }
-
-/* The same from a linear congruential step, whose high bits are good enough for a draw on every launch. */
-static inline double random_quick_unit(uint64_t *state)
-{
-    *state = *state * 0x5851f42d4c957f2dU + 1;
-    return (double)(int64_t)(*state >> 11) * 0x1p-53;
-}

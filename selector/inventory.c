@@ -31,6 +31,7 @@
     X(nvmlDeviceGetMemoryInfo)                   \
     X(nvmlDeviceGetMemoryInfo_v2)                \
     X(nvmlDeviceGetUtilizationRates)             \
+    X(nvmlDeviceGetSamples)                      \
     X(nvmlDeviceGetComputeRunningProcesses_v3)   \
     X(nvmlDeviceGetGraphicsRunningProcesses_v3)  \
     X(nvmlDeviceGetFieldValues)                  \
@@ -323,16 +324,13 @@ static double read_watts(nvmlDevice_t handle)
     return CALL(nvmlDeviceGetPowerUsage, handle, &milliwatts) ? 0 : milliwatts / 1000.0;
 }
 
-struct meters inventory_read_meters(int index, bool with_load)
+struct meters inventory_read_meters(int index)
 {
     nvmlDevice_t handle;
-    nvmlUtilization_t load;
     unsigned long long reasons;
     if (CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle))
         return (struct meters){0};
     struct meters meters = {.watts = read_watts(handle)};
-    if (with_load && !CALL(nvmlDeviceGetUtilizationRates, handle, &load))
-        meters.load = MIN(load.gpu, 100) / 100.0;
     if (!CALL(nvmlDeviceGetCurrentClocksThrottleReasons, handle, &reasons)) {
         meters.capped = reasons & nvmlClocksThrottleReasonSwPowerCap;
         meters.hot =
@@ -341,6 +339,21 @@ struct meters inventory_read_meters(int index, bool with_load)
                                                   nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
     }
     return meters;
+}
+
+unsigned inventory_read_loads(int index, uint64_t after_us, struct load_window windows[METERS_MOST_WINDOWS])
+{
+    nvmlDevice_t handle;
+    nvmlValueType_t type;
+    nvmlSample_t samples[METERS_MOST_WINDOWS];
+    unsigned count = METERS_MOST_WINDOWS;
+    if (CALL(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle) ||
+        CALL(nvmlDeviceGetSamples, handle, NVML_GPU_UTILIZATION_SAMPLES, after_us, &type, &count, samples))
+        return 0;
+    count = MIN(count, METERS_MOST_WINDOWS);
+    for (unsigned i = 0; i < count; i++)
+        windows[i] = (struct load_window){samples[i].timeStamp, MIN(samples[i].sampleValue.uiVal, 100)};
+    return count;
 }
 
 void inventory_close(struct machine *machine)

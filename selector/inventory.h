@@ -30,7 +30,10 @@ void inventory_stop(struct machine *machine);
 bool inventory_reread(struct machine *machine, int index, struct gpu *now);
 
 /* Reads one GPU's meters, while a machine is open. Any thread may, beside the other functions. */
-struct meters inventory_read_meters(int index, bool with_load);
+struct meters inventory_read_meters(int index);
+
+/* The same for the windows of its load that ended after that time, oldest first. Returns how many. */
+unsigned inventory_read_loads(int index, uint64_t after_us, struct load_window windows[METERS_MOST_WINDOWS]);
 
 /* Stops, and frees the machine. Like inventory_stop(), it accepts NULL. */
 void inventory_close(struct machine *machine);

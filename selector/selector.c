@@ -267,10 +267,16 @@ bool selector_is_shared(const char *uuid, uint64_t peak_bytes, uint64_t managed_
     return index >= 0 && resume() && usage_is_shared(&state.usage, &state.placement, index, &now, &own);
 }
 
-struct meters selector_read_meters(const char *uuid, bool with_load)
+struct meters selector_read_meters(const char *uuid)
 {
     int index = selector_index_of(uuid);
-    return index < 0 ? (struct meters){0} : inventory_read_meters(index, with_load);
+    return index < 0 ? (struct meters){0} : inventory_read_meters(index);
+}
+
+unsigned selector_read_loads(const char *uuid, uint64_t after_us, struct load_window *windows)
+{
+    int index = selector_index_of(uuid);
+    return index < 0 ? 0 : inventory_read_loads(index, after_us, windows);
 }
 
 void selector_describe_holders(const char *uuid, char *text, unsigned size)

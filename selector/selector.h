@@ -49,7 +49,8 @@ int selector_index_of(const char *uuid);
 bool selector_is_shared(const char *uuid, uint64_t peak_bytes, uint64_t managed_bytes);
 
 /* This GPU's meters now. Other threads need not wait while NVML answers. */
-struct meters selector_read_meters(const char *uuid, bool with_load);
+struct meters selector_read_meters(const char *uuid);
+unsigned selector_read_loads(const char *uuid, uint64_t after_us, struct load_window *windows);
 
 /* Who else holds memory on this GPU, in words ("alice's python, pid 4120, 31.0 GiB"); empty if nobody. */
 void selector_describe_holders(const char *uuid, char *text, unsigned size);

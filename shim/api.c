@@ -3,7 +3,7 @@
 
 #include "profiler/collect/lasting.h"
 #include "shim/loader.h"
-#include "shim/shortcut.h"
+#include "shim/short_path.h"
 #include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
@@ -70,6 +70,12 @@ static bool is_profiling(void)
     return options_get()->timing != TIMING_OFF;
 }
 
+static bool sees_every_call(void)
+{
+    const struct options *options = options_get();
+    return options->timing == TIMING_ALL || *options->log || *options->trace || options->stacks;
+}
+
 static bool yields(const struct hook *hook, const struct attached_hook *earlier, uint8_t count)
 {
     while (hook->is_fallback && count--)
@@ -90,6 +96,14 @@ static uint8_t find_hooks(const struct description *function, bool watched_only,
     return count;
 }
 
+static bool has_hook(const struct attached_hook *hooks, uint8_t count, unsigned short_path_kind)
+{
+    while (count--)
+        if (hooks[count].hook->short_path == short_path_kind)
+            return true;
+    return false;
+}
+
 struct api *api_prepare(struct library *library, unsigned index)
 {
     static uint32_t next_id;
@@ -101,17 +115,17 @@ struct api *api_prepare(struct library *library, unsigned index)
     bool watched_only = !library->counted || !strcmp(function.name, "cuGetProcAddress");
     struct attached_hook hooks[HOOK_MOST_A_FUNCTION];
     uint8_t count = find_hooks(&function, watched_only, hooks);
-    bool has_shortcut = function.slot >= 0 && is_profiling() && count == function.launches;
+    bool is_sampled = function.cannot_block && !watched_only && is_profiling() && !sees_every_call();
     struct api *api = lasting_new(sizeof *api + count * sizeof *hooks), *first = NULL;
     if (api) {
         *api = (struct api){
             .callee = {function.name, library->name, __atomic_fetch_add(&next_id, 1, __ATOMIC_RELAXED),
-                       function.quick && has_shortcut,
-                       library->is_driver || !strcmp(library->name, "runtime")},
+                       is_sampled},
             .library = library,
             .description = function,
             .counted = !watched_only && is_profiling(),
-            .has_shortcut = has_shortcut,
+            .has_short_path = function.slot >= 0 && is_sampled && !has_hook(hooks, count, HOOK_SEES_ALL),
+            .minds_contexts = has_hook(hooks, count, HOOK_MINDS_CONTEXTS),
             .per_thread = strstr(function.symbol, "_ptsz") || strstr(function.symbol, "_ptds"),
             .level = library->is_driver ? INSIDE_DRIVER | INSIDE_CALL : INSIDE_CALL,
             .hook_count = count,

@@ -2,6 +2,7 @@
 
 #include "profiler/collect/count/calls.h"
 #include "profiler/collect/lasting.h"
+#include "shim/bypass.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
 #include <dlfcn.h>
@@ -56,8 +57,9 @@ static struct binding *add_binding(struct library *library, const struct segment
         binding = binding->next;
     if (!binding) {
         if (!(binding = lasting_new(sizeof *binding)) ||
-            !(binding->real = calloc(library->count, sizeof(void *))))
+            !(binding->real = calloc(library->count, sizeof(void *) + sizeof(bool))))
             return NULL;
+        binding->bypassed = (bool *)(binding->real + library->count);
         binding->start = segment->start;
         binding->next = OBSERVE(library->bindings);
         while (!__atomic_compare_exchange_n(&library->bindings, &binding->next, binding, true,
@@ -112,6 +114,22 @@ void *binding_hand_out(struct library *library, unsigned index, void *real)
     return !handed || handed == real ? wrapper : real;
 }
 
+/* A wrapper that is only handed out has one real function for all modules, and so no use for a binding,
+ * except to note this. */
+void binding_bypass(struct library *library, unsigned index, const void *caller)
+{
+    struct binding *binding = binding_of(library, caller);
+    struct segment segment = binding ? (struct segment){0} : modules_segment(caller);
+    if (segment.size)
+        binding = add_binding(library, &segment);
+    void *real = binding ? binding_find(library, index, caller) : NULL;
+    if (!real || __atomic_exchange_n(&binding->bypassed[index], true, __ATOMIC_RELAXED))
+        return;
+    PUBLISH(binding->real[index], real);
+    if (!loader_is_ours(caller))
+        bypass_redirect(caller, wrapper_of(library, index), real);
+}
+
 void *binding_behind(const void *wrapper, const char *symbol, const void *caller)
 {
     for (struct library *const *library = libraries; *library; library++) {
@@ -139,6 +157,19 @@ static void forget_in(void **pointers, unsigned count, bool all, struct segment 
     }
 }
 
+/* The loader does not know that a module which we led past a wrapper needs the real function's library. */
+static void undo_bypasses(struct library *library, struct binding *binding, bool gone, struct segment *last)
+{
+    for (unsigned i = 0; i < library->count; i++) {
+        void *real = OBSERVE(binding->real[i]);
+        if (!OBSERVE(binding->bypassed[i]) || (!gone && is_loaded(real, last)))
+            continue;
+        PUBLISH(binding->bypassed[i], false);
+        if (!gone) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            bypass_redirect((void *)binding->start, real, wrapper_of(library, i));
+    }
+}
+
 void binding_forget_unloaded(void)
 {
     struct segment last = {0};
@@ -148,8 +179,9 @@ void binding_forget_unloaded(void)
             bool gone = !is_loaded((void *)binding->start, &last); /* NOLINT(performance-no-int-to-ptr) */
             if (gone)
                 PUBLISH(binding->size, 0);
+            undo_bypasses(*library, binding, gone, &last);
             forget_in(binding->real, (*library)->count, gone, &last);
         }
     }
-    calls_close_shortcuts();
+    thread_new_generation();
 }

@@ -12,6 +12,7 @@ struct binding {
     uintptr_t start, size; /* the calling module's code; the size is 0 once that is unloaded */
     struct binding *next;
     void **real;
+    bool *bypassed; /* for each function: the module has been led past its wrapper, as far as it can be */
 };
 
 COLD void *binding_resolve(struct library *library, unsigned index, const void *caller);
@@ -37,6 +38,9 @@ static inline void *binding_find(struct library *library, unsigned index, const 
 /* The wrapper to hand out in place of `real`, which a look-up of this function gave. It is `real` itself
  * where the wrapper could not be sure to reach that very pointer. */
 void *binding_hand_out(struct library *library, unsigned index, void *real);
+
+/* From now on, the caller's module is to call the real function directly. */
+void binding_bypass(struct library *library, unsigned index, const void *caller);
 
 /* The function that this wrapper of `symbol` stands for, or NULL. */
 void *binding_behind(const void *wrapper, const char *symbol, const void *caller);

@@ -1,7 +1,8 @@
 /* The full path of a wrapped call. Any thread. After a function's first call on a thread, it takes no
  * lock, allocates nothing and makes no system call. */
+#include "profiler/collect/sample/delivery.h"
 #include "shim/binding.h"
-#include "shim/leave.h"
+#include "shim/callers.h"
 #include "shim/process.h"
 #include "shim/wrap.h"
 #include <errno.h>
@@ -10,10 +11,10 @@ _Static_assert(sizeof(struct call) <= sizeof(struct call_space), "wrappers leave
 
 bool call_is_under_way(void)
 {
-    return shortcuts.inside || lock_any_held();
+    return short_path.inside || lock_any_held();
 }
 
-static void run_before(struct call *call)
+static HOT void run_before(struct call *call)
 {
     int saved = errno;
     for (uint8_t i = 0; i < call->api->hook_count; i++) {
@@ -26,7 +27,7 @@ static void run_before(struct call *call)
     errno = saved;
 }
 
-static void run_after(struct call *call)
+static HOT void run_after(struct call *call)
 {
     int saved = errno;
     for (uint8_t i = call->api->hook_count; i--;) {
@@ -39,6 +40,32 @@ static void run_after(struct call *call)
     errno = saved;
 }
 
+/* A getter's count is worth less than the time that a framework's millions of them would lose here. */
+static COLD void let_pass(struct call *call, unsigned index, uint32_t generation)
+{
+    int saved = errno;
+    binding_bypass(call->api->library, index, call->caller);
+    call->thread = NULL;
+    slot_open(call, index, generation);
+    call->api = NULL;
+    errno = saved;
+}
+
+static void open_short_path(struct call *call, unsigned index, uint32_t generation)
+{
+    enum { FREQUENT_CALLS = 10000 }; /* which cost a fraction of a millisecond in all */
+    struct api *api = OBSERVE(call->api->library->apis[index]);
+    struct thread *thread = call->thread;
+    slot_open(call, index, generation);
+    if (api->description.is_getter && calls_count(thread->row) + 1 >= FREQUENT_CALLS) {
+        PUBLISH(thread->row->uncounted, true);
+        PUBLISH(api->is_frequent, true);
+        thread_new_generation();
+    }
+    if (call->outermost && thread->started) /* all this takes longer than a getter */
+        calls_start_clock(thread);
+}
+
 HOT void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
                      const uint64_t *words)
 {
@@ -46,30 +73,59 @@ HOT void *call_begin(struct call_space *space, struct library *library, unsigned
     enum { ABSENT = CUDA_ERROR_NO_DEVICE };
     struct call *call = (struct call *)space;
     const struct api *api = OBSERVE(library->apis[index]);
-    uint32_t generation = OBSERVE(calls_generation);
+    uint32_t generation = OBSERVE(thread_generation);
     call->api = NULL;
     call->status = ABSENT;
     call->real = binding_find(library, index, caller);
     if (UNLIKELY(!call->real) || UNLIKELY(!api && !(api = api_prepare(library, index))) ||
-        (shortcuts.inside & OBSERVE(library->passes[index])) || UNLIKELY(lock_any_held()))
+        UNLIKELY(lock_any_held()))
+        return call->real;
+    bool is_frequent = OBSERVE(api->is_frequent);
+    if (short_path.inside & OBSERVE(library->passes[index]) && !is_frequent)
         return call->real;
     call->api = api;
     call->words = words;
     call->caller = caller;
-    call->was_inside = shortcuts.inside;
-    call->outermost = !shortcuts.inside && api->counted;
-    shortcuts.inside |= api->level;
+    if (UNLIKELY(is_frequent)) {
+        let_pass(call, index, generation);
+        return call->real;
+    }
+    call->was_inside = short_path.inside;
+    call->outermost = !short_path.inside && api->counted;
+    short_path.inside |= api->level;
     if (call->outermost && (LIKELY(this_thread) || process_attach_thread()))
         calls_enter(this_thread, &api->callee);
-    call->thread = this_thread && this_thread->callee ? this_thread : NULL;
+    call->thread = this_thread && this_thread->row ? this_thread : NULL;
     /* An inner call is measured even if a pause has begun since the outermost did. */
-    if (api->has_shortcut && call->thread && OBSERVE(calls_measuring))
-        shortcut_open(call, index, generation);
+    if (api->has_short_path && call->thread && OBSERVE(calls_measuring) &&
+        (!api->minds_contexts || OBSERVE(contexts_only)))
+        open_short_path(call, index, generation);
     if (api->hook_count)
         run_before(call);
-    else if (api->callee.is_quick && call->outermost && call->thread)
-        call->thread->started = clock_ticks(); /* all this takes longer than the call */
+    if (api->description.is_sized && api->has_short_path && call->thread)
+        short_path_remember_size(call->thread);
     return call->real;
+}
+
+static COLD void count_error(struct thread *thread, const struct library *library, int status)
+{
+    /* A static runtime's own clean-up runs after the driver's, and meets this in every program. */
+    bool too_late = status == CUDA_ERROR_DEINITIALIZED && library->is_driver;
+    char spare[24];
+    if (status != library->pending && !too_late && !lock_any_held())
+        callers_note_error(thread->row,
+                           calls_fail(thread, thread->row, library_status_name(library, status, spare)));
+}
+
+HOT void call_leave(struct thread *thread, const struct library *library, int status)
+{
+    int saved = errno;
+    if (UNLIKELY(status))
+        count_error(thread, library, status);
+    if (UNLIKELY(thread->call_sample))
+        delivery_close_call(thread);
+    calls_leave(thread);
+    errno = saved;
 }
 
 HOT int call_end(struct call_space *space, int status)
@@ -80,10 +136,14 @@ HOT int call_end(struct call_space *space, int status)
         call->status = status;
     if (!api)
         return call->status;
+    if (UNLIKELY(call->thread != this_thread)) /* as in the child of a fork inside the call */
+        call->thread = NULL;
     if (api->hook_count)
         run_after(call);
+    if (UNLIKELY(call->status) && call->thread)
+        call->thread->has_loose_ends = true;
     if (call->outermost && call->thread)
-        leave_call(call->thread, call->status);
-    shortcuts.inside = call->was_inside;
+        call_leave(call->thread, api->library, call->status);
+    short_path.inside = call->was_inside;
     return call->status;
 }

@@ -1,20 +1,21 @@
 #include "shim/callers.h"
 
 #include "profiler/collect/count/memory.h"
-#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/stacks/recall.h"
 #include "profiler/collect/stacks/stack_text.h"
 #include "profiler/profile/sites.h"
+#include <math.h>
 
 const char *callers_text(void)
 {
-    return stack_text_brief(stacks_take(STACK_ASKED));
+    return stack_text_brief(stacks_take_asked());
 }
 
 static struct record_stack *add_site(const struct thread *thread, const char *kind, uint64_t count,
                                      uint64_t ns)
 {
-    return stacks_add(kind, (struct record_stack){.stack = stacks_take(STACK_ASKED),
-                                                  .call = thread->row->name,
+    return stacks_add(kind, (struct record_stack){.stack = stacks_take_asked(),
+                                                  .call = thread->row->head.name,
                                                   .gpu = -1,
                                                   .count = count,
                                                   .ns = ns});
@@ -45,64 +46,45 @@ struct record_stack *callers_memory_place(const struct call *call, const struct 
 {
     enum { LARGE = 1 << 20 }; /* new memory of this size costs the driver far more than a stack */
     bool grows = bytes >= LARGE && memory_would_peak(device, bytes);
-    record_ref stack = call->thread ? stacks_take(grows ? STACK_NEEDED : STACK_MEMORY) : 0;
+    record_ref stack = call->thread ? stacks_take(grows ? BUDGET_NEEDED : BUDGET_MEMORY) : 0;
     if (!stack)
         return NULL;
-    return stacks_add("memory",
-                      (struct record_stack){
-                          .stack = stack, .call = call->thread->row->name, .gpu = device->gpu, .count = 1});
+    return stacks_add(
+        "memory", (struct record_stack){
+                      .stack = stack, .call = call->thread->row->head.name, .gpu = device->gpu, .count = 1});
 }
 
 void callers_note_error(const struct record_call *row, record_ref error)
 {
-    record_ref stack = error ? stacks_take(STACK_NEEDED) : 0;
+    record_ref stack = error ? stacks_take(BUDGET_NEEDED) : 0;
     if (stack)
-        stacks_add("error", (struct record_stack){
-                                .stack = stack, .name = error, .call = row->name, .gpu = -1, .count = 1});
+        stacks_add("error",
+                   (struct record_stack){
+                       .stack = stack, .name = error, .call = row->head.name, .gpu = -1, .count = 1});
 }
 
-/* The gap doubles while stacks come too often for their cost, and shrinks when they are rare. It is held
- * against the time in these calls too, or a server that mostly idles would pay on every request. The stack is
- * taken first, since the call may never return. */
-static COLD void take_stack(struct call *call, struct record_call *row)
+/* These calls are always timed, so their chance of a stack can follow their own length. */
+static HOT void after_slow(struct call *call)
 {
-    enum { TIMES_ITS_COST = 5000, CALLS_TIMES_ITS_COST = 100, LONGEST_GAP = 1 << 20, FIRST_CALLS = 8 };
-    if (sampler_was_last(call->thread)) { /* a stack would hold up that sample's stop event */
-        row->stack_countdown = 0;
+    struct thread *thread = call->thread;
+    if (!call->outermost || !thread)
         return;
-    }
-    double since_ns = clock_span_ns(call->thread->started - row->drawn_ticks);
-    uint32_t weight = MAX(row->stack_gap, 1);
-    double wanted = weight * TIMES_ITS_COST * (double)stacks_cost_ns() / MAX(since_ns, 1.0);
-    const struct moments *times = &record_series_now(&row->host)->all;
-    wanted = MAX(wanted, CALLS_TIMES_ITS_COST * (double)stacks_cost_ns() / MAX(times->mean, 1.0));
-    bool early = times->samples < FIRST_CALLS;
-    row->stack_gap = early ? 1 : (uint32_t)MIN(wanted + 1, (double)MIN(2 * weight, LONGEST_GAP));
-    row->stack_countdown = random_next(&call->thread->random) % (2 * row->stack_gap - 1);
-    PUBLISH(row->stack, stacks_take(STACK_NEEDED));
-    row->drawn_ticks = clock_ticks();
-    PUBLISH(row->stack_ticks, row->drawn_ticks);
-    *call_kept(call) = weight;
-}
-
-static void before_slow(struct call *call)
-{
-    *call_kept(call) = 0;
-    if (call->outermost && call->thread && UNLIKELY(!call->thread->row->stack_countdown--))
-        take_stack(call, call->thread->row);
-}
-
-static void after_slow(struct call *call)
-{
-    uint64_t weight = *call_kept(call);
-    if (LIKELY(!weight) || !OBSERVE(call->thread->row->stack))
+    struct record_call *row = thread->row;
+    double ns = calls_elapsed_ns(thread);
+    double weight = draw_again(1, budget_call_chance((float)ns, calls_count(row), stacks_cost_ns(thread)),
+                               &thread->random);
+    record_ref stack = UNLIKELY(weight > 0) ? recall_stack(BUDGET_NEEDED, row->callee) : 0;
+    if (!stack)
         return;
-    const struct record_call *row = call->thread->row;
-    uint64_t ns = (uint64_t)calls_elapsed_ns(call->thread), began = clock_ticks();
-    stacks_add(
-        "call",
-        (struct record_stack){
-            .stack = OBSERVE(row->stack), .call = row->name, .gpu = -1, .count = weight, .ns = weight * ns});
+    uint64_t began = clock_ticks();
+    double error = 1.96 * sqrt(weight * (weight - 1));
+    stacks_add("call", (struct record_stack){.stack = stack,
+                                             .call = row->head.name,
+                                             .gpu = -1,
+                                             .count = (uint64_t)(weight + random_unit(&thread->random)),
+                                             .ns = (uint64_t)(weight * ns),
+                                             .error_ns = error * ns,
+                                             .count_error = error});
     calls_exclude_since(began);
 }
 
@@ -112,7 +94,7 @@ const struct hook hooks_callers[] = {
      "cuMemHostAlloc "
      "cudaFree cuMemFree cublasCreate cublasLtCreate cusolver??Create cusparseCreate cudnnCreate "
      "curandCreateGenerator",
-     "", before_slow, after_slow},
+     "", NULL, after_slow},
     {"*", "", NULL, after_any, wants_stacks},
     {NULL},
 };

@@ -8,9 +8,11 @@ A SET is a list of include folders joined by ":". A UNIT is "name:version".
 """
 
 import argparse
+import functools
 import re
 import subprocess
 import sys
+import zlib
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -52,34 +54,41 @@ NVML_READS = (
     r"nvmlDeviceGet(CudaComputeCapability|MemoryInfo|Name|UtilizationRates|ComputeRunningProcesses)(_v[23])?"
 )
 
-# The functions that frameworks call most have shortcuts (shortcut.h). Quick ones never block or queue work,
-# and are so short that timing each would slow the program.
-QUICK = """
+# The functions that frameworks call most have a short path (short_path.h). Getters neither queue work nor block,
+# so once one has proved frequent, it stops passing through gpushim.
+GETTERS = """
     cudaGetDevice cudaGetDeviceCount cudaGetLastError cudaPeekAtLastError cudaDeviceGetAttribute
     cudaStreamIsCapturing cudaStreamGetCaptureInfo cudaThreadExchangeStreamCaptureMode
     cuCtxGetCurrent cuCtxSetCurrent cuCtxGetDevice cuDeviceGet cuDeviceGetAttribute cuDevicePrimaryCtxGetState
     cuStreamGetCtx cuStreamIsCapturing cuStreamGetCaptureInfo cuThreadExchangeStreamCaptureMode
-    cuGetErrorString cudnnSetStream cudnnBackendSetAttribute cufftSetStream
+    cuGetErrorString cudnnSetStream cudnnGetStream cudnnBackendSetAttribute cudnnBackendGetAttribute
+    cufftSetStream
+    cudnnBackendCreateDescriptor cudnnBackendDestroyDescriptor
+    cuOccupancyMaxActiveBlocks* cuKernelGetAttribute cuFuncGetAttribute cuTensorMapEncodeTiled
     cublasSetStream cublasGetMathMode cublasSetMathMode cublasSetPointerMode cublasSetWorkspace
     cublasLtMatmulDescCreate cublasLtMatmulDescDestroy cublasLtMatmulDesc[SG]etAttribute
     cublasLtMatmulPreferenceCreate cublasLtMatmulPreferenceDestroy cublasLtMatmulPreference[SG]etAttribute
     cublasLtMatrixLayoutCreate cublasLtMatrixLayoutDestroy cublasLtMatrixLayout[SG]etAttribute
 """
-TIMED = """
-    cudaLaunchKernel __cudaLaunchKernel cudaLaunchKernelExC cudaGraphLaunch cudaMemcpyAsync cudaMemsetAsync
+# These block only on a full queue. They are always counted, and a sample of them is timed.
+COUNTED = """
+    cudaLaunchKernel __cudaLaunchKernel cudaLaunchKernelExC cudaGraphLaunch cudaMemsetAsync
     cudaEventRecord* cudaEventQuery cudaStreamWaitEvent cudaFuncSetAttribute
-    cuOccupancyMaxActiveBlocks* cuKernelGetAttribute cuFuncGetAttribute cuTensorMapEncodeTiled
-    cublasLtMatmulAlgoGetHeuristic
-    cudnnBackendExecute cudnnBackendCreateDescriptor cudnnBackendDestroyDescriptor
+    cublasLtMatmulAlgoGetHeuristic cudnnBackendFinalize cudnnBackendExecute cufftExec*
 """
-SHORTCUTS = dict.fromkeys(QUICK.split(), "quick") | dict.fromkeys(TIMED.split(), "timed")
-SHORTCUTS |= {"cuLaunchKernel": "launch", "cuLaunchKernelEx": "configured"}
-# A program may reach the driver both by pointer and by linking, so each way has slots of its own.
-SLOTS = [(pattern, False) for pattern in SHORTCUTS]
-SLOTS += [(pattern, True) for pattern in SHORTCUTS if re.match("cu[A-Z]", pattern)]
+# The same, and their numbers tell their size.
+SIZED = "cublasSgemm cublasGemmEx cublasSgemmStridedBatched cublasGemmStridedBatchedEx"
+# What the libraries' getters ask the driver, which must not pass for the program's own calls.
+INNER_GETTERS = r"cu(Ctx|Stream|Device|GreenCtx)Get\w+|cuDriverGetVersion|cuPointerGetAttributes?"
+# As COUNTED, but with hooks, and so without a short path.
+HOOKED = r"cublasLtMatmul|cuEventRecord\w*|cuStreamWaitEvent|cuLaunchHostFunc"
 
-# These are frequent too, but have hooks.
-FREQUENT = r"cublasLtMatmul|cublas(Sgemm|GemmEx)"
+SHORT = dict.fromkeys(GETTERS.split(), "getter") | dict.fromkeys(COUNTED.split(), "counted")
+SHORT |= dict.fromkeys(SIZED.split(), "sized")
+SHORT |= {"cuLaunchKernel": "launch", "cuLaunchKernelEx": "configured"}
+# A program may reach the driver both by pointer and by linking, so each way has slots of its own.
+SLOTS = [(pattern, False) for pattern in SHORT]
+SLOTS += [(pattern, True) for pattern in SHORT if re.match("cu[A-Z]", pattern)]
 
 # fmt: off
 LIBRARIES = [
@@ -159,20 +168,27 @@ def source_name(library: Library, symbol: str) -> str:
     return re.sub(rf"^__|_pt(sz|ds)$|{suffix}", "", symbol)
 
 
-def shortcut_of(library: Library, version: str, function: Prototype) -> tuple[str, int] | None:
+def short_path_of(library: Library, version: str, function: Prototype) -> tuple[str, int] | None:
     """Its kind and its slot."""
     name = "__" * function.name.startswith("__") + source_name(library, function.name)
     for slot, (pattern, by_pointer) in enumerate(SLOTS):
         if fnmatchcase(name, pattern) and by_pointer == (version == BY_POINTER):
-            return SHORTCUTS[pattern], slot
+            return SHORT[pattern], slot
     return None
+
+
+def hash_of_numbers(function: Prototype) -> str:
+    numbers = [each.variable for each in function.parameters if each.tagged_names()[0][0] in "iu"]
+    return functools.reduce(lambda text, name: f"table_mix({text}, WORD({name}))", numbers, "0")
 
 
 def wrapper_line(library: Library, version: str, index: int, function: Prototype) -> str:
     form = {library.status: "STATUS(", "void": "VOID("}.get(function.result, "VALUE(")
-    if shortcut := shortcut_of(library, version, function):
-        form = f"SHORT({shortcut[0]}, {shortcut[1]}, "
-    hot = "HOT " * bool(shortcut or re.fullmatch(FREQUENT, source_name(library, function.name)))
+    if short := short_path_of(library, version, function):
+        kind, slot = short
+        size = hash_of_numbers(function) if kind == "sized" else "0"
+        form = f"GETTER({slot}, " if kind == "getter" else f"SHORT({kind}, {slot}, {size}, "
+    hot = "HOT " * bool(short or re.fullmatch(HOOKED, source_name(library, function.name)))
     declarations = ", ".join(parameter.declaration for parameter in function.parameters) or "void"
     names = ", ".join(parameter.variable for parameter in function.parameters)
     words = "".join(f", {word}" for parameter in function.parameters for word in parameter.words())
@@ -186,10 +202,13 @@ def description(library: Library, version: str, function: Prototype) -> str:
     """Symbol, source name, flags and parameters, as library.h reads them."""
     legacy = any(re.search(r"_v1\b", parameter.declaration) for parameter in function.parameters)
     flags = "s" * (function.result == library.status) + "l" * legacy
-    if shortcut := shortcut_of(library, version, function):
-        flags += {"quick": "q", "timed": ""}.get(shortcut[0], "k") + f"#{shortcut[1]}"
-    parameters = " ".join(name for parameter in function.parameters for name in parameter.tagged_names())
-    return "\0".join([function.name, source_name(library, function.name), flags, parameters, ""])
+    name, short = source_name(library, function.name), short_path_of(library, version, function)
+    is_getter = (short and short[0] == "getter") or re.fullmatch(INNER_GETTERS, name)
+    flags += "g" * bool(is_getter) + "n" * bool(short or re.fullmatch(HOOKED, name))
+    if short:
+        flags += "k" * (short[0] in ("launch", "configured")) + "z" * (short[0] == "sized") + f"#{short[1]}"
+    parameters = " ".join(each for parameter in function.parameters for each in parameter.tagged_names())
+    return "\0".join([function.name, name, flags, parameters, ""])
 
 
 def half_twins(function: Prototype) -> list[Prototype]:
@@ -218,6 +237,7 @@ def write_wrappers(compiler: list[str], unit: str, header_set: str, output: Path
         *defines,
         f"#define BY_POINTER {int(version == BY_POINTER)}",
         f'#define UNIT "{identifier(unit)}"',
+        f"#define UNIT_KEY {zlib.crc32(unit.encode()) & ~1}U",
         includes(library) + '#include "shim/wrap.h"',
         "static const char texts[] =",
         *('    "' + text.replace("\0", r"\000") + '"' for text in descriptions),
@@ -226,7 +246,7 @@ def write_wrappers(compiler: list[str], unit: str, header_set: str, output: Path
         f"static const int status_values[] = {{{', '.join([*statuses, '0'])}}};",
         'static const char status_names[] = "' + "".join(rf"{status}\000" for status in statuses) + '";',
         f'LIBRARY({identifier(unit)}, .name = "{name}", .version = "{version}", '
-        f".versioned = {int(version.startswith('lib'))}, .by_pointer = BY_POINTER, "
+        f".versioned = {int(version.startswith('lib'))}, .by_pointer = BY_POINTER, .key = UNIT_KEY, "
         f".is_driver = {int(name == 'driver')}, .counted = {int(library.counted)}, "
         f".pending = {library.pending or 0})",
         *(wrapper_line(library, version, index, function) for index, function in enumerate(functions)),

@@ -23,6 +23,12 @@ struct hook {
     void (*after)(struct call *call);
     /* Whether the options call for it. NULL: unless GPUSHIM_TIMING=off. */
     bool (*wanted)(void);
+    /* Most hooks must see every call, which so has no short path. */
+    enum {
+        HOOK_SEES_ALL,
+        HOOK_IS_REMEMBERED,  /* the short path finds what it did in the thread's table */
+        HOOK_MINDS_CONTEXTS, /* it has nothing to do while the process has had one context */
+    } short_path;
     bool is_fallback; /* it yields to an earlier hook that has the same `after` */
 };
 
@@ -36,9 +42,11 @@ struct api {
     struct callee callee; /* first, so that a thread's callee leads to its function */
     struct library *library;
     bool counted;
-    bool has_shortcut; /* its wrapper has one, which leaves out no hook */
-    bool per_thread;   /* stream 0 means the per-thread stream */
-    uint8_t level;     /* what a thread is inside while it is in this function */
+    bool has_short_path; /* its wrapper has one, which leaves out no hook */
+    bool minds_contexts; /* that holds only while the process has had one context */
+    bool is_frequent;    /* it is a getter that is no longer counted */
+    bool per_thread;     /* stream 0 means the per-thread stream */
+    uint8_t level;       /* what a thread is inside while it is in this function */
     uint8_t hook_count;
     struct description description;
     struct attached_hook hooks[];
@@ -95,6 +103,9 @@ static inline void *call_kept_pointer(struct call *call)
 
 /* Whether this thread is inside a wrapped call, or holds one of our locks. */
 bool call_is_under_way(void);
+
+/* Ends a thread's outermost call, which began by either path. */
+void call_leave(struct thread *thread, const struct library *library, int status);
 
 /* A value for `wanted`. Only such hooks apply to calls that are watched but never counted. */
 bool hook_always(void);

@@ -1,7 +1,7 @@
 /* The calling thread makes each line, while the arguments that it points to are still there. */
 #include "shim/journal.h"
 
-#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/sample/delivery.h"
 
 #include "profiler/collect/log/spool.h"
 #include "profiler/collect/log/trace.h"
@@ -136,7 +136,7 @@ static void before_traced(struct call *call)
 /* Getters would be most of a framework's timeline, and tell nothing unless they fail. */
 static void after_traced(struct call *call)
 {
-    if (!call->outermost || !call->thread || (call->api->description.quick && !has_failed(call)))
+    if (!call->outermost || !call->thread || (call->api->description.is_getter && !has_failed(call)))
         return;
     uint64_t began = clock_ticks();
     char spare[24];
@@ -177,7 +177,7 @@ void journal_open(void)
         spool_open(&call_log, "the call log", options_get()->log, &line);
     }
     if (trace_open())
-        sampler_observer = trace_work;
+        delivery_observer = trace_work;
 }
 
 void journal_finish(void)

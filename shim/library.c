@@ -17,8 +17,10 @@ struct description library_describe(const struct library *library, unsigned inde
     return (struct description){.symbol = symbol,
                                 .name = name,
                                 .returns_status = strchr(flags, 's'),
-                                .quick = strchr(flags, 'q'),
+                                .is_getter = strchr(flags, 'g'),
+                                .cannot_block = strchr(flags, 'n'),
                                 .slot = slot ? (int)strtol(slot + 1, NULL, 10) : -1,
+                                .is_sized = strchr(flags, 'z'),
                                 .launches = strchr(flags, 'k'),
                                 .legacy = strchr(flags, 'l'),
                                 .parameters = after(flags)};

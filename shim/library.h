@@ -15,6 +15,7 @@ struct library {
     bool counted; /* false where we only watch a few calls */
     int pending;  /* the result that means "not yet", or 0 */
 
+    uint32_t key; /* for its functions' slots (short_path.h) */
     unsigned count;
     const char *texts;
     const uint32_t *offsets; /* into texts, for each function, in the order of their symbols */
@@ -34,10 +35,12 @@ struct description {
     const char *symbol; /* "cuMemAlloc_v2" */
     const char *name;   /* "cuMemAlloc" */
     bool returns_status;
-    bool quick;    /* it never blocks or queues work, and only a sample of its calls is timed */
-    int slot;      /* of its shortcut, or -1 */
-    bool launches; /* that is a kernel's launch */
-    bool legacy;   /* it takes the 32-bit types of CUDA 3.1 */
+    bool is_getter;    /* it neither queues work nor blocks */
+    bool cannot_block; /* unless its stream's queue is full */
+    bool is_sized;     /* it is a GEMM whose arguments tell its size */
+    bool launches;     /* it is a kernel's launch */
+    int slot;          /* of its short path, or -1 */
+    bool legacy;       /* it takes the 32-bit types of CUDA 3.1 */
     /* Names joined by spaces, each after a letter for its kind: p pointer, c string, i signed, u unsigned,
      * f float, d double, x struct (its first 8 bytes). A dim3 is three, as "ugridDim.x". */
     const char *parameters;

@@ -42,6 +42,7 @@ index = custom_target(output: ['libraries.c', 'exports.map'], command: [generate
 shim_sources = files(
   'api.c',
   'binding.c',
+  'bypass.c',
   'call.c',
   'callers.c',
   'first_call.c',
@@ -58,7 +59,6 @@ shim_sources = files(
   'hooks/waits.c',
   'hooks/work.c',
   'journal.c',
-  'leave.c',
   'libc.c',
   'library.c',
   'loader.c',
@@ -67,7 +67,7 @@ shim_sources = files(
   'owners.c',
   'pool.c',
   'shortage.c',
-  'shortcut.c',
+  'short_path.c',
   'process.c',
   'workers.c',
 )

@@ -21,6 +21,7 @@ struct search {
     const char *symbol, *version;
     struct segment segment;
     struct definitions found;
+    struct module_data data;
     bool passed_us;
 };
 
@@ -131,6 +132,23 @@ static int visit_at(struct dl_phdr_info *module, size_t size UNUSED, void *conte
     return here;
 }
 
+static int visit_data(struct dl_phdr_info *module, size_t size UNUSED, void *context)
+{
+    struct search *search = context;
+    if (!arrive(module, search))
+        return 0;
+    size_t count = 0;
+    for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum; part++) {
+        struct segment segment = {module->dlpi_addr + part->p_vaddr, part->p_memsz};
+        if (part->p_type == PT_GNU_RELRO)
+            search->data.constant = segment;
+        else if (part->p_type == PT_LOAD && part->p_flags == (PF_R | PF_W) &&
+                 count < COUNT_OF(search->data.parts))
+            search->data.parts[count++] = segment;
+    }
+    return 1;
+}
+
 static int visit_after_us(struct dl_phdr_info *module, size_t size UNUSED, void *context)
 {
     struct search *search = context;
@@ -160,6 +178,11 @@ static struct search walk(int (*visit)(struct dl_phdr_info *, size_t, void *), s
 struct segment modules_segment(const void *address)
 {
     return walk(visit_at, (struct search){(uintptr_t)address}).segment;
+}
+
+struct module_data modules_data(const void *address)
+{
+    return walk(visit_data, (struct search){(uintptr_t)address}).data;
 }
 
 bool modules_is_library(const void *address)

@@ -18,6 +18,14 @@ struct segment {
 /* The loaded segment that holds this address. Its size is 0 if there is none. */
 struct segment modules_segment(const void *address);
 
+struct module_data {
+    struct segment parts[2]; /* that are writable and not executable. Some linkers make two */
+    struct segment constant; /* what the loader protects of those once it has relocated them */
+};
+
+/* That of the module which holds this address. The sizes are 0 if there is none. */
+struct module_data modules_data(const void *address);
+
 /* Whether the address is in one of NVIDIA's libraries. The runtime is none: it only does what the program
  * asks. */
 bool modules_is_library(const void *address);

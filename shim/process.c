@@ -114,7 +114,7 @@ static void begin_exit(void)
     if (has_record())
         message_hold_stderr();
     if (may_ask_driver()) {
-        timer_collect(NULL);
+        timer_collect();
         readings_collect();
     }
 }
@@ -193,7 +193,9 @@ static void after_fork_in_child(void)
     driver_ready = false;
     lock_after_fork();
     watcher_after_fork_in_child();
+    thread_after_fork();
     calls_after_fork();
+    budget_after_fork();
     record_after_fork();
     selector_after_fork();
     handles_after_fork();
@@ -254,15 +256,15 @@ bool process_attach_thread(void)
     BORROW_THREAD;
     pthread_once(&started, start);
     if (record)
-        calls_attach_thread();
+        thread_attach();
     return this_thread;
 }
 
-void process_driver_started(void)
+bool process_driver_started(void)
 {
     int version = 0;
     if (!record || !OBSERVE(driver_ready))
-        return;
+        return false;
     driver.cuDriverGetVersion(&version);
     PUBLISH(record->driver_version, version);
     set_timing();
@@ -270,7 +272,7 @@ void process_driver_started(void)
     if (version > CUDA_VERSION)
         captures_distrust();
     atexit(begin_exit_with_driver);
-    watcher_start();
+    return watcher_start(selector_catch_up);
 }
 
 __attribute__((constructor)) static void load(void)

@@ -64,7 +64,7 @@ void shortage_begin(const struct call *call, struct device *device, struct conte
     if (looked)
         selector_describe_holders(device->uuid, holders, sizeof holders);
     calls_exclude_since(began);
-    record_ref stack = stacks_take(STACK_NEEDED);
+    record_ref stack = stacks_take(BUDGET_NEEDED);
     began = clock_ticks();
     lock_take(LOCK_SHORTAGES);
     if (!shortage->row)
@@ -72,7 +72,8 @@ void shortage_begin(const struct call *call, struct device *device, struct conte
                                    sizeof *shortage->row);
     struct record_shortage *row = shortage->row;
     if (row) {
-        PUBLISH(row->call, record_text((call->thread ? call->thread->callee : &call->api->callee)->name));
+        PUBLISH(row->call,
+                record_text((call->thread ? call->thread->row->callee : &call->api->callee)->name));
         PUBLISH(row->at_ns, (uint64_t)clock_span_ns(began - record->start_ticks));
         PUBLISH(row->no_context, !context && !bytes);
         PUBLISH(row->asked_bytes, bytes);
@@ -81,6 +82,7 @@ void shortage_begin(const struct call *call, struct device *device, struct conte
         PUBLISH(row->held_bytes, held);
         PUBLISH(row->holders, looked ? record_text(holders) : row->holders);
         PUBLISH(shortages_open, shortages_open + !row->failures);
+        thread_new_epoch();
         PUBLISH(row->failures, row->failures + 1);
         shortage->launches = 0;
         if (call->thread)

@@ -3,13 +3,12 @@
 #pragma once
 
 #include "common/macros.h"
-#include "profiler/collect/count/routine_key.h"
 #include "shim/library.h"
-#include "shim/shortcut.h"
+#include "shim/short_path.h"
 
 /* The space for a struct call, which wrappers do not look into. */
 struct call_space {
-    uint64_t words[38];
+    uint64_t words[44];
 };
 
 /* Returns the function to call, or NULL if the call is not to be made. `words` are a 0 and the arguments. */
@@ -50,11 +49,11 @@ int call_end(struct call_space *space, int status);
     {
 
 /* A runtime's call makes several driver calls of its own, so those that have no hook go by with one test. */
-#define WRAP_BEGIN(index, caller, type, parameters, arguments, ...)                           \
-    if (BY_POINTER && (shortcuts.inside & __atomic_load_n(&passes[index], __ATOMIC_RELAXED))) \
-        return ((type(*) parameters)handed[index])arguments;                                  \
-    struct call_space space;                                                                  \
-    const uint64_t words[] = {__VA_ARGS__};                                                   \
+#define WRAP_BEGIN(index, caller, type, parameters, arguments, ...)                            \
+    if (BY_POINTER && (short_path.inside & __atomic_load_n(&passes[index], __ATOMIC_RELAXED))) \
+        return ((type(*) parameters)handed[index])arguments;                                   \
+    struct call_space space;                                                                   \
+    const uint64_t words[] = {__VA_ARGS__};                                                    \
     type(*real) parameters = call_begin(&space, this_library, index, caller, words);
 
 #define WRAP_STATUS(attributes, index, symbol, type, parameters, arguments, ...)             \
@@ -79,42 +78,88 @@ int call_end(struct call_space *space, int status);
     call_end(&space, 0);                                                                     \
     }
 
-/* How each kind of shortcut begins, given the function's arguments, and how it ends. */
-#define BEGIN_quick(...) shortcut_begin_quick(shortcut)
-#define BEGIN_timed(...) shortcut_begin_timed(shortcut, OBSERVE(*place))
-#define BEGIN_launch(handle, gx, gy, gz, bx, by, bz, shared, stream, ...)                                 \
-    shortcut_begin_launch(shortcut, place, handle, !stream && per_thread ? CU_STREAM_PER_THREAD : stream, \
-                          routine_shape(handle, (uint32_t[]){gx, gy, gz}, (uint32_t[]){bx, by, bz}, shared))
-#define BEGIN_configured(config, handle, ...)                                                                \
-    (config && BEGIN_launch(handle, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX, \
-                            config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream))
-#define END_quick(status) shortcut_end_quick(shortcut, this_library, status)
-#define END_timed shortcut_end_timed
-#define END_launch shortcut_end_launch
-#define END_configured shortcut_end_launch
+/* Each kind of function tries the short path in its own way, given `call` to make it with. It tries harder
+ * where it `is_rest`, as below. */
+#define TRY_counted(call, is_rest, ...)                                         \
+    if (LIKELY(!short_path.inside && short_path_begin_call(thread, slot->row))) \
+        return (result)short_path_finish_call(thread, this_library, (int)call);
+#define TRY_sized(call, is_rest, ...)                                                      \
+    if (LIKELY(!short_path.inside && short_path_begin_sized(thread, slot->row, size_key))) \
+        return (result)short_path_finish_call(thread, this_library, (int)call);
+#define TRY_getter(call, is_rest, ...)   \
+    if (!slot->row || short_path.inside) \
+        return call;                     \
+    TRY_counted(call, is_rest)
+#define TRY_launch(call, is_rest, kernel, gx, gy, gz, bx, by, bz, shared, stream, ...)                    \
+    struct table_launch launch = {kernel, gx, gy, gz, bx, by, bz, shared};                                \
+    void *on = !stream && per_thread ? CU_STREAM_PER_THREAD : stream;                                     \
+    struct record_tally *tally;                                                                           \
+    if (LIKELY(is_rest ? short_path_turn(on) : table_is_turned(thread, on))) {                            \
+        if (!short_path.inside) {                                                                         \
+            if (LIKELY(tally = short_path_begin_launch(thread, slot, 0, launch, is_rest)))                \
+                return (result)short_path_finish_launch(thread, tally, place, 0, (int)call);              \
+        } else if (LIKELY(short_path.inside == INSIDE_CALL) &&                                            \
+                   LIKELY(tally = short_path_begin_launch(thread, slot, INSIDE_CALL, launch, is_rest))) { \
+            return (result)short_path_finish_launch(thread, tally, place, INSIDE_CALL, (int)call);        \
+        }                                                                                                 \
+    }
+#define TRY_configured(call, is_rest, config, kernel, ...)                                          \
+    if (LIKELY(config)) {                                                                           \
+        TRY_launch(call, is_rest, kernel, config->gridDimX, config->gridDimY, config->gridDimZ,     \
+                   config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes, \
+                   config->hStream)                                                                 \
+    }
 
-#define WRAP_TRY(kind, slot, is_open, index, symbol, type, parameters, arguments) \
-    struct shortcut *shortcut = &shortcuts.slots[slot];                           \
-    UNUSED struct api *const *place = &apis[index];                               \
-    UNUSED const bool per_thread = __builtin_strstr(symbol, "_ptsz");             \
-    if (LIKELY(is_open && BEGIN_##kind arguments))                                \
-        return (type)END_##kind((int)((type(*) parameters)shortcut->real)arguments);
+#define SPREAD(...) __VA_ARGS__
+#define APPLY(macro, ...) macro(__VA_ARGS__)
 
-/* The full path is a function of its own, so that the short one is a line or two of code. */
-#define WRAP_SHORT(kind, slot, attributes, index, symbol, type, parameters, arguments, ...)                 \
-    _Static_assert(slot < SHORTCUT_SLOTS, "every shortcut has a slot");                                     \
-    static __attribute__((noinline)) type full_##index parameters                                           \
+#define WRAP_TRY(kind, number, is_open, is_rest, index, symbol, type, parameters, arguments)    \
+    struct slot *slot = &short_path.slots[number];                                              \
+    UNUSED struct api *const *place = &apis[index];                                             \
+    if (LIKELY(is_open)) {                                                                      \
+        typedef type result;                                                                    \
+        UNUSED const bool per_thread = __builtin_strstr(symbol, "_ptsz");                       \
+        struct thread *thread = short_path.thread;                                              \
+        APPLY(TRY_##kind, ((type(*) parameters)slot->real)arguments, is_rest, SPREAD arguments) \
+    }
+
+/* What a wrapper cannot do without a call of its own is in a second function, so that the first has no
+ * arguments to save. */
+#define WRAP_REST(kind, number, index, symbol, type, parameters, arguments, ...)                            \
+    _Static_assert(number < SHORT_PATH_SLOTS, "every short path has a slot");                               \
+    static __attribute__((noinline)) type rest_##index parameters                                           \
     {                                                                                                       \
-        const void *caller = shortcuts.caller;                                                              \
-        WRAP_TRY(kind, slot, !BY_POINTER && shortcut_turn(shortcut, this_library, index), index, symbol,    \
-                 type, parameters, arguments)                                                               \
+        UNUSED const uint64_t size_key = short_path.size_key;                                               \
+        const void *caller = short_path.caller;                                                             \
+        WRAP_TRY(kind, number, slot_turn(slot, this_library, index), true, index, symbol, type, parameters, \
+                 arguments)                                                                                 \
         WRAP_BEGIN(index, caller, type, parameters, arguments, __VA_ARGS__)                                 \
         return (type)call_end(&space, real ? (int)real arguments : 0);                                      \
-    }                                                                                                       \
-    WRAP_HEAD(attributes, index, symbol, type, parameters)                                                  \
-    WRAP_TRY(kind, slot, shortcut_is_open(shortcut, place, __builtin_return_address(0), BY_POINTER), index, \
-             symbol, type, parameters, arguments)                                                           \
-    shortcuts.caller = __builtin_return_address(0);                                                         \
-    return full_##index arguments;                                                                          \
+    }
+
+#define IS_OPEN(index) slot_is_open(slot, UNIT_KEY, index, __builtin_return_address(0), BY_POINTER)
+
+/* `hash` is that of a GEMM's numbers, or 0. */
+#define WRAP_SHORT(kind, number, hash, attributes, index, symbol, type, parameters, arguments, ...) \
+    WRAP_REST(kind, number, index, symbol, type, parameters, arguments, __VA_ARGS__)                \
+    WRAP_HEAD(attributes, index, symbol, type, parameters)                                          \
+    const uint64_t size_key = hash;                                                                 \
+    WRAP_TRY(kind, number, IS_OPEN(index), false, index, symbol, type, parameters, arguments)       \
+    short_path.caller = __builtin_return_address(0);                                                \
+    short_path.size_key = size_key;                                                                 \
+    return (type)short_path_return((int)rest_##index arguments);                                    \
+    }
+
+/* A frequent getter that is called by pointer cannot be led past its wrapper, which then only jumps. */
+#define WRAP_GETTER(number, attributes, index, symbol, type, parameters, arguments, ...) \
+    WRAP_REST(getter, number, index, symbol, type, parameters, arguments, __VA_ARGS__)   \
+    WRAP_HEAD(attributes, index, symbol, type, parameters)                               \
+    const struct slot *slot = &short_path.slots[number];                                 \
+    if (LIKELY(IS_OPEN(index) && !slot->row))                                            \
+        return ((type(*) parameters)slot->real)arguments;                                \
+    if (BY_POINTER && short_path.inside)                                                 \
+        return ((type(*) parameters)handed[index])arguments;                             \
+    short_path.caller = __builtin_return_address(0);                                     \
+    return rest_##index arguments;                                                       \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */

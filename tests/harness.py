@@ -1,7 +1,6 @@
 """Runs programs under the shim on the simulated machine, each test in a folder of its own."""
 
 import contextlib
-import functools
 import json
 import os
 import subprocess
@@ -36,6 +35,7 @@ class ShimTest(unittest.TestCase):
             "LD_LIBRARY_PATH": SIM,
             "LD_PRELOAD": SHIM if shim else None,
             "GPUSHIM_DIR": self.folder / "run",
+            "GPUSHIM_INTERNAL_SEED": 1,
             "SIM_STATE": self.folder / "machine",
         }
         return {name: str(value) for name, value in (base | variables).items() if value is not None}
@@ -79,26 +79,6 @@ class ShimTest(unittest.TestCase):
         path.unlink(missing_ok=True)
         self.run_program(*command, GPUSHIM_OUTPUT=path, **variables)
         return json.loads(path.read_text())
-
-
-def tried_thrice(cases):
-    """For tests that rest on random samples or on the host's pace. One of three tries must pass."""
-
-    def retry(test):
-        @functools.wraps(test)
-        def tries(self):
-            for _ in range(2):
-                with contextlib.suppress(self.failureException):
-                    return test(self)
-                self.doCleanups()
-                self.setUp()
-            return test(self)
-
-        return tries
-
-    for name in unittest.defaultTestLoader.getTestCaseNames(cases):
-        setattr(cases, name, retry(getattr(cases, name)))
-    return cases
 
 
 def row(rows, **key):

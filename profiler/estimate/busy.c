@@ -1,93 +1,108 @@
 #include "profiler/estimate/busy.h"
 
-#include "profiler/profile/totals.h"
 #include <math.h>
 
-/* The busy time of blind launches that no observation has made up for. */
-static double lack_ns(const struct record_busy *busy, double total_ns, struct blind blind)
-{
-    double room = fmin(fdim((double)busy->unseen_ns, 0), fdim(total_ns, record_busy_ns(busy, INFINITY)));
-    return fmin(blind.least_ns, room);
-}
+/* The card counts this much beside each launch: 1.1 us in a queue on an H200, and up to 1.8 alone. */
+static const double GAP_NS = 1100, GAP_DOUBT_NS = 1000;
 
-/* Nothing corrects the overlap of streams, which may be twice what was predicted. */
-static double most_overlap_ns(const struct record_busy *busy)
-{
-    return 2 * (double)busy->overlap_ns;
-}
+/* The card also counts what is none of the program's work: gpushim's own, and the driver's when it loads a
+ * kernel or clears memory. */
+static const double OTHER_SHARE = 0.02, OTHER_NS = 5e6;
 
-double reader_accounted_ns(const struct record_busy *busy, double total_ns, struct blind blind)
-{
-    return record_busy_ns(busy, INFINITY) + lack_ns(busy, total_ns, blind) + most_overlap_ns(busy);
-}
+/* Processes take turns of about this length on a card. */
+static const double TURN_NS = 2.5e6;
 
-double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
-                           double samples_ns)
+/* Half the 95% interval of the time that the looks give to either finding, with one look more for the ends.
+ */
+static double noise_of(const struct busy_evidence *evidence)
 {
-    double most = record_busy_ns(busy, INFINITY) + fdim((double)busy->unseen_ns, 0);
-    double doubt = 0.1 * total_ns + fdim((double)busy->gaps_ns, 0);
-    bool possible = samples_ns < 1.1 * most; /* or the two clocks disagree */
-    if (busy->streams != 1 || busy->is_blind || !possible || total_ns - most <= doubt || guess_ns <= doubt)
+    double working = evidence->working + evidence->late_working, looked = working + evidence->idle;
+    if (looked <= 0)
         return 0;
-    return fmin((total_ns - most) / guess_ns, 1);
+    double one = evidence->squares / looked, share = (working + one / 2) / (looked + one);
+    return 1.96 * sqrt(evidence->squares * share * (1 - share)) + one;
 }
 
-double reader_fit(struct stats *time, struct sampled measured, double doubt_ns)
+/* The samples' sum, under the ceiling. Work that the looks found beyond that is busy time too, unless they
+ * came late, or it may have waited for its turn on a shared card. It then only widens the intervals. */
+static struct busy_verdict by_samples(const struct busy_evidence *evidence, bool is_shared)
 {
-    double count = (double)time->count, launches = (double)measured.launches;
-    if (time->count == time->moments.samples || time->untimed || launches < fmax(count / 3, 1))
-        return 0;
-    double mean = measured.total_ns / launches - RECORD_GAP_NS, misfit = fabs(mean * count - time->total);
-    const struct moments *seen = &time->moments;
-    bool possible = mean > fmax(seen->min / 4, 2 * seen->min - seen->max); /* or the two clocks disagree */
-    if (!possible || misfit < RECORD_GAP_NS * count + 0.05 * time->total + doubt_ns * count / launches)
-        return 0;
-    bool chance = misfit < 2 * sqrt(time->variance);
-    if (chance || mean * count < time->total)
-        time->total = mean * count;
-    return chance ? 0 : misfit + doubt_ns;
+    double noise = noise_of(evidence), latency = evidence->launches * BUSY_LATENCY_NS;
+    double unless_idle = fdim(evidence->span, evidence->idle),
+           top = fmin(evidence->ceiling, unless_idle + noise);
+    double work = evidence->work, most_work = work + evidence->work_margin;
+    struct busy_verdict verdict = {work, evidence->work_margin, .is_shared = is_shared};
+    if (work > top) { /* streams have overlapped */
+        verdict.busy = unless_idle > noise ? fmin(top, unless_idle) : top;
+        verdict.margin = fmax(top - verdict.busy, verdict.busy - fdim(evidence->working, latency + noise));
+        return verdict;
+    }
+    double working = evidence->working + evidence->late_working;
+    if (working - latency - noise > most_work)
+        verdict.lack = fdim(fmin(top, working + noise), work);
+    latency += is_shared * evidence->launches * TURN_NS;
+    if (evidence->working - latency - noise > most_work)
+        verdict.unexplained = fdim(fmin(top, working - latency), work);
+    verdict.busy += verdict.unexplained;
+    verdict.margin =
+        fmax(verdict.margin, fmax(verdict.lack - verdict.unexplained, fmin(verdict.unexplained, noise)));
+    return verdict;
 }
 
-double reader_trim(struct stats *time, double samples_ns, double suspect_ns, double excess_ns)
+/* The card's history ends up to a window before the run does. The pending time since then is taken to have
+ * been as busy as that before. In a short run, the card so speaks only where it knows better than the
+ * samples. */
+static struct busy_verdict by_card(const struct busy_evidence *evidence, struct busy_verdict other)
 {
-    const struct moments *seen = &time->moments;
-    double others = (double)(time->count - time->untimed) - (double)seen->samples;
-    double least = seen->max + ((double)seen->samples - 1 + others) * seen->min;
-    double long_ns = samples_ns - (double)seen->samples * seen->min;
-    bool rests_on_few = sqrt(time->variance) > time->total / 4;
-    if (others <= 0 || seen->max <= 10 * seen->min || !rests_on_few || suspect_ns < long_ns / 2 ||
-        excess_ns <= 0)
-        return 0;
-    double cut = fmin(fmin(excess_ns, 2 * sqrt(time->variance)), fdim(time->total, least));
-    time->total -= cut;
-    time->slack += cut;
-    return cut;
+    static const double MOST_UNCOVERED = 0.15; /* a window, in a run of a second or two */
+    double rounding = evidence->covered / 100, load = evidence->load;
+    double uncovered = fdim(evidence->ceiling, evidence->covered_ceiling), most = load + rounding + uncovered;
+    double gaps = evidence->launches * GAP_NS;
+    double doubt = OTHER_SHARE * load + OTHER_NS + evidence->launches * GAP_DOUBT_NS;
+    bool is_precise = load > 2 * rounding &&
+                      uncovered < fmax(MOST_UNCOVERED * evidence->ceiling, other.margin) &&
+                      uncovered < evidence->covered_ceiling;
+    if (!is_precise && other.busy + gaps > load - doubt && other.busy < most + doubt)
+        return other;
+
+    double so_far = (other.busy + gaps) * evidence->covered_ceiling / evidence->ceiling;
+    so_far = so_far >= load && so_far <= load + rounding ? so_far : load + rounding / 2;
+    double since = uncovered * fmin(so_far / evidence->covered_ceiling, 1);
+    if (other.unexplained > 0) /* the looks may have seen a long run in that time */
+        since = fmin(fmax(since, other.busy - so_far), uncovered);
+    struct busy_verdict verdict = {so_far + since, fmax(so_far + since - load, most - so_far - since), true};
+    double lack = fdim(most, evidence->work + gaps);
+    verdict.lack = fmin(other.lack, lack);
+    double most_work = evidence->work + gaps + evidence->work_margin;
+    if (other.unexplained > 0 || load - doubt > most_work)
+        verdict.unexplained = fdim(verdict.busy, evidence->work + gaps);
+    if (verdict.unexplained > 0 || verdict.busy - doubt / 2 > most_work) /* an interval takes less proof */
+        verdict.lack = lack;
+    return verdict;
 }
 
-/* The measure rests on each launch's usual time as it was known then, except where it was corrected. So it
- * overrules the samples only by as much as was corrected, or where the GPU was nearly always behind. */
-void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,
-                    struct blind blind, double serialised_ns, double wall_ns, double paused_ns)
+/* On one stream, work cannot add up to more than the busy time. If the samples alone do, the GPU's clock is
+ * not the host's, and neither can be held against the other. */
+static double excess_of(const struct busy_evidence *evidence, const struct busy_verdict *verdict)
 {
-    enum { GAP_DOUBT_NS = 700, WAKE_DOUBT_NS = 100000, LEAST_NS = 1000000 };
-    double end_ns = wall_ns + paused_ns, startup_ns = fmin((double)busy->startup_ns, wall_ns);
-    double measured = record_busy_ns(busy, end_ns) + lack_ns(busy, sampled.total_ns, blind);
-    double difference = measured - sampled.total_ns;
-    double gaps = fmin((double)busy->backlogged, (double)busy->gaps_ns / RECORD_GAP_NS);
-    double plain_doubt = 0.02 * measured + WAKE_DOUBT_NS * (double)busy->late_waits;
-    double doubt = plain_doubt + GAP_DOUBT_NS * gaps;
-    double more = fmin(difference, (double)busy->overrun_ns), less = -difference;
-    double unfitted = sampled.total_ns - record_busy_ns(busy, INFINITY) - blind.most_ns;
-    double overlap = most_overlap_ns(busy);
-    overlap = fmax(overlap, fmin(unfitted, overlap + blind.abreast_ns));
-    if ((double)busy->backlogged < 0.9 * (double)sampled.launches)
-        less = fmin(less, overlap + (double)busy->underrun_ns + fdim((double)busy->until_ns, end_ns));
-    if (more < doubt) /* an error in the gaps comes in small steps, and a long run in one */
-        more = fmin(more, (double)busy->surprise_ns);
-    more = more > plain_doubt + LEAST_NS ? more : 0;
-    double busy_ns = fmin(sampled.total_ns + more - (less > doubt ? less : 0), wall_ns - startup_ns);
-    gpu->startup_ns = totals_whole_ns(startup_ns);
-    gpu->busy_ns = totals_whole_ns(floor(busy_ns));
-    gpu->unexplained_ns = totals_whole_ns(fmin(more, floor(busy_ns)));
-    gpu->serialised_ns = serialised_ns > doubt ? totals_whole_ns(fmin(serialised_ns, floor(busy_ns))) : 0;
+    double most =
+        (verdict->by_card ? verdict->busy + verdict->margin : evidence->ceiling) * (1 + OTHER_SHARE);
+    bool is_excess = evidence->has_one_stream && evidence->sampled < most &&
+                     evidence->sure_work - evidence->work_margin > most;
+    return is_excess ? evidence->sure_work - fdim(verdict->busy, verdict->margin) : 0;
+}
+
+struct busy_verdict busy_judge(const struct busy_evidence *evidence)
+{
+    /* The card has worked for longer than the process had work, so somebody else is there. */
+    bool is_shared = evidence->is_shared ||
+                     evidence->load > evidence->ceiling + OTHER_SHARE * evidence->span + 10 * OTHER_NS;
+    struct busy_verdict verdict = by_samples(evidence, is_shared);
+    if (!is_shared && evidence->covered_ceiling > 0)
+        verdict = by_card(evidence, verdict);
+    verdict.busy = fmin(verdict.busy, evidence->span);
+    verdict.margin = fmin(verdict.margin, fmax(verdict.busy, evidence->span - verdict.busy));
+    verdict.unexplained = fmin(verdict.unexplained, verdict.busy);
+    verdict.excess = excess_of(evidence, &verdict);
+    return verdict;
 }

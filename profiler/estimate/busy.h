@@ -1,40 +1,39 @@
-/* Holds sampled times against the measure of a GPU's busy time. Pure. */
+/* Weighs the three measures of one GPU's busy time against each other. None rewrites another: where they
+ * disagree, that is a figure of its own. Pure. */
 #pragma once
 
-#include "profiler/profile/profile.h"
-#include "profiler/record/format.h"
+#include <stdbool.h>
 
-/* Some launches, and their time. */
-struct sampled {
-    double total_ns;
-    uint64_t launches;
+/* From a launch until a look can find that its work has ended, beside the work itself. */
+enum { BUSY_LATENCY_NS = 10000 };
+
+/* Times are in ns. */
+struct busy_evidence {
+    /* The samples. */
+    double work, work_margin; /* the work's own times, summed over streams, and half their 95% interval */
+    double sure_work;         /* without the rows that are upper bounds */
+    double sampled;           /* the plain sum of the samples */
+    double launches;          /* and other things that a stream takes, such as events */
+    bool has_one_stream;
+
+    /* The waits and the looks, as in struct record_busy. */
+    double span; /* from the first work to the end */
+    double ceiling;
+    double idle, working, late_working, squares;
+
+    /* The card's history of its load. */
+    double load;            /* which is rounded down */
+    double covered;         /* the time of its windows that may have had work, */
+    double covered_ceiling; /* and the ceiling's part of that */
+    bool is_shared;
 };
 
-/* Blind launches were booked before their rows had a time. */
-struct blind {
-    double least_ns, most_ns; /* of their time, what the account may have taken for idle */
-    double abreast_ns;        /* the time of those that may have overlapped other work */
+struct busy_verdict {
+    double busy, margin;
+    bool by_card, is_shared;
+    double unexplained; /* the part of the busy time that the samples have missed */
+    double lack;   /* the most that they may have missed, if that is more than their own interval allows */
+    double excess; /* the same for what they have too much */
 };
 
-/* The most work that the account allows for, where the samples give `total_ns`. */
-double reader_accounted_ns(const struct record_busy *busy, double total_ns, struct blind blind);
-
-/* The share of blind launches' estimated `guess_ns` that a single stream cannot have run. `samples_ns` is the
- * plain sum of all samples. */
-double reader_blind_excess(const struct record_busy *busy, double total_ns, double guess_ns,
-                           double samples_ns);
-
-/* Holds a row's estimate against its share of the stretches that were measured whole, to within `doubt_ns`.
- * The total moves to the measure if that is lower, or if chance explains the difference. Returns by how much
- * the samples may be off beyond chance. */
-double reader_fit(struct stats *time, struct sampled measured, double doubt_ns);
-
-/* A sample that met a rare long run stands for many launches. If the account's `suspect_ns` has the long runs
- * that the samples met, whose plain sum is `samples_ns`, it would have seen others. Then as much of the GPU's
- * `excess_ns` over the account comes off the total as chance explains, and the interval widens by that.
- * Returns how much did. */
-double reader_trim(struct stats *time, double samples_ns, double suspect_ns, double excess_ns);
-
-/* Fills in the GPU's start-up, busy, unexplained and serialised time. `sampled` is all its work. */
-void reader_balance(struct gpu_row *gpu, const struct record_busy *busy, struct sampled sampled,
-                    struct blind blind, double serialised_ns, double wall_ns, double paused_ns);
+struct busy_verdict busy_judge(const struct busy_evidence *evidence);

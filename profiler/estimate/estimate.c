@@ -2,39 +2,46 @@
 
 #include "common/clock.h"
 #include "common/macros.h"
+#include "profiler/estimate/gpus.h"
 #include "profiler/estimate/graphs.h"
 #include "profiler/estimate/idle.h"
 #include "profiler/estimate/places.h"
 #include "profiler/estimate/watch.h"
 #include "profiler/estimate/work.h"
 #include "profiler/profile/totals.h"
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+static void add_long_calls(struct stats *host, const struct record_call *call)
+{
+    if (!host->moments.samples)
+        return;
+    host->total += (double)call->long_ns;
+    host->variance += (double)call->long_variance_us2 * NS_PER_US * NS_PER_US;
+    host->moments.max = fmax(host->moments.max, (double)call->longest_ns);
+}
 
 static void take_call(struct reading *reading, record_ref ref)
 {
     struct record_call call;
     if (!reading_copy(reading, ref, RECORD_CALL, &call, sizeof call))
         return;
-    struct call_row row = {reading_text(reading, call.name), reading_text(reading, call.library)};
-    struct estimator host = reading_series(reading, ref + offsetof(struct record_call, host), &row.host);
+    struct call_row row = {reading_text(reading, call.head.name), reading_text(reading, call.head.library),
+                           .uncounted = reading_flag(&call.uncounted)};
+    struct samples host = reading_series(reading, ref + offsetof(struct record_call, host), &row.host);
     /* After the samples, or a call that returns meanwhile could count twice. */
     double wait_ns = estimate_take_wait(reading, ref);
-    if (wait_ns > 0) {
-        estimator_add(&host, wait_ns, 1);
+    if (wait_ns > 0 && call.entered_ticks) {
+        samples_add(&host, wait_ns, 1);
         reading->profile->out_of_memory |= !stats_add_to_bucket(&row.host, stats_bucket(wait_ns), 1);
     }
-    row.count = host.all.samples + call.skipped.count;
+    row.count = host.all.samples + call.head.count + (wait_ns > 0 && !call.entered_ticks);
     row.errors = MIN(call.errors, row.count);
     estimator_finish(&host, row.count, &row.host);
-    if (!call.is_quick)
-        estimator_settle(&host, (double)call.skipped.ticks * reading->header.tick_ns, &row.host);
+    if (reading_flag(&call.is_sampled))
+        add_long_calls(&row.host, &call);
+    else
+        estimator_settle(&host, (double)call.head.ticks * reading->header.tick_ns, &row.host);
     if (row.count)
         profile_add_calls(reading->profile, &row);
     estimate_count_collectives(reading, &row);
@@ -89,7 +96,7 @@ static void take_memory(struct reading *reading, record_ref ref)
 
 static void read_stats(struct reading *reading, size_t offset, struct stats *stats)
 {
-    struct estimator series = reading_series(reading, offset, stats);
+    struct samples series = reading_series(reading, offset, stats);
     estimator_finish(&series, series.all.samples, stats);
 }
 
@@ -147,7 +154,7 @@ static void take_entry(struct work_reader *work, record_ref ref, enum record_typ
     case RECORD_MEMORY:
         return take_memory(work->reading, ref);
     case RECORD_WATCH:
-        return estimate_take_watch(work->reading, ref);
+        return estimate_take_watch(work, ref);
     case RECORD_WORK:
         return estimate_take_work(work, ref);
     case RECORD_BUSY:
@@ -173,7 +180,7 @@ static uint64_t wall_ns(const struct reading *reading)
     uint64_t end = header->pause_ticks ? header->pause_ticks : header->end_ticks;
     double ns = (double)(int64_t)(end - header->start_ticks) * header->tick_ns;
     if (reading->process.running && !header->pause_ticks)
-        ns = (double)clock_unix_ns() - (double)header->start_us * NS_PER_US;
+        ns = (double)reading->now_unix_ns - (double)header->start_us * NS_PER_US;
     return (uint64_t)fmin(fmax(ns - (double)header->paused_ticks * header->tick_ns, 0), 0x1p62);
 }
 
@@ -192,6 +199,7 @@ static void take_entries(struct reading *reading, size_t end)
     }
     reading->process.wall_ns = wall_ns(reading);
     estimate_work(&work);
+    estimate_gpus(&work);
     estimate_divide_graphs(&work);
     estimate_divide_places(&work);
     estimate_finish_work(&work);
@@ -248,32 +256,11 @@ const char *estimate_add(struct profile *profile, const void *record, size_t siz
                          enum estimate_source source)
 {
     struct profile own = {0};
-    const char *failure =
-        read_record(&(struct reading){.profile = &own, .base = record, .size = size}, source);
+    const char *failure = read_record(
+        &(struct reading){.profile = &own, .base = record, .size = size, .now_unix_ns = clock_unix_ns()},
+        source);
     if (!failure)
         profile_absorb(profile, &own);
     profile_free(&own);
-    return failure;
-}
-
-const char *estimate_add_file(struct profile *profile, const char *path)
-{
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return strerror(errno);
-    bool running = flock(descriptor, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
-    struct stat status;
-    const char *failure = "it is not a gpushim record";
-    if (!fstat(descriptor, &status) && S_ISREG(status.st_mode) && status.st_size) {
-        size_t size = (size_t)MIN(status.st_size, RECORD_MOST_BYTES);
-        void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
-        if (bytes == MAP_FAILED) {
-            failure = strerror(errno);
-        } else {
-            failure = estimate_add(profile, bytes, size, running ? ESTIMATE_LIVE_FILE : ESTIMATE_ENDED_FILE);
-            munmap(bytes, size);
-        }
-    }
-    close(descriptor);
     return failure;
 }

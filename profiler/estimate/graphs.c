@@ -44,7 +44,7 @@ void estimate_take_mix(struct work_reader *reader, record_ref ref)
             return;
         work->count += mix.launches * members[i].count;
         work->bytes += mix.launches * members[i].bytes;
-        work->leads += mix.launches * members[i].leads;
+        work->follows += mix.launches * members[i].follows;
     }
 }
 

@@ -37,6 +37,7 @@ void estimate_hold_idle(struct reading *reading)
         row.gpu = account ? account->gpu : reading->header.first_gpu;
         row.ns = (uint64_t)((double)row.ns * scale);
         row.moment *= scale;
+        row.error_ns *= scale;
         if (row.ns)
             profile_add_stacks(reading->profile, &row);
     }

@@ -1,1 +1,12 @@
-estimate_sources = files('busy.c', 'estimate.c', 'graphs.c', 'idle.c', 'places.c', 'watch.c', 'work.c')
+estimate_sources = files(
+  'busy.c',
+  'estimate.c',
+  'estimator.c',
+  'file.c',
+  'gpus.c',
+  'graphs.c',
+  'idle.c',
+  'places.c',
+  'watch.c',
+  'work.c',
+)

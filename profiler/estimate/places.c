@@ -1,76 +1,85 @@
 #include "profiler/estimate/places.h"
 
-#include "common/clock.h"
-#include "common/random.h"
+#include "profiler/profile/totals.h"
 #include <math.h>
-
-/* The timed launches of one shape from one stack, over all the strata of its row. */
-struct like {
-    double samples, ns;
-};
 
 struct read_place {
     struct read_place *next;
     const char *stack;
-    double launches, at_ns;
-    double mean_ns; /* of its timed launches, or 0 */
-    struct like *like;
+    struct record_place entry;
 };
 
 void estimate_take_place(struct work_reader *reader, record_ref ref)
 {
     struct reading *reading = reader->reading;
-    struct record_place entry;
-    if (!reading_copy(reading, ref, RECORD_PLACE, &entry, sizeof entry))
+    struct read_place fresh = {0};
+    const struct record_place *entry = &fresh.entry;
+    if (!reading_copy(reading, ref, RECORD_PLACE, &fresh.entry, sizeof fresh.entry))
         return;
-    struct read_work *work = estimate_find_work(reader, entry.work);
-    if (!work)
+    const double figures[] = {entry->draws, entry->say,       entry->squared_says, entry->moment_ns,
+                              entry->timed, entry->timed_say, entry->timed_ns};
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        reading->damaged |= !reading_is_sane(figures[i]);
+    struct read_work *work = estimate_find_work(reader, entry->work);
+    if (!work || reading->damaged ||
+        !(entry->draws >= 1 && entry->say > 0.01 && entry->squared_says > 0.0001))
         return;
-    struct read_place fresh = {work->places, reading_text(reading, entry.stack),
-                               (double)MAX(entry.launches, entry.samples),
-                               (double)entry.moment_ms * NS_PER_MS / (double)MAX(entry.launches, 1),
-                               (double)entry.sampled_ns / (double)MAX(entry.samples, 1)};
-    uint64_t hash = random_mix(random_mix((uintptr_t)work->same_shape) + entry.stack);
-    fresh.like = map_find(&reader->likes, hash, NULL, NULL);
-    if (!fresh.like && (fresh.like = arena_copy(&reader->arena, &(struct like){0}, sizeof(struct like))))
-        reading->profile->out_of_memory |= !map_add(&reader->likes, hash, fresh.like);
-    if (fresh.like)
-        *fresh.like = (struct like){fresh.like->samples + (double)entry.samples,
-                                    fresh.like->ns + (double)entry.sampled_ns};
-    if (fresh.launches > 0 && !(work->places = arena_copy(&reader->arena, &fresh, sizeof fresh)))
-        reading->profile->out_of_memory = true;
+    fresh.next = work->places;
+    fresh.stack = reading_text(reading, entry->stack);
+    reading->profile->out_of_memory |= !(work->places = arena_copy(&reader->arena, &fresh, sizeof fresh));
 }
 
-static uint64_t whole(double value)
+/* The launches of a row that had no stack taken, and what the others say of them. */
+struct rest {
+    double launches, draws, say, squared_says;
+};
+
+static double launches_of(const struct record_place *place, const struct read_work *work,
+                          const struct rest *rest)
 {
-    return (uint64_t)llround(fmin(value, 0x1p62));
+    double drawn = place->draws * fmin((double)work->time.count / rest->draws, 1);
+    return drawn + rest->launches * place->say / rest->say;
 }
 
-/* A place with no timed launch is taken to be as in the other strata, or else like the row. */
-static double weight_of(const struct read_place *place, const struct read_work *work)
+/* A place with no timed launch is taken to be like its row. */
+static double mean_of(const struct record_place *place, const struct read_work *work)
 {
-    if (place->mean_ns > 0)
-        return place->launches * place->mean_ns;
-    if (place->like && place->like->ns > 0)
-        return place->launches * place->like->ns / MAX(place->like->samples, 1);
-    return place->launches * work->time.total / (double)work->time.count;
+    return place->timed_say > 0.01 && place->timed_ns > 0 ? place->timed_ns / place->timed_say
+                                                          : work->time.total / (double)work->time.count;
 }
 
+/* A place's time is in doubt by its row's total, by its share of the launches, and by how long its own are.
+ * The stacks of a graph's nodes were all taken, so their shares are in none. */
 static void divide(struct reading *reading, const struct read_work *work, const struct read_place *places)
 {
-    double launches = 0, weight = 0;
+    const struct stats *time = &work->time;
+    struct rest rest = {0};
     for (const struct read_place *place = places; place; place = place->next) {
-        launches += place->launches;
-        weight += weight_of(place, work);
+        rest.draws += place->entry.draws;
+        rest.say += place->entry.say;
+        rest.squared_says += place->entry.squared_says;
     }
+    rest.launches = fdim((double)time->count, rest.draws);
+    double effective = estimator_effective(rest.say, rest.squared_says, rest.launches), weight = 0;
+    for (const struct read_place *place = places; place; place = place->next)
+        weight += launches_of(&place->entry, work, &rest) * mean_of(&place->entry, work);
     for (const struct read_place *place = places; place; place = place->next) {
-        uint64_t ns = whole(work->time.total * weight_of(place, work) / weight);
-        profile_add_stacks(
-            reading->profile,
-            &(struct stack_row){"gpu", place->stack, reading_text(reading, work->key.name),
-                                reading_text(reading, work->call), work->key.gpu,
-                                MAX(whole((double)work->time.count * place->launches / launches), 1), ns,
-                                .moment = (double)ns * place->at_ns});
+        const struct record_place *entry = &place->entry;
+        double launches = launches_of(entry, work, &rest);
+        double share = launches * mean_of(entry, work) / weight, ns = time->total * share;
+        double count_error =
+            work->graph ? 0 : rest.launches * estimator_share_error(entry->say / rest.say, effective);
+        double timed = fmax(entry->timed, 1), untimed = fdim(launches, timed);
+        double mean_error = 1.96 * moments_deviation(&work->samples.rest) * sqrt(untimed * launches / timed);
+        double error = hypot(1.96 * sqrt(time->variance * share),
+                             hypot(count_error * ns / launches, mean_error * (1 - share)));
+        profile_add_stacks(reading->profile,
+                           &(struct stack_row){"gpu", place->stack, reading_text(reading, work->key.name),
+                                               reading_text(reading, work->call), work->key.gpu,
+                                               MAX(totals_whole_ns(launches), 1), totals_whole_ns(ns),
+                                               .moment = ns * entry->moment_ns / entry->say,
+                                               .error_ns = error, .slack_ns = time->slack * share,
+                                               .count_error = count_error});
     }
 }
 
@@ -78,7 +87,8 @@ static void divide(struct reading *reading, const struct read_work *work, const 
  * has none belongs where its whole row does, which comes before it. */
 void estimate_divide_places(struct work_reader *reader)
 {
-    static const struct read_place unknown = {.stack = "", .launches = 1};
+    static const struct read_place unknown = {.stack = "",
+                                              .entry = {.draws = 0x1p62, .say = 1, .squared_says = 1}};
     struct reading *reading = reader->reading;
     struct map others = {0}; /* by the text of a graph's name, or by a shape's pool */
     bool any = false;
@@ -96,5 +106,4 @@ void estimate_divide_places(struct work_reader *reader)
             divide(reading, work, places ?: &unknown);
     }
     map_clear(&others, NULL);
-    map_clear(&reader->likes, NULL);
 }

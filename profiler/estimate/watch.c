@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include <math.h>
-#include <stdlib.h>
 
 static uint64_t whole(double value)
 {
@@ -17,7 +16,7 @@ void estimate_find_now(struct reading *reading)
     reading->now_ticks = header->end_ticks;
     if (reading->process.running)
         reading->now_ticks +=
-            whole(((double)clock_unix_ns() - (double)header->life.unix_ns) / header->tick_ns);
+            whole(((double)reading->now_unix_ns - (double)header->life.unix_ns) / header->tick_ns);
     reading->now_ticks = header->pause_ticks ?: reading->now_ticks;
 }
 
@@ -30,14 +29,15 @@ double estimate_take_wait(struct reading *reading, record_ref ref)
 {
     struct record_call call;
     reading_copy(reading, ref, RECORD_CALL, &call, sizeof call);
-    uint64_t ns = call.entered_ticks ? ns_since(reading, call.entered_ticks) : 0;
+    uint32_t number = record_call_number(&call);
+    uint64_t since = call.entered_ticks ?: call.seen_call == number ? call.seen_ticks : 0;
+    uint64_t ns = since ? ns_since(reading, since) : 0;
     if (ns < ESTIMATE_LEAST_WAIT_NS)
         return 0;
-    profile_add_waits(
-        reading->profile,
-        &(struct wait_row){reading->process.host, reading->process.pid, call.thread,
-                           reading_text(reading, call.name), ns,
-                           reading_text(reading, call.stack_ticks > call.last_ticks ? call.stack : 0)});
+    profile_add_waits(reading->profile,
+                      &(struct wait_row){reading->process.host, reading->process.pid, call.thread,
+                                         reading_text(reading, call.head.name), ns,
+                                         reading_text(reading, call.stack_call == number ? call.stack : 0)});
     return (double)ns;
 }
 
@@ -50,27 +50,6 @@ void estimate_count_collectives(struct reading *reading, const struct call_row *
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!strcmp(row->name, names[i]))
             reading->process.collectives += row->count - row->errors;
-}
-
-static void add_series(struct reading *reading, int gpu, const struct record_bins *series)
-{
-    const struct process_row *process = &reading->process;
-    reading->damaged |= !reading_is_sane(series->origin_ns) || !reading_is_sane(series->step_ns) ||
-                        !reading_is_sane(series->end_ns);
-    for (size_t i = 0; i < RECORD_BINS; i++) {
-        const struct record_bin *bin = &series->bins[i];
-#define X(name) reading->damaged |= !reading_is_sane(bin->name);
-        RECORD_BIN_FIELDS(X)
-#undef X
-        if (reading->damaged || !whole(bin->ns))
-            continue;
-        double end_ns = fmin(series->origin_ns + (double)(i + 1) * series->step_ns, series->end_ns);
-        struct bin_row row = {process->host, process->pid, process->start_us, gpu, whole(end_ns)};
-#define X(name) row.name = _Generic(row.name, double : bin->name, default : whole(bin->name));
-        RECORD_BIN_FIELDS(X)
-#undef X
-        profile_add_series(reading->profile, &row);
-    }
 }
 
 static void add_unfinished(struct reading *reading, int gpu, const struct record_state *state)
@@ -90,21 +69,14 @@ static void add_unfinished(struct reading *reading, int gpu, const struct record
     }
 }
 
-void estimate_take_watch(struct reading *reading, record_ref ref)
+bool estimate_read_watch(struct reading *reading, record_ref ref, struct record_watch *copy)
 {
     const struct record_watch *live = (const struct record_watch *)(reading->base + ref);
-    struct record_watch *copy = malloc(sizeof *copy); /* too large for the stack of a thread that exits */
-    if (!copy) {
-        reading->profile->out_of_memory = true;
-        return;
-    }
     bool present;
     do
         present = reading_copy(reading, ref, RECORD_WATCH, copy, sizeof *copy);
     while (present && copy->version != __atomic_load_n(&live->version, __ATOMIC_RELAXED));
-    const struct record_state *state = &copy->copies[copy->version & 1];
-    add_series(reading, copy->gpu, &state->series);
-    if (!reading->process.complete || reading->profile->waits.count)
-        add_unfinished(reading, copy->gpu, state);
-    free(copy);
+    if (present && (!reading->process.complete || reading->profile->waits.count))
+        add_unfinished(reading, copy->gpu, &copy->copies[copy->version & 1]);
+    return present;
 }

@@ -15,4 +15,5 @@ double estimate_take_wait(struct reading *reading, record_ref ref);
 /* Counts the row towards the process's collectives, if it is one. */
 void estimate_count_collectives(struct reading *reading, const struct call_row *row);
 
-void estimate_take_watch(struct reading *reading, record_ref ref);
+/* Copies a GPU's record_watch, if it is there, and adds its unfinished work. */
+bool estimate_read_watch(struct reading *reading, record_ref ref, struct record_watch *copy);

@@ -2,7 +2,6 @@
 
 #include "common/macros.h"
 #include "common/random.h"
-#include "profiler/estimate/busy.h"
 #include "profiler/profile/totals.h"
 #include <math.h>
 #include <stdlib.h>
@@ -72,18 +71,11 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
     struct read_work *work = item_of(reader, &reader->works, random_mix(ref), &fresh, sizeof fresh);
     if (!work)
         return;
-    work->suspect_ns = fmax((double)row.suspect_ns, 0);
-    work->measured = (struct sampled){fmax((double)row.measured_ns, 0), (uint64_t)row.measured_launches};
-    work->measured_doubt_ns = fmax((double)row.measured_doubt_ns, 0);
-    work->blind_launches = fmax((double)row.blind_launches, 0);
-    work->unseen_ns = fmax((double)row.unseen_ns, 0);
-    work->is_blind = row.is_blind;
-    work->was_abreast = row.was_abreast;
-    work->serialised_launches = fmax((double)row.serialised_percent / 100, 0);
+    work->suspect_ns = (double)row.suspect_ns;
     *(reader->last ? &reader->last->next : &reader->first) = work;
     reader->last = work;
     work->samples = reading_series(reading, ref + offsetof(struct record_work, time), &work->time);
-    row.key.stratum = row.key.stratum == WORK_FOLDED;
+    row.key.stratum = 0;
     /* A node is the same work in whichever phase its graph is launched. It borrows only from nodes of that
      * graph, whose own row holds whatever they do not. */
     row.key.phase = row.graph ? 0 : row.key.phase;
@@ -114,7 +106,7 @@ void estimate_take_tally(struct work_reader *reader, record_ref ref)
         return;
     work->count += tally.count;
     work->bytes += tally.bytes;
-    work->leads += tally.leads;
+    work->follows += tally.follows;
 }
 
 static struct read_call *call_of(struct work_reader *reader, record_ref name, record_ref library,
@@ -164,7 +156,7 @@ static void estimate(struct reading *reading, struct read_work *work)
     const struct pool *same_shape = work->same_shape, *same_name = work->same_name;
     struct stats *time = &work->time;
     if (!work->samples.all.samples && !same_shape->samples.samples && work->doubtful_ns > 0) {
-        estimator_add(&work->samples, work->doubtful_ns, 1);
+        samples_add(&work->samples, work->doubtful_ns, 1);
         reading->profile->out_of_memory |= !stats_add_to_bucket(time, stats_bucket(work->doubtful_ns), 1);
         time->upper_bound = true;
     }
@@ -173,7 +165,6 @@ static void estimate(struct reading *reading, struct read_work *work)
         borrow(time, same_shape);
     else if (time->untimed && same_name->samples.samples && work->key.kind == WORK_KERNEL)
         borrow(time, same_name);
-    work->misfit_ns = reader_fit(time, work->measured, work->measured_doubt_ns);
     time->slack += slack_of(reading, work);
 }
 
@@ -196,9 +187,8 @@ static void add_work(struct reading *reading, const struct read_work *work)
         .call = reading_text(reading, work->call),
         .library = reading_text(reading, work->library),
         .phase = reading_text(reading, key->phase),
-        .call_size = key->stratum == WORK_FOLDED
-                         ? PROFILE_OTHER
-                         : reading_text(reading, call_size_at(reading, key->call_size).text),
+        .call_size = key->is_folded ? PROFILE_OTHER
+                                    : reading_text(reading, call_size_at(reading, key->call_size).text),
         .graph = work->graph_name,
         .gpu = key->gpu,
         .uncounted = work->uncounted,
@@ -221,7 +211,7 @@ static void add_work(struct reading *reading, const struct read_work *work)
         row.dynamic_shared = key->dynamic_shared;
     }
     profile_add_work(reading->profile, &row);
-    if (key->stratum == WORK_FOLDED)
+    if (key->is_folded)
         profile_add_notes(reading->profile, &(struct note_row){FOLDED_NOTE});
 }
 
@@ -231,7 +221,7 @@ static void credit_call(struct work_reader *reader, const struct read_work *work
     struct read_call *call = call_of(reader, work->call, work->library, work->key.call_size);
     if (!call)
         return;
-    call->time.count += work->leads;
+    call->time.count += work->count - MIN(work->follows, work->count);
     call->time.untimed += work->time.untimed; /* a call is not timed if any of its work is not */
     call->time.total += work->time.total;
     call->time.variance += work->time.variance;
@@ -261,91 +251,12 @@ static void add_call(struct reading *reading, struct read_call *call)
                                                        size.bytes * time->count, *time});
 }
 
-void estimate_take_busy(struct work_reader *reader, record_ref ref)
-{
-    struct record_busy busy;
-    if (reading_copy(reader->reading, ref, RECORD_BUSY, &busy, sizeof busy) && reader->busy_count < MAX_GPUS)
-        reader->busy[reader->busy_count++] = busy;
-}
-
-/* A graph's row still holds its whole time, so its nodes are left out. */
-#define EACH_WORK_ON(work, busy)                                          \
-    for (struct read_work *work = reader->first; work; work = work->next) \
-        if (work->count && !work->graph && work->key.gpu == (uint8_t)(busy)->gpu)
-
-/* The part of the row's total that is of blind launches, and only estimated. */
-static double blind_guess_ns(const struct read_work *work)
-{
-    double count = (double)work->count, samples = (double)work->time.moments.samples;
-    return work->time.total * fmin(work->blind_launches, fdim(count, samples)) / count;
-}
-
-/* A few first samples may stand for a burst of launches that are nothing like them. Returns what came off. */
-static double cut_blind(struct work_reader *reader, const struct record_busy *busy, double total_ns)
-{
-    double guess_ns = 0, samples_ns = 0;
-    EACH_WORK_ON (work, busy) {
-        guess_ns += blind_guess_ns(work);
-        samples_ns += work->samples.sum;
-    }
-    double excess = reader_blind_excess(busy, total_ns, guess_ns, samples_ns);
-    EACH_WORK_ON (work, busy) {
-        double cut = excess * blind_guess_ns(work);
-        work->time.total -= cut;
-        work->time.slack += cut;
-    }
-    return excess * guess_ns;
-}
-
-static void add_blind(struct blind *blind, const struct read_work *work)
-{
-    double launches = fmin(work->blind_launches, (double)work->count);
-    double ns = work->time.total * launches / (double)work->count;
-    if (work->time.moments.samples) /* their mean may rest on a rare long run */
-        blind->least_ns += fmin(work->time.moments.min * launches, work->unseen_ns);
-    blind->most_ns += work->is_blind ? ns : fmin(ns, work->unseen_ns);
-    blind->abreast_ns += work->was_abreast ? ns : 0;
-}
-
-/* Gives the GPU its busy time. What is unexplained widens the intervals of its suspects. */
-static void balance_gpu(struct work_reader *reader, const struct record_busy *busy)
-{
-    struct reading *reading = reader->reading;
-    struct sampled sampled = {0};
-    struct blind blind = {0};
-    double serialised_ns = (double)busy->serialised_ns;
-    EACH_WORK_ON (work, busy) {
-        sampled.total_ns += work->time.total;
-        sampled.launches += work->count;
-        serialised_ns += work->time.total * fmin(work->serialised_launches / (double)work->count, 1);
-        add_blind(&blind, work);
-    }
-    double accounted_ns = reader_accounted_ns(busy, sampled.total_ns, blind);
-    EACH_WORK_ON (work, busy)
-        sampled.total_ns -=
-            reader_trim(&work->time, work->samples.sum, work->suspect_ns, sampled.total_ns - accounted_ns);
-    sampled.total_ns -= cut_blind(reader, busy, sampled.total_ns);
-    struct gpu_row gpu = {.host = reading->process.host, .pid = reading->process.pid, .gpu = busy->gpu};
-    reader_balance(&gpu, busy, sampled, blind, serialised_ns, (double)reading->process.wall_ns,
-                   (double)reading->header.paused_ticks * reading->header.tick_ns);
-    profile_add_gpus(reading->profile, &gpu);
-    EACH_WORK_ON (work, busy) {
-        double share = work->count > work->time.moments.samples
-                           ? work->suspect_ns / fmax((double)busy->suspected_ns, 1)
-                           : 0;
-        work->suspect_ns = fmin(share, 1) * (double)gpu.unexplained_ns;
-        work->time.slack += 1.25 * fmax(work->suspect_ns, work->misfit_ns); /* both are floors */
-    }
-}
-
 void estimate_work(struct work_reader *reader)
 {
     struct reading *reading = reader->reading;
     for (struct read_work *work = reader->first; work; work = work->next)
         if (work->count && !reading->damaged && !reading->profile->out_of_memory)
             estimate(reading, work);
-    for (size_t i = 0; i < reader->busy_count && !reading->damaged && !reading->profile->out_of_memory; i++)
-        balance_gpu(reader, &reader->busy[i]);
 }
 
 void estimate_finish_work(struct work_reader *reader)

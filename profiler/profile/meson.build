@@ -1,7 +1,6 @@
 profile_sources = files(
   'arena.c',
   'books.c',
-  'estimator.c',
   'filter.c',
   'frames.c',
   'json.c',

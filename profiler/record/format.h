@@ -6,15 +6,12 @@
  * order: a reader refuses any other version. The format that lasts is the JSON profile. */
 #pragma once
 
-#include "profiler/profile/estimator.h"
 #include "profiler/profile/schema.h"
-#include "profiler/record/skipped.h"
+#include "profiler/record/counter.h"
+#include "profiler/record/samples.h"
 
 #define RECORD_MAGIC "GPUSHIMR"
 enum { RECORD_ALIGNMENT = 64, RECORD_MOST_BYTES = 512 << 20 };
-
-/* An entry's offset in the file. 0 is none, and reads as the empty string. */
-typedef uint32_t record_ref;
 
 /* Where there was no room for some entries. */
 enum { RECORD_CUT_FILE = 1, RECORD_CUT_MEMORY = 2 };
@@ -54,16 +51,13 @@ enum record_type {
     RECORD_BUSY,
     RECORD_WATCH,
     RECORD_PLACE,
+    RECORD_RING,
     RECORD_TABLES, /* the first of one for each table */
     RECORD_TYPES = RECORD_TABLES + TABLE_COUNT
 };
 
 /* The type of a table's rows: RECORD_OF(errors) for a struct record_error. */
 #define RECORD_OF(table) ((enum record_type)(RECORD_TABLES + TABLE_##table))
-
-struct record_entry {
-    uint32_t size, type;
-};
 
 struct record_text {
     struct record_entry entry;
@@ -80,7 +74,7 @@ struct record_octave {
 struct record_series {
     uint32_t version;
     record_ref octaves[STATS_OCTAVES];
-    struct estimator copies[2];
+    struct samples copies[2];
 };
 
 /* The rows that are stored as tables.def declares them. A GPU of -1 is the process's first, except in
@@ -103,7 +97,7 @@ struct record_series {
 
 /* Raise the first number when a layout in this file changes. The rest follows tables.def by itself. */
 enum {
-    RECORD_VERSION = (9 << 24)
+    RECORD_VERSION = (10 << 24)
 #define COMPUTED_TABLE(...)
 #define COMPUTED(...)
 #define COLUMN(type, name, ...) +sizeof(STORED_##type) * sizeof #name
@@ -111,23 +105,38 @@ enum {
 #include "profiler/profile/tables.def"
 };
 
-/* One thread's calls of one function. Their count is that of the samples and the skipped together. */
+/* A call that is not timed is left to the watcher's looks for all but this much of its time. A sample would
+ * seldom meet a rare long one, and would then stand for a thousand like it. */
+enum { RECORD_LONG_CALL_NS = 1000000 };
+
+/* One thread's calls of one function. Their count is that of the samples and of the head together. */
 struct record_call {
-    struct record_entry entry;
-    record_ref name, library;
-    uint64_t entered_ticks; /* when the call under way began, or 0 */
-    uint64_t last_ticks;
-    struct record_skipped skipped;
+    struct record_call_head head;
+    const struct callee *callee; /* the writer's own */
+    uint64_t entered_ticks;      /* when the call under way began, if it is being timed; else 0 */
+    uint64_t last_ticks;         /* when the last that was timed ended */
     uint64_t errors;
-    uint16_t is_quick; /* the skipped were not timed */
-    uint16_t was_long; /* one that was drawn has been */
-    int32_t thread;    /* the kernel's id of the thread that has the row now */
+    bool has_queued; /* work, in some call */
+    bool is_sampled; /* the head's calls were not timed */
+    bool uncounted;  /* the function has since stopped passing through gpushim */
+    int32_t thread;  /* the kernel's id of the thread that has the row now */
     struct record_series host;
-    record_ref stack; /* of the call under way, if it was taken after `last_ticks` */
-    uint64_t stack_ticks;
-    uint64_t drawn_ticks;                /* when a call was last drawn for a stack */
-    uint32_t stack_gap, stack_countdown; /* the mean number of calls between two stacks, and those left */
+
+    /* An estimate of the time that calls which were not timed took beyond what the samples say. */
+    uint64_t long_ns, long_variance_us2, longest_ns;
+    uint64_t seen_ticks; /* when a look first met one of those, */
+    uint32_t seen_call;  /* and its record_call_number() */
+
+    record_ref stack;
+    uint32_t stack_call; /* the record_call_number() of the call that has that stack */
 };
+
+/* Tells the call under way from the row's earlier ones. */
+static inline uint32_t record_call_number(const struct record_call *row)
+{
+    return (uint32_t)__atomic_load_n(&row->head.count, __ATOMIC_RELAXED) +
+           __atomic_load_n(&row->host.version, __ATOMIC_RELAXED) + 1;
+}
 
 enum work_kind { WORK_KERNEL, WORK_COPY, WORK_MEMSET, WORK_GRAPH, WORK_KINDS };
 
@@ -137,13 +146,11 @@ struct work_key {
     uint32_t callee; /* above WORK_CALLEE_BITS, the number of the graph of which it is a node */
     uint32_t grid[3], block[3], dynamic_shared;
     uint8_t kind, gpu;
-    uint16_t stratum; /* splits a row for the sake of its estimate; no report shows it */
+    uint8_t is_folded; /* the row takes the shapes for which there is no room */
+    uint8_t stratum;   /* splits a row for the sake of its estimate; no report shows it */
 };
 
 enum { WORK_CALLEE_BITS = 20 };
-
-/* The stratum of a row that takes the shapes for which there is no room. */
-enum { WORK_FOLDED = UINT16_MAX };
 
 /* How a kernel's launch shape uses the GPU. Zeros are unknown. */
 struct record_shape {
@@ -159,74 +166,53 @@ struct record_work {
     record_ref graph;   /* the record_graph of which it is a node, or 0 */
     uint32_t uncounted; /* it may also have run where the GPU alone decides that */
     struct record_shape shape;
-    uint32_t upper_bound;                   /* some samples include the host's delay */
-    double doubtful_ns;                     /* the mean of the samples that were not trusted, or 0 */
-    int64_t suspect_ns;                     /* by how much stretches that held it ran longer than predicted */
-    int64_t measured_ns, measured_launches; /* its share of stretches in which the GPU never paused */
-    int64_t measured_doubt_ns;              /* how far their ends may be off, in all */
-    int64_t blind_launches;                 /* booked before the row had a time */
-    int64_t unseen_ns;                      /* idle time in which those, since ended, may have run */
-    uint32_t is_blind, was_abreast;         /* one may be unfinished; other streams had work while one did */
-    int64_t serialised_percent;             /* of a launch: what was serialised before the row had a time */
+    uint32_t upper_bound; /* some samples include the host's delay */
+    uint32_t last_look;   /* the writer's own */
+    double doubtful_ns;   /* the mean of the samples that were not trusted, or 0 */
+    uint64_t suspect_ns;  /* the time in which looks found the GPU at work, with this row unfinished */
     struct record_series time;
 };
 
-/* One thread's share of a work row. */
-struct record_tally {
-    struct record_entry entry;
-    record_ref work;
-    union {
-        struct {
-            uint64_t count, bytes;
-        };
-        record_pair count_and_bytes;
-    };
-    uint64_t leads; /* how many were the first work of their call */
-};
-
-/* The launches of a work row that come from one stack. */
+/* The launches of a work row that were drawn at one stack. */
 struct record_place {
     struct record_entry entry;
     record_ref work, stack;
-    union { /* those that were timed */
-        struct {
-            uint64_t samples, sampled_ns;
-        };
-        record_pair timed;
-    };
-    uint64_t launches;  /* an estimate, which only tells the row's places from each other */
-    uint64_t moment_ms; /* the sum of their times since the record began */
-    uint32_t tries;     /* to have one timed */
-    bool is_known;
+    double draws, say, squared_says;   /* as in struct samples */
+    double moment_ns;                  /* their times since the record began, by their say */
+    double timed, timed_say, timed_ns; /* those that were timed; the last is by their say */
+    uint32_t tries;                    /* to have one timed */
 };
 
-/* From the end of one launch on a stream to the start of the next, on an H200. */
-enum { RECORD_GAP_NS = 800 };
-
-/* When a GPU had work, from the first launch there up to the predicted end of the last. Times are ns since
- * the record began. Threads write it with no lock, since a lost update only blurs it. */
+/* What is known of when a GPU had work of the process's, apart from the card's own counter. Times are on the
+ * clock of record_measured_ticks(), in ns. */
 struct record_busy {
     struct record_entry entry;
-    int64_t until_ns, idle_ns;
-    int64_t gaps_ns;                 /* between launches: neither idle nor busy */
-    int64_t overlap_ns;              /* work that was predicted to run beside other work */
-    int64_t backlogged;              /* launches that were predicted to wait their turn */
-    int64_t overrun_ns, underrun_ns; /* the corrections */
-    int64_t suspected_ns;            /* the overruns that were large enough to have suspects */
-    int64_t surprise_ns;             /* those of them in work whose usual time was known */
-    int64_t late_waits;              /* that made a correction */
-    int64_t unseen_ns;               /* idle time in which blind launches, since ended, may have run */
-    int64_t serialised_ns, first_ns, startup_ns;
-    int32_t gpu, streams;
-    uint32_t is_blind; /* a blind launch may be unfinished */
+    int32_t gpu;
+    uint32_t streams;
+    /* Work is pending from its launch until a wait or a look shows that it has ended, so the time with any is
+     * a ceiling on the busy time. */
+    union {
+        struct {
+            uint64_t pending_ns;    /* in the spells that are over */
+            uint64_t pending_since; /* when the present one began, or 0 */
+        };
+        record_pair pending;
+    };
+    uint64_t startup_ns; /* when the first work came */
+    uint64_t events;     /* that the program recorded, each of which the card counts as it does a launch */
+    uint64_t serialising, serialised_streams;
+
+    /* The time that the looks stand for, by what they found. A look that came late may have waited for the
+     * program to block, so it is not at a random moment. One that only met a blocked launch is as unsure. */
+    uint64_t idle_ns, working_ns, late_working_ns;
+    uint64_t squared_us2; /* the sum of the squares of those times */
 };
 
-/* The busy time up to `end_ns`. */
-static inline double record_busy_ns(const struct record_busy *busy, double end_ns)
+/* The time with pending work, up to `now_ns`. */
+static inline uint64_t record_ceiling_ns(const struct record_busy *busy, uint64_t now_ns)
 {
-    double span = (double)busy->until_ns - (double)busy->first_ns - (double)busy->idle_ns;
-    double past = span - (end_ns < (double)busy->until_ns ? (double)busy->until_ns - end_ns : 0);
-    return past > 0 && span > (double)busy->gaps_ns ? past * (1 - (double)busy->gaps_ns / span) : 0;
+    bool is_pending = busy->pending_since && now_ns > busy->pending_since;
+    return busy->pending_ns + (is_pending ? now_ns - busy->pending_since : 0);
 }
 
 /* The graphs of one name. Their launches are the work rows of that name. */
@@ -244,7 +230,7 @@ struct record_mix {
     struct record_member {
         record_ref work;
         uint32_t count;
-        uint64_t leads, bytes;
+        uint64_t follows, bytes;
     } members[];
 };
 
@@ -282,9 +268,12 @@ struct record_memory {
     struct record_curve curves[2];
 };
 
-/* What happened on a GPU in a span of time: the columns of the table `series`. */
-#define RECORD_BIN_FIELDS(X) \
-    X(ns) X(launches) X(new_kernels) X(busy_ns) X(load_ns) X(joules) X(capped_ns) X(hot_ns) X(braked_ns)
+/* What happened on a GPU in a span of time: columns of the table `series`, and what gives its busy time. That
+ * is the time with pending work, the usual time of the work that was launched, and the time that the card's
+ * history of its load covers. */
+#define RECORD_BIN_COLUMNS(X) \
+    X(ns) X(launches) X(new_kernels) X(load_ns) X(joules) X(capped_ns) X(hot_ns) X(braked_ns)
+#define RECORD_BIN_FIELDS(X) RECORD_BIN_COLUMNS(X) X(ceiling_ns) X(work_ns) X(covered_ns)
 
 struct record_bin {
 #define X(name) double name;

@@ -61,10 +61,10 @@ static void add_histogram(struct reading *reading, const record_ref *octaves, st
     }
 }
 
-struct estimator reading_series(struct reading *reading, size_t offset, struct stats *stats)
+struct samples reading_series(struct reading *reading, size_t offset, struct stats *stats)
 {
     const struct record_series *live = (const struct record_series *)(reading->base + offset);
-    struct estimator copy;
+    struct samples copy;
     uint32_t version;
     /* Ends as soon as one copy is quicker than one call; a stopped or dead writer changes nothing. */
     do {
@@ -72,9 +72,9 @@ struct estimator reading_series(struct reading *reading, size_t offset, struct s
         reading_snapshot(&copy, &live->copies[version & 1], sizeof copy);
     } while (version != __atomic_load_n(&live->version, __ATOMIC_RELAXED));
     if (!are_sane(&copy.all) || !are_sane(&copy.rest) || !reading_is_sane(copy.sum) ||
-        !reading_is_sane(copy.rest_squared_weights)) {
+        !reading_is_sane(copy.squared_says)) {
         reading->damaged = true;
-        return (struct estimator){0};
+        return (struct samples){0};
     }
     struct record_series series;
     reading_snapshot(&series, live, offsetof(struct record_series, copies));

@@ -15,7 +15,8 @@ struct reading {
     struct record_header header;
     bool partial; /* its entries may lie past `size`: the file is still growing, or could not grow */
     bool damaged;
-    uint64_t now_ticks; /* up to when a call that has not returned counts */
+    uint64_t now_unix_ns; /* for a process that is running */
+    uint64_t now_ticks;   /* up to when a call that has not returned counts */
     struct process_row process;
 };
 
@@ -42,6 +43,12 @@ static inline bool reading_is_sane(double value)
     return value >= 0 && value < 1e60;
 }
 
+/* A damaged record may have any byte in a flag. */
+static inline bool reading_flag(const bool *flag)
+{
+    return *(const unsigned char *)flag;
+}
+
 /* Copies the entry at `ref`. Returns false, and zeros the copy, if it is not there: a record that does not
  * hold what it refers to is marked damaged, unless it is partial. */
 bool reading_copy(struct reading *reading, record_ref ref, enum record_type type, void *copy, size_t size);
@@ -51,4 +58,4 @@ const char *reading_text(struct reading *reading, record_ref ref);
 
 /* A whole copy of the series at this offset in the record. Adds its histogram to `stats`, unless that is
  * NULL. */
-struct estimator reading_series(struct reading *reading, size_t offset, struct stats *stats);
+struct samples reading_series(struct reading *reading, size_t offset, struct stats *stats);

@@ -6,6 +6,7 @@
 #include "profiler/record/store.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,7 +18,6 @@
 #include <unistd.h>
 
 HOT_DATA struct record_header *record;
-HOT_DATA uint64_t record_start_ticks;
 
 /* Addresses for the largest record are reserved, and the file is mapped over them as it grows. If the file
  * cannot grow, the process goes on in plain memory. The rest stays inaccessible, so that neither mlockall()
@@ -28,6 +28,7 @@ static struct {
     ino_t inode;
     bool survives, crowded;
     int pauses;
+    uint64_t resumed_ticks;
     int64_t clock; /* while it runs, the ticks at which it would have read 0; else its reading, negated */
     struct map texts, notes;
 } file;
@@ -142,7 +143,6 @@ int record_open(uint64_t group)
         return error;
     if (!file.survives)
         memcpy(file.base, &header, sizeof header);
-    record_start_ticks = header.start_ticks;
     PUBLISH(file.clock, (int64_t)header.start_ticks);
     PUBLISH(record, (struct record_header *)file.base);
     char host[HOST_NAME_MAX + 1], command[COMMAND_SHOWN_SIZE];
@@ -279,6 +279,7 @@ void record_pause(bool paused)
         PUBLISH(record->pause_ticks, now);
         PUBLISH(file.clock, record->paused_ticks ? file.clock - (int64_t)now : 0);
     } else if (!paused && file.pauses && !--file.pauses) {
+        PUBLISH(file.resumed_ticks, now);
         PUBLISH(record->pause_ticks, 0);
         PUBLISH(record->paused_ticks, record->paused_ticks + now - since);
         PUBLISH(file.clock, (int64_t)(record->start_ticks + record->paused_ticks));
@@ -286,12 +287,18 @@ void record_pause(bool paused)
     lock_release(LOCK_RECORD);
 }
 
+double record_unpaused_ns(void)
+{
+    uint64_t resumed = OBSERVE(file.resumed_ticks);
+    return OBSERVE(record->pause_ticks) ? 0 : resumed ? clock_span_ns(clock_ticks() - resumed) : INFINITY;
+}
+
 void record_note_life(void)
 {
     *(volatile record_pair *)&record->life.both = (record_pair){clock_ticks(), clock_unix_ns()};
 }
 
-uint64_t record_measured_ticks(void)
+HOT uint64_t record_measured_ticks(void)
 {
     int64_t clock = OBSERVE(file.clock);
     return (clock > 0 ? clock_ticks() : 0) - (uint64_t)clock;

@@ -2,6 +2,7 @@
  * Adding allocates and takes LOCK_RECORD; changing an entry does neither. */
 #pragma once
 
+#include "common/clock.h"
 #include "common/lock.h"
 #include "common/macros.h"
 #include "common/map.h"
@@ -9,9 +10,6 @@
 
 /* NULL until record_open(). Entries never move. */
 extern HIDDEN struct record_header *record;
-
-/* A copy of its start_ticks, beside the other variables that a launch reads. */
-extern HIDDEN uint64_t record_start_ticks;
 
 /* Makes the record, in memory alone if no file can be made. Returns 0, or the errno if not even that works.
  */
@@ -51,8 +49,16 @@ void record_note_life(void);
 /* Stops or restarts the record's wall clock. Pauses nest. */
 void record_pause(bool paused);
 
+/* The time since the last pause ended: 0 during one, and infinity if there has been none. */
+double record_unpaused_ns(void);
+
 /* That clock, in ticks. It reads 0 before there is a record, and through the first pause. Takes no lock. */
 uint64_t record_measured_ticks(void);
+
+static inline uint64_t record_measured_ns(void)
+{
+    return (uint64_t)clock_span_ns(record_measured_ticks());
+}
 
 static inline record_ref record_ref_of(const void *entry)
 {
@@ -64,37 +70,36 @@ static inline void *record_at(record_ref ref)
     return (char *)record + ref;
 }
 
+static inline const struct record_tally *record_note_tally(uint64_t note)
+{
+    return record_at(note % (1U << RECORD_NOTE_STREAM_AT));
+}
+
 static inline const char *record_text_at(record_ref ref)
 {
     return ref ? ((struct record_text *)record_at(ref))->text : "";
 }
 
 /* The series as its writer last left it. */
-static inline const struct estimator *record_series_now(const struct record_series *series)
+static inline const struct samples *record_series_now(const struct record_series *series)
 {
     return &series->copies[series->version & 1];
 }
 
 COLD bool record_series_grow(struct record_series *series, unsigned octave);
 
-/* Adds a sample of weight 1/p, or of weight 0 if the series holds every duration that it describes. */
+/* Adds a sample of weight 1/p. */
 static inline void record_series_add(struct record_series *series, double ns, double weight)
 {
     unsigned bucket = stats_bucket(ns), octave = bucket / STATS_OCTAVE_BUCKETS;
     if (LIKELY(series->octaves[octave]) || record_series_grow(series, octave)) {
         struct record_octave *part = record_at(series->octaves[octave]);
-        part->weights[bucket % STATS_OCTAVE_BUCKETS] += weight > 0 ? weight : 1;
+        part->weights[bucket % STATS_OCTAVE_BUCKETS] += weight;
     }
-    const struct estimator *now = record_series_now(series);
-    struct estimator *next = &series->copies[~series->version & 1];
+    const struct samples *now = record_series_now(series);
+    struct samples *next = &series->copies[~series->version & 1];
     __atomic_thread_fence(__ATOMIC_RELEASE); /* a reader that sees these stores also sees the last version */
-    if (weight > 0) {
-        *next = *now;
-        estimator_add(next, ns, weight);
-    } else {
-        next->all = now->all;
-        next->sum = now->sum;
-        estimator_add_certain(next, ns);
-    }
+    *next = *now;
+    samples_add(next, ns, weight);
     PUBLISH(series->version, series->version + 1);
 }

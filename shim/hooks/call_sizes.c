@@ -71,7 +71,7 @@ static COLD struct getters getters_beside(const void *matmul)
                             version && version() >= 130000};
 }
 
-static void before_matmul(struct call *call)
+static HOT void before_matmul(struct call *call)
 {
     enum { TYPE = 0, ROWS = 2, COLUMNS = 3, BATCH_COUNT = 5, BATCH_MODE = 8, COMPUTE_TYPE = 0, GROUPED = 2 };
     static THREAD_LOCAL struct getters get;
@@ -178,7 +178,8 @@ static void before_group_end(struct call *call)
 }
 
 const struct hook hooks_call_sizes[] = {
-    {"cublas?gemm* cublasGemm*", "m n k batchCount? Atype? Ctype? computeType?", before_gemm},
+    {"cublas?gemm* cublasGemm*", "m n k batchCount? Atype? Ctype? computeType?", before_gemm,
+     .short_path = HOOK_IS_REMEMBERED},
     {"cublas*GroupedBatched*", "m_array n_array k_array group_count Atype? Ctype? computeType? group_size",
      before_grouped_gemm},
     {"cublasLtMatmul", "computeDesc Adesc Ddesc", before_matmul},

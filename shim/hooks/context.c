@@ -1,9 +1,9 @@
 /* Follows the lifetimes of contexts, handles and captures. */
-#include "profiler/collect/busy.h"
 #include "profiler/collect/count/memory.h"
 #include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/markers.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/sample/marks.h"
+#include "profiler/collect/sample/stops.h"
 #include "selector/selector.h"
 #include "shim/hook.h"
 #include "shim/pool.h"
@@ -33,7 +33,7 @@ static void before_destroy(struct call *call)
         *call_kept(call) = life_of(context);
         readings_collect();
         timer_suspend(context);
-        busy_forget(context, 0);
+        markers_suspend(context);
     }
     call->work.context = context;
 }
@@ -51,12 +51,12 @@ static void follow_destroy(struct call *call)
         destroyed = context_find_primary((int)call_argument(call, DEVICE)) != context ||
                     life_of(context) != *call_kept(call);
     timer_resume(context, destroyed);
+    markers_resume(context, destroyed);
     if (!destroyed)
         return;
     memory_forget_context(context);
     pool_forget_context(context);
     context_forget(context);
-    busy_forget(context, 0); /* what a thread that retained it again has queued since */
 }
 
 static void after_destroy(struct call *call)
@@ -87,8 +87,8 @@ static void before_stream_destroy(struct call *call)
     CUstream stream = call_pointer(call, 0);
     struct context *context = OBSERVE(driver_ready) ? context_of(stream) : NULL;
     if (context) {
-        marks_leave_stream(context, stream_id(context, stream), true);
-        busy_forget(context, stream_id(context, stream));
+        stops_leave_stream(context, stream_id(context, stream), true);
+        markers_leave_stream(context, stream);
     }
     contexts_forget_streams();
 }
@@ -101,7 +101,7 @@ static void before_capture(struct call *call)
     captures_open(stream_id(NULL, stream));
     struct context *context = context_of(stream);
     if (context)
-        marks_leave_stream(context, stream_id(context, stream), false);
+        stops_leave_stream(context, stream_id(context, stream), false);
 }
 
 static void after_capture_change(struct call *call)

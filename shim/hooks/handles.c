@@ -101,7 +101,7 @@ static void before_create(struct call *call)
 static void count(const struct call *call, struct handle *handle)
 {
     uint64_t ns = (uint64_t)calls_elapsed_ns(call->thread);
-    struct record_handles fresh = {.library = call->thread->row->library,
+    struct record_handles fresh = {.library = call->thread->row->head.library,
                                    .gpu = handle->device ? handle->device->gpu : -1};
     struct owner owner = owners_of(call->caller);
     handle->maker = owner.is_library || owner.framework ? NULL : call->caller;
@@ -221,8 +221,8 @@ const struct hook hooks_handles[] = {
     {"cublasSet* cusolverDnSet*", "handle", before_set, NULL, wants_pool},
     {"cublasSetStream cusolverDnSetStream cudnnSetStream", "handle streamId", NULL, after_set_stream,
      wants_pool},
-    {"!cublas[SG]et[A-Z]*Mode !cublas[SG]etStream !cublasSetWorkspace !cudnnSetStream cublas* cusolver* "
+    {"!cublas[SG]et[A-Z]*Mode !cublas[SG]etStream !cublasSetWorkspace !cudnn[SG]etStream cublas* cusolver* "
      "cudnn* curand*",
-     HANDLE, NULL, after_use, may_be_misused},
+     HANDLE, NULL, after_use, may_be_misused, HOOK_MINDS_CONTEXTS},
     {NULL},
 };

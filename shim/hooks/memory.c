@@ -31,7 +31,7 @@ static struct owner owner_of(const struct call *call)
 {
     if (runtime_caller || !call->was_inside)
         return owners_of(runtime_caller ?: call->caller);
-    return (struct owner){call->thread && strcmp(call->thread->callee->library, "runtime") != 0};
+    return (struct owner){call->thread && strcmp(call->thread->row->callee->library, "runtime") != 0};
 }
 
 static void settle(struct call *call, enum memory_space space, struct context *context,
@@ -176,8 +176,14 @@ static void before_unmap(struct call *call)
         memory_unmap(call_argument(call, 0), call_argument(call, 1));
 }
 
+static void before_managed(struct call *call UNUSED)
+{
+    PUBLISH(contexts_have_managed, true);
+}
+
 const struct hook hooks_memory[] = {
-    {"cuMemAlloc cuMemAllocManaged", "dptr bytesize", NULL, after_allocate},
+    {"cuMemAlloc", "dptr bytesize", NULL, after_allocate},
+    {"cuMemAllocManaged", "dptr bytesize", before_managed, after_allocate},
     {"cuMemAllocPitch", "dptr WidthInBytes Height pPitch", NULL, after_allocate_pitched},
     {"cuMemAllocAsync cuMemAllocFromPoolAsync", "dptr bytesize hStream pool?", NULL, after_allocate_in_order},
     {"cuMemCreate", "handle size prop", NULL, after_create},

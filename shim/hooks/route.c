@@ -7,7 +7,7 @@
 static bool is_only_counted(const struct library *library, unsigned index)
 {
     struct description function = library_describe(library, index);
-    return function.slot >= 0 && !function.launches;
+    return function.is_getter || (function.slot >= 0 && !function.launches);
 }
 
 /* The version and the flags of the request decide which export comes back, by rules that are the driver's
@@ -30,7 +30,8 @@ static void *wrapper_for(struct library *library, const char *name, void *real, 
 static bool is_for_library(const struct call *call)
 {
     const char *path = modules_segment(call->caller).path;
-    return call->was_inside && call->thread && !strstr(call->thread->callee->name, "GetDriverEntryPoint") &&
+    return call->was_inside && call->thread &&
+           !strstr(call->thread->row->callee->name, "GetDriverEntryPoint") &&
            ((path && strstr(path, "/libcudart")) || modules_is_library(call->caller));
 }
 

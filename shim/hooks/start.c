@@ -42,9 +42,11 @@ static void start_using_driver(void)
     contexts_index_of = selector_index_of;
     contexts_is_shared = selector_is_shared;
     watch_read_meters = selector_read_meters;
+    watch_read_loads = selector_read_loads;
     driver_load();
     selector_after_init(true);
-    process_driver_started();
+    if (!process_driver_started())
+        selector_catch_up();
     calls_exclude_since(began);
 }
 
@@ -124,17 +126,30 @@ static void after_activity_switch(struct call *call)
 
 static void before_exclusive_wait(struct call *call UNUSED)
 {
-    watcher_keep_out(NULL);
-}
-
-static void before_free(struct call *call)
-{
-    watcher_keep_out(call->thread && OBSERVE(driver_ready) ? context_of(NULL) : NULL);
+    calls_expect_delay();
+    watcher_keep_out();
 }
 
 static void after_exclusive_wait(struct call *call UNUSED)
 {
     watcher_let_in();
+}
+
+/* It waits for all of the context's work. */
+static void before_free(struct call *call)
+{
+    struct context *context = OBSERVE(driver_ready) ? context_of(NULL) : NULL;
+    *call_kept(call) = (uintptr_t)context;
+    if (context)
+        context_count_wait(context, 1);
+    before_exclusive_wait(call);
+}
+
+static void after_free(struct call *call)
+{
+    if (call_kept_pointer(call))
+        context_count_wait(call_kept_pointer(call), -1);
+    after_exclusive_wait(call);
 }
 
 const struct hook hooks_start[] = {
@@ -146,7 +161,7 @@ const struct hook hooks_start[] = {
     {"nvmlDeviceGet*", "device", NULL, after_nvml_read, hook_always},
     {"cuProfilerSt* cudaProfilerSt*", "", NULL, after_profiler_switch, starts_paused},
     {"cuptiActivity*", "kind", NULL, after_activity_switch, hook_always},
-    {"cuMemFree cuMemFreeHost", "", before_free, after_exclusive_wait},
+    {"cuMemFree cuMemFreeHost", "", before_free, after_free},
     {"cuMemHostUnregister cuModuleLoad* cuModuleUnload cuLibraryLoad* cuLibraryUnload cuFuncLoad "
      "cuCtxDestroy cuDevicePrimaryCtxReset cuDevicePrimaryCtxRelease",
      "", before_exclusive_wait, after_exclusive_wait},

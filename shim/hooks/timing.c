@@ -1,51 +1,45 @@
-/* What the timing of GPU work needs beside the work itself: the program's waits, at which
- * samples are read, and the program's own timing events. */
-#include "profiler/collect/busy.h"
-#include "profiler/collect/cuda/captures.h"
+/* What the timing of GPU work needs beside the work itself: the program's waits, which tell that work has
+ * ended and at which samples are read, and the program's own timing events. */
+#include "profiler/collect/cuda/markers.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/sample/marks.h"
-#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/sample/stops.h"
+#include "profiler/collect/sample/stopwatch.h"
 #include "shim/hook.h"
 
-static void collect(const struct call *call)
+static HOT void collect(struct call *call)
 {
-    if (call->status || !OBSERVE(driver_ready))
+    if (call->status || !OBSERVE(driver_ready) || (!timer_has_unfinished() && !readings_are_awaited()))
         return;
     uint64_t began = clock_ticks();
-    timer_collect(NULL);
+    timer_collect();
     readings_collect();
     calls_exclude_since(began);
-}
-
-/* A program that polls is waiting too. */
-static void after_query(struct call *call)
-{
-    if (call->status == CUDA_ERROR_NOT_READY && call->thread) {
-        uint64_t began = clock_ticks();
-        busy_check();
-        calls_exclude_since(began);
-    }
-    collect(call);
-}
-
-/* A wait is not work, but it keeps its context, its stream and its start where work does. */
-static void begin_wait(struct call *call, struct context *context, uintptr_t id)
-{
-    call->work.context = context;
-    call->work.stream_id = id;
-    call->work.wait_began = context && call->thread ? busy_begin_wait(context, id) : 0;
-}
-
-static void end_wait(struct call *call, bool drained)
-{
-    if (call->work.context && !call->status)
-        busy_end_wait(call->work.context, call->work.stream_id, call->work.wait_began, drained);
-    collect(call);
 }
 
 static struct context *context_for(CUstream stream)
 {
     return OBSERVE(driver_ready) ? context_of(stream) : NULL;
+}
+
+/* A wait is not work, but it keeps its context and its stream where work does. With `covers`, it ends after
+ * all work so far on that stream, or on all streams if that is NULL. */
+static void begin_wait(struct call *call, struct context *context, struct stream *stream, bool covers)
+{
+    call->work.context = context;
+    call->work.pending = stream;
+    call->work.closed_batch = context && covers ? batches_close(context, stream) : 0;
+    if (context)
+        context_count_wait(context, 1);
+}
+
+static HOT void after_wait(struct call *call)
+{
+    struct context *context = call->work.context;
+    if (context)
+        context_count_wait(context, -1);
+    if (context && call->work.closed_batch && !call->status)
+        batches_finish(context, call->work.pending, call->work.closed_batch);
+    collect(call);
 }
 
 /* A green context is not found, which is right: a wait for it leaves the rest of its primary context running.
@@ -55,35 +49,21 @@ static void before_context_wait(struct call *call)
     CUcontext handle = call_pointer(call, 0);
     bool known = OBSERVE(driver_ready) && (handle || !driver.cuCtxGetCurrent(&handle));
     struct context *context = known ? context_find(handle) : NULL;
-    begin_wait(call, context, 0);
-    if (!context)
-        return;
-    streams_begin_drain(context);
-    timer_await(context, 0);
-}
-
-static void after_context_wait(struct call *call)
-{
-    if (call->work.context)
-        streams_end_drain(call->work.context, !call->status);
-    end_wait(call, true);
-}
-
-static void before_stream_wait(struct call *call)
-{
-    CUstream stream = call_stream(call, call_pointer(call, 0));
-    struct context *context = context_for(stream);
-    begin_wait(call, context, stream_id(context, stream));
+    begin_wait(call, context, NULL, true);
     if (context)
-        timer_await(context, call->work.stream_id);
+        timer_await(context, 0);
 }
 
-static void after_stream_wait(struct call *call)
+static HOT void before_stream_wait(struct call *call)
 {
-    end_wait(call, true);
+    CUstream handle = call_stream(call, call_pointer(call, 0));
+    struct context *context = context_for(handle);
+    struct stream *stream = context ? batches_own(context, handle) : NULL;
+    begin_wait(call, context, stream, stream && batches_are_pending(stream));
+    if (context)
+        timer_await(context, stream_id(context, handle));
 }
 
-/* The copy itself is work, which books its own wait. */
 static void before_download(struct call *call)
 {
     CUstream stream = call_stream(call, NULL);
@@ -92,37 +72,31 @@ static void before_download(struct call *call)
         timer_await(context, stream_id(context, stream));
 }
 
+/* No look can ask about a per-thread stream, so its own thread does, whenever some wait of its has ended. */
+static HOT void after_other_wait(struct call *call)
+{
+    struct context *context =
+        stream_has_thread_id() && !call->status ? context_for(CU_STREAM_PER_THREAD) : NULL;
+    struct stream *stream = context ? batches_own(context, CU_STREAM_PER_THREAD) : NULL;
+    if (stream)
+        markers_ask(stream);
+    collect(call);
+}
+
 static void before_event_wait(struct call *call)
 {
     struct context *context = context_for(NULL);
-    begin_wait(call, contexts_are_several() ? NULL : context, 0); /* the event may be another's */
-    uintptr_t id = context ? marks_stream_of(context, call_pointer(call, 0)) : 0;
+    begin_wait(call, contexts_are_several() ? NULL : context, NULL, false); /* the event may be another's */
+    uintptr_t id = context ? stops_stream_of(context, call_pointer(call, 0)) : 0;
     if (id)
         timer_await(context, id);
 }
 
 static void after_event_wait(struct call *call)
 {
-    end_wait(call, false);
-}
-
-static void note_hold(struct call *call, bool joins)
-{
-    CUstream stream = call_stream(call, call_pointer(call, 0));
-    struct context *context = call->thread && !call->status ? context_for(stream) : NULL;
-    if (context && context->timer && !captures_include(stream))
-        busy_note_hold(context, stream, joins);
-}
-
-static void after_hold(struct call *call)
-{
-    note_hold(call, false);
-}
-
-/* With several contexts, the event may be another GPU's. */
-static void after_join(struct call *call)
-{
-    note_hold(call, !contexts_are_several());
+    if (call->work.context)
+        context_count_wait(call->work.context, -1);
+    after_other_wait(call);
 }
 
 static void after_event_create(struct call *call)
@@ -145,15 +119,11 @@ static void after_event_reading(struct call *call)
 }
 
 const struct hook hooks_timing[] = {
-    {"cuCtxSynchronize", "ctx?", before_context_wait, after_context_wait},
-    {"cuStreamSynchronize", "hStream", before_stream_wait, after_stream_wait},
-    {"cuMemcpyDtoH", "", before_download, after_query},
+    {"cuCtxSynchronize", "ctx?", before_context_wait, after_wait},
+    {"cuStreamSynchronize", "hStream", before_stream_wait, after_wait},
+    {"cuMemcpyDtoH", "", before_download, after_other_wait},
     {"cuEventSynchronize", "hEvent", before_event_wait, after_event_wait},
-    {"cuMemcpy cuStreamQuery cuEventQuery", "", NULL, after_query},
-    {"cuLaunchHostFunc cuStreamAddCallback cuStreamWaitValue* cuStreamBatchMemOp "
-     "cuWaitExternalSemaphoresAsync",
-     "hStream|stream", NULL, after_hold},
-    {"cuStreamWaitEvent", "hStream", NULL, after_join},
+    {"cuMemcpy cuStreamQuery cuEventQuery", "", NULL, after_other_wait},
     {"cuEventCreate", "phEvent Flags", NULL, after_event_create},
     {"cuEventDestroy", "hEvent", before_event_destroy},
     {"cuEventElapsedTime", "", NULL, after_event_reading},

@@ -18,7 +18,7 @@ static void begin_transfer(struct call *call, struct operation *operation, uint6
 
 /* Each of the hooks below names the stream first. A copy that has none waits, unless it stays on the device.
  */
-static void begin_copy(struct call *call, enum copy_side from, enum copy_side to, uint64_t bytes)
+static HOT void begin_copy(struct call *call, enum copy_side from, enum copy_side to, uint64_t bytes)
 {
     call->work.blocking =
         from >= SIDE_PAGEABLE || to >= SIDE_PAGEABLE || (from && to) || (!call_has(call, 0) && (from || to));
@@ -28,7 +28,7 @@ static void begin_copy(struct call *call, enum copy_side from, enum copy_side to
 }
 
 /* A parameter's name tells what memory it is: src and srcHost have to be asked about, srcDevice not. */
-static void before_copy(struct call *call)
+static HOT void before_copy(struct call *call)
 {
     if (locate(call, WORK_COPY, call_pointer(call, 0)))
         begin_copy(
@@ -127,7 +127,7 @@ static void before_fabric_batch(struct call *call)
 }
 #endif
 
-static void before_memset(struct call *call)
+static HOT void before_memset(struct call *call)
 {
     uint64_t width = call_has(call, 3) ? 4 : call_has(call, 4) ? 2 : 1;
     if (!locate(call, WORK_MEMSET, call_pointer(call, 0)))

@@ -4,13 +4,14 @@
 #include "profiler/collect/stacks/recall.h"
 #include "shim/hook.h"
 
-static void before_wait(struct call *call)
+static HOT void before_wait(struct call *call)
 {
-    record_ref stack = call->thread && python_presence() != PYTHON_KNOWN ? recall_stack() : 0;
+    record_ref stack =
+        call->thread && python_presence() != PYTHON_KNOWN ? recall_stack(BUDGET_WAITS, NULL) : 0;
     if (!stack)
         return;
     PUBLISH(call->thread->row->stack, stack);
-    PUBLISH(call->thread->row->stack_ticks, call->thread->started);
+    PUBLISH(call->thread->row->stack_call, record_call_number(call->thread->row));
 }
 
 static bool wants_lines(void)

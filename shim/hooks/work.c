@@ -2,7 +2,6 @@
  * up here. */
 #include "shim/hooks/work.h"
 
-#include "profiler/collect/count/routine.h"
 #include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/cuda/shape.h"
 #include "profiler/collect/graphs/graphs.h"
@@ -104,8 +103,6 @@ void after_launch(struct call *call)
 {
     after_work(call);
     struct context *context = call->work.context;
-    if (!call->status && call->work.whole && call->work.tally && !call->work.captured)
-        routine_remember(call->thread, &call->work);
     if (UNLIKELY(OBSERVE(shortages_open)) && context && !call->status)
         shortage_note_launch(context->device);
     if (UNLIKELY(call->status == CUDA_ERROR_OUT_OF_MEMORY) && context && record)
@@ -113,7 +110,7 @@ void after_launch(struct call *call)
     bool too_large = call->status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
     bool refused =
         call->status == CUDA_ERROR_INVALID_VALUE || call->status == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-    if (UNLIKELY(refused || too_large) && call->work.kernel)
+    if (UNLIKELY(refused || too_large) && call->work.kernel && call->thread)
         shape_explain_refusal(call->work.kernel, &call->work.key, too_large, call->thread->error_detail,
                               sizeof call->thread->error_detail);
 }
@@ -159,7 +156,7 @@ static void after_launches(struct call *call)
         follow_launches(call, true);
 }
 
-static void before_graph_launch(struct call *call)
+static HOT void before_graph_launch(struct call *call)
 {
     call->work.key = (struct work_key){0};
     *call_kept(call) = 0;
@@ -173,7 +170,7 @@ static void before_graph_launch(struct call *call)
     }
 }
 
-static void after_graph_launch(struct call *call)
+static HOT void after_graph_launch(struct call *call)
 {
     after_work(call);
     if (call_kept_pointer(call))
@@ -188,7 +185,15 @@ static void before_other(struct call *call)
         work_begin(NULL, &call->work);
 }
 
-static void before_event_record(struct call *call)
+static HOT void before_hold(struct call *call)
+{
+    if (!locate(call, WORK_KINDS, call_pointer(call, 0)))
+        return;
+    call->work.holds = true;
+    work_begin(NULL, &call->work);
+}
+
+static HOT void before_event_record(struct call *call)
 {
     if (!locate(call, WORK_KINDS, call_pointer(call, 0)))
         return;
@@ -197,17 +202,18 @@ static void before_event_record(struct call *call)
     work_begin(NULL, &call->work);
 }
 
-static void before_event_wait(struct call *call)
+static HOT void before_event_wait(struct call *call)
 {
     if (!locate(call, WORK_KINDS, call_pointer(call, 0)))
         return;
     call->work.waits_for = call_pointer(call, 1);
+    call->work.holds = contexts_are_several(); /* the event may be another GPU's */
     if (!(*call_kept(call) = OBSERVE(captures_possible)))
         work_begin(NULL, &call->work);
 }
 
 /* The wait may have made the stream part of a capture. Then it has queued nothing, and uses no connection. */
-static void after_event_wait(struct call *call)
+static HOT void after_event_wait(struct call *call)
 {
     if (call->work.context && *call_kept(call))
         work_begin(NULL, &call->work);
@@ -217,10 +223,11 @@ static void after_event_wait(struct call *call)
 #define LAUNCH_PARAMETERS "f hStream gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes"
 
 const struct hook hooks_work[] = {
-    {"cuLaunchKernel", LAUNCH_PARAMETERS, before_launch, after_launch, process_is_active},
+    {"cuLaunchKernel", LAUNCH_PARAMETERS, before_launch, after_launch, process_is_active, HOOK_IS_REMEMBERED},
     {"cuLaunchCooperativeKernel", LAUNCH_PARAMETERS, before_cooperative_launch, after_launch,
      process_is_active},
-    {"cuLaunchKernelEx", "f config", before_configured_launch, after_launch, process_is_active},
+    {"cuLaunchKernelEx", "f config", before_configured_launch, after_launch, process_is_active,
+     HOOK_IS_REMEMBERED},
     {"cuLaunch cuLaunchGrid*", "f hStream? grid_width? grid_height?", before_legacy_launch, after_work,
      process_is_active},
     {"cuLaunchCooperativeKernelMultiDevice", "launchParamsList numDevices", before_launches, after_launches,
@@ -229,6 +236,9 @@ const struct hook hooks_work[] = {
      process_is_active},
     {"cuEventRecord*", "hStream hEvent", before_event_record, after_work},
     {"cuStreamWaitEvent", "hStream hEvent", before_event_wait, after_event_wait},
+    {"cuLaunchHostFunc cuStreamAddCallback cuStreamWaitValue* cuStreamBatchMemOp "
+     "cuWaitExternalSemaphoresAsync",
+     "hStream|stream", before_hold, after_work},
     {"!cuLaunch*Kernel !cuGraphLaunch !cuStreamWaitEvent !cuStreamGet* !cuStream*Attribute* "
      "!cuStream*apture* !cuStreamIs* "
      "!cuStreamQuery !cuStreamSynchronize !cuStreamDestroy cu[A-Z]*",

@@ -9,13 +9,13 @@ import itertools
 import json
 import math
 import random
-import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "gpu"))
+from instructions import LINE, PAGE, count_call, simulated
 from lockstep import Bench, intervals_held, read_kernels, total_error
 from turns import show, show_choices, show_inside, switch_turns, take_turns
 
@@ -26,8 +26,6 @@ MICRO |= {"many_streams": 1000, "graphs": 100, "small_copies": 1000, "gemms": 40
 WORKLOADS = {"torch_tiny": 1, "torch_decode": 1, "torch_resnet": 1, "cupy_mix": 25, "jax_mlp": 40}
 WORKLOADS |= {"torch_llama": 1, "torch_vit": 1, "torch_mobilenet": 1, "torch_recurrent": 1}
 WORKLOADS |= {"torch_graph_llama": 5, "torch_graph_mlp": 25}
-# For lines and for pages: each cache's entries and ways. The last level holds all that a call touches.
-CACHES = {line: [("I1", 2, 1), ("D1", 2, 1), ("LL", size, 16)] for line, size in ((64, 4096), (4096, 128))}
 OPTIONS = ["TIMING=all", "TIMING=host", "TIMING=off", "LOG=@log", "TRACE=@trace", "STACKS=1", "HANDLE_POOL=1"]
 OPTIONS += ["LIMITS=stack=4K", "FROM_START=0"]
 
@@ -85,10 +83,6 @@ def micro_program(bench):
     return bench.micro
 
 
-def simulated(bench):
-    return {"LD_LIBRARY_PATH": str(bench.build / "tests/sim"), "CUDA_DEVICE_MAX_CONNECTIONS": "24"}
-
-
 def hooks(bench, arguments):
     """On the simulated driver, where nearly all that is added is gpushim's own code."""
     program = bench.build / "tests/bench/hook_cost"
@@ -106,32 +100,12 @@ def hooks(bench, arguments):
 
 def counts(bench, _):
     """What a call adds when the caches are empty, by Valgrind's count."""
-    program, out = bench.build / "tests/bench/hook_cost", bench.folder / "counts.tmp"
-
-    def count(tool, case, line):
-        """Instructions and misses, of the shortest call. Valgrind stretches calls and the gaps between them
-        until they are sampled as long ones, so those samples are left out."""
-        flags = [f"--{level}={size * line},{ways},{line}" for level, size, ways in CACHES[line]]
-        flags += ["--tool=callgrind", "--cache-sim=yes", "--toggle-collect=counted", "--dump-after=counted"]
-        flags += ["--toggle-collect=calls_add_sample"]
-        run = bench.start(
-            tool, "valgrind", *flags, f"--callgrind-out-file={out}", program, **simulated(bench)
-        )
-        run.steps([(case, 20000), (f"cold_{case}", 21)])
-        run.finish()
-        calls = []
-        for text in (Path(f"{out}.{call + 1}").read_text() for call in range(21)):
-            names, values = (re.search(f"{key}: (.*)", text)[1].split() for key in ("events", "totals"))
-            events = dict(zip(names, map(int, values), strict=False))
-            calls.append((events["Ir"], sum(events.get(each, 0) for each in ("ILmr", "DLmr", "DLmw"))))
-        return min(calls)
-
     for case in "driver_launch", "operation":
-        bare = [count("bare", case, line) for line in CACHES]
+        bare = [count_call(bench, "bare", case, size) for size in (LINE, PAGE)]
         for tool in (tool for tool in PEERS if tool.startswith("gpushim")):
             lines, pages = (
-                [a - b for a, b in zip(count(tool, case, line), each, strict=True)]
-                for line, each in zip(CACHES, bare, strict=True)
+                [a - b for a, b in zip(count_call(bench, tool, case, size), each, strict=True)]
+                for size, each in zip((LINE, PAGE), bare, strict=True)
             )
             print(f"{case}, {tool}: {lines[0]:.0f} instructions, {lines[1]:.0f} lines, {pages[1]:.0f} pages")
 

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 static CUfunction function;
+static __typeof__(cuDevicePrimaryCtxGetState) *get_state;
 
 static cudaStream_t own_stream(void)
 {
@@ -21,6 +22,7 @@ static void prepare(void)
     CHECK(cudaFree(NULL));
     CHECK(cuModuleLoadData(&module, ""));
     CHECK(cuModuleGetFunction(&function, module, "empty"));
+    CHECK(cuGetProcAddress("cuDevicePrimaryCtxGetState", (void **)&get_state, 12000, 0, NULL));
 }
 
 static void settle(void)
@@ -55,12 +57,15 @@ static void getter(long count)
         cudaGetDevice(&ordinal);
 }
 
-/* The calls of one small PyTorch operation. */
+/* The calls of one small PyTorch operation: a launch, and ten getters, of which two go by pointer. */
 static void operation(long count)
 {
-    for (int ordinal; count--;) {
-        for (int i = 0; i < 3; i++)
-            cudaGetDevice(&ordinal);
+    unsigned flags;
+    for (int value; count--;) {
+        for (int i = 0; i < 7; i++)
+            cudaGetDevice(&value);
+        get_state(0, &flags, &value);
+        get_state(0, &flags, &value);
         cudaLaunchKernel("empty", (dim3){1, 1, 1}, (dim3){1, 1, 1}, NULL, 0, NULL);
         cudaGetLastError();
     }
@@ -105,6 +110,18 @@ static void run_cold(void (*run)(long count), long count)
     }
 }
 
+static void counted_driver_launch(long count)
+{
+    while (count--)
+        counted(driver_launch);
+}
+
+static void counted_operation(long count)
+{
+    while (count--)
+        counted(operation);
+}
+
 static void cold_driver_launch(long count)
 {
     run_cold(driver_launch, count);
@@ -122,6 +139,8 @@ int main(int argc, char **argv)
                                               {"streams_32", streams_32, 1},
                                               {"getter", getter, 1},
                                               {"setter", setter, 1},
+                                              {"counted_driver_launch", counted_driver_launch, 1},
+                                              {"counted_operation", counted_operation, 1},
                                               {"cold_driver_launch", cold_driver_launch, 1},
                                               {"cold_operation", cold_operation, 1},
                                               {"operation", operation, 1},

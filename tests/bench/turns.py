@@ -101,7 +101,7 @@ def show_inside(run, count):
     found = collections.Counter()
     for place in places:
         name = symbols[bisect.bisect(symbols, (abs(place), "~")) - 1][1]
-        wrapper = "@" in name or name.startswith(("wrap_", "full_", "getenv"))
+        wrapper = "@" in name or name.startswith(("wrap_", "rest_", "getenv"))
         found["the wrappers" if wrapper else name] += place > 0 or not wrapper
     share = found.total() / ticks
     print(

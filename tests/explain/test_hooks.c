@@ -117,15 +117,17 @@ TEST(no_function_has_more_hooks_than_fit_with_every_option_on)
         }
 }
 
-/* Libraries get the real pointers of those that launch nothing, and a hook would close any shortcut. */
-TEST(the_drivers_functions_that_have_shortcuts_have_no_hook_but_that_of_a_launch)
+/* Libraries get the real pointers of those that launch nothing, and a hook would close any short path. */
+TEST(the_drivers_getters_and_short_paths_have_no_hook_but_that_of_a_launch)
 {
     unsigned checked = 0;
     for (struct library *const *library = libraries; *library; library++)
-        for (unsigned i = 0; (*library)->is_driver && i < (*library)->count; i++)
-            if (library_describe(*library, i).slot >= 0 && ++checked &&
-                !api_prepare(*library, i)->has_shortcut)
-                fail_msg("%s has a hook", library_symbol(*library, i));
+        for (unsigned i = 0; (*library)->is_driver && i < (*library)->count; i++) {
+            struct description function = library_describe(*library, i);
+            if ((function.slot >= 0 || function.is_getter) && ++checked &&
+                api_prepare(*library, i)->hook_count != function.launches)
+                fail_msg("%s has a hook", function.symbol);
+        }
     assert_true(checked);
 }
 
@@ -160,7 +162,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_optional_or_alternative_parameter_exists_somewhere),
         cmocka_unit_test(no_hook_names_more_parameters_than_fit),
         cmocka_unit_test(no_function_has_more_hooks_than_fit_with_every_option_on),
-        cmocka_unit_test(the_drivers_functions_that_have_shortcuts_have_no_hook_but_that_of_a_launch),
+        cmocka_unit_test(the_drivers_getters_and_short_paths_have_no_hook_but_that_of_a_launch),
         cmocka_unit_test(a_misspelt_parameter_matches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,7 +10,6 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from harness import tried_thrice
 from scenes import MIB, SCENES, SceneTest, sums
 
 LINE = re.compile(r"(\d+\.\d{9}) thread=(\d+) gpu=(\d+|-) (\w+)\((.*)\) = (\S+) (\d+\.\d{3})us(.*)")
@@ -118,7 +117,6 @@ class Log(JournalTest):
         self.assertEqual(len(self.log("few_calls await_signal main_thread_ends")), 10)
 
 
-@tried_thrice
 class Trace(JournalTest):
     def trace(self, scenes, **variables):
         self.run_scenes(scenes, GPUSHIM_TRACE="trace.json", **variables)

@@ -15,7 +15,7 @@ from scenes import SceneTest
 sys.path.append(str(Path(__file__).parents[2] / "shim"))
 import prototypes
 
-# They queue work that is counted, or tie streams together.
+# They queue work that is counted, tie streams together, or hold one up.
 OWN_HOOK = """
     cuLaunchKernel cuLaunchKernelEx cuLaunchCooperativeKernel cuLaunchCooperativeKernelMultiDevice
     cuLaunchGridAsync cuGraphLaunch cuEventRecord cuEventRecordWithFlags cuStreamWaitEvent
@@ -23,15 +23,16 @@ OWN_HOOK = """
     cuMemcpyPeerAsync cuMemcpy2DAsync cuMemcpy3DAsync cuMemcpy3DPeerAsync cuMemcpyBatchAsync
     cuMemcpy3DBatchAsync cuMemcpyWithAttributesAsync cuMemcpy3DWithAttributesAsync cuFabricCpyBatchAsync
     cuMemBatchDecompressAsync cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async cuMemsetD2D8Async
-    cuMemsetD2D16Async cuMemsetD2D32Async
+    cuMemsetD2D16Async cuMemsetD2D32Async cuLaunchHostFunc cuStreamAddCallback cuStreamWaitValue32
+    cuStreamWaitValue64 cuStreamBatchMemOp cuWaitExternalSemaphoresAsync
 """
 # They take a place in the stream, with no work of a known size. A prefetch moves only what is elsewhere.
 JOIN = """
-    cuLaunchHostFunc cuStreamAddCallback cuGraphUpload cuGraphicsMapResources cuGraphicsUnmapResources
+    cuGraphUpload cuGraphicsMapResources cuGraphicsUnmapResources
     cuMemAllocAsync cuMemAllocFromPoolAsync cuMemFreeAsync cuMemMapArrayAsync cuStreamAttachMemAsync
     cuMemPrefetchAsync cuMemPrefetchBatchAsync cuMemDiscardBatchAsync cuMemDiscardAndPrefetchBatchAsync
-    cuSignalExternalSemaphoresAsync cuWaitExternalSemaphoresAsync cuStreamBatchMemOp
-    cuStreamWaitValue32 cuStreamWaitValue64 cuStreamWriteValue32 cuStreamWriteValue64
+    cuSignalExternalSemaphoresAsync
+    cuStreamWriteValue32 cuStreamWriteValue64
 """
 # They run nothing on the stream. Instantiating may upload a graph there.
 NO_WORK = """

@@ -11,7 +11,7 @@
 typedef unsigned long long ns;
 constexpr ns US = 1000, MS = 1000 * US;
 constexpr ns UNSEEN_NS = 500; /* of each kernel, before its first instruction and after its last */
-constexpr int MOST_LAUNCHES = 200000, KERNELS = 24;
+constexpr int MOST_LAUNCHES = 1000000, KERNELS = 24;
 
 struct span {
     ns start, end;
@@ -49,6 +49,12 @@ static void launch(int number, ns length, cudaStream_t stream = 0, bool fills = 
     kernels.push_back(number);
 }
 
+static void spend(ns length)
+{
+    for (double began = read_ns(CLOCK_MONOTONIC); read_ns(CLOCK_MONOTONIC) - began < length;) {
+    }
+}
+
 static void one_long()
 {
     for (int i = 0; i <= 300; i++)
@@ -66,9 +72,73 @@ static void rare_on_idle_gpu()
 {
     for (int i = 1; i <= 5000; i++) {
         launch(0, i % 500 ? 10 * US : 20 * MS);
-        for (double began = read_ns(CLOCK_MONOTONIC); read_ns(CLOCK_MONOTONIC) - began < 40 * US;) {
-        }
+        spend(40 * US);
         CHECK(i % 777 ? 0 : cudaDeviceSynchronize());
+    }
+}
+
+/* Each step begins with a long run, which is all but over when the host has queued the short ones. */
+static void hidden()
+{
+    for (int i = 0; i < 24000; i++) {
+        launch(0, i % 40 ? 5 * US : 5 * MS);
+        spend(100 * US);
+        CHECK(i % 40 == 39 ? cudaDeviceSynchronize() : 0);
+    }
+}
+
+/* Requests of varying size, which the program never waits for in a call. */
+template <typename ending> static void serve_sparsely(int stream_count, ending end)
+{
+    std::mt19937 random(getpid());
+    for (double began = read_ns(CLOCK_MONOTONIC); read_ns(CLOCK_MONOTONIC) - began < 3200 * MS;) {
+        cudaStream_t stream = streams[random() % stream_count];
+        ns size = 1 + random() % 4 * (random() % 8);
+        for (int number = 0; number < 4; number++)
+            launch(number, size * (5 + 20 * number) * US, stream);
+        end(stream);
+        usleep(random() % 4000);
+    }
+}
+
+static void sparse_host_functions()
+{
+    serve_sparsely(12, [](cudaStream_t stream) {
+        CHECK(cudaLaunchHostFunc(
+            stream, [](void *) {}, nullptr));
+    });
+}
+
+static void sparse_polled()
+{
+    static cudaEvent_t done;
+    CHECK(cudaEventCreateWithFlags(&done, cudaEventDisableTiming));
+    serve_sparsely(1, [](cudaStream_t stream) {
+        for (cudaEventRecord(done, stream); cudaEventQuery(done);)
+            usleep(200);
+    });
+}
+
+/* For ten seconds, twenty kernels with a twentieth of the time each. Some serve three layers of unlike size.
+ */
+static void steady()
+{
+    for (int step = 0; step < 8000; step++) {
+        for (int i = 0; i < 60; i++)
+            launch(i % 20, i % 2 ? 20 * US : (const ns[]){5 * US, 15 * US, 40 * US}[i / 20]);
+        CHECK(cudaStreamSynchronize(0));
+    }
+}
+
+/* Keeps the card a third busy for a minute, beside another case. */
+static void neighbour()
+{
+    void *memory; /* a bare context does not count as a user */
+    CHECK(cudaMalloc(&memory, 1 << 30));
+    for (int i = 0; i < 60000; i++) {
+        launch(0, 300 * US);
+        CHECK(cudaDeviceSynchronize());
+        usleep(700);
     }
 }
 
@@ -194,6 +264,11 @@ int main(int argc, char **argv)
                                                      {"unseen_side_by_side", unseen_side_by_side},
                                                      {"awaited_side_by_side", awaited_side_by_side},
                                                      {"long_firsts", long_firsts},
+                                                     {"hidden", hidden},
+                                                     {"sparse_host_functions", sparse_host_functions},
+                                                     {"sparse_polled", sparse_polled},
+                                                     {"steady", steady},
+                                                     {"neighbour", neighbour},
                                                      {"pipeline", pipeline}};
     if (argc != 2 || !cases.count(argv[1]))
         return 2;

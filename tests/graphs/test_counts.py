@@ -5,7 +5,7 @@ import random
 import unittest
 
 from building import CHAIN, PROGRAM, GraphTest, total
-from harness import CLI, row, tried_thrice
+from harness import CLI, row
 
 
 class Counts(GraphTest):
@@ -143,7 +143,6 @@ class Counts(GraphTest):
         self.assertNotIn("leave out", text)
 
 
-@tried_thrice
 class Totals(GraphTest):
     """A host that stalls can make these times upper bounds."""
 

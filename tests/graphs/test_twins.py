@@ -7,7 +7,7 @@ import json
 import unittest
 
 from building import CHAIN, GraphTest, total
-from harness import CLI, row, tried_thrice
+from harness import CLI, row
 
 HELD = 2**64 - 1
 # A twin is built at the 4th launch, and first runs at the 17th.
@@ -225,7 +225,6 @@ class Twins(GraphTest):
         )
 
 
-@tried_thrice
 class Totals(GraphTest):
     """A host that stalls can make these times upper bounds."""
 

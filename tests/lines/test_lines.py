@@ -342,7 +342,7 @@ class Lines(ShimTest):
             for i in range(12000):
                 exec(compile("cuda.run(b'k', 900000000)", f"/{'x' * 480}/a < b\\x1b (c:{i}", "exec"))
                 cuda.synchronize()
-        """)
+        """, GPUSHIM_TIMING="all")
         stacks = {each["stack"] for each in self.tables["stacks"] if each["kind"] == "gpu"}
         self.assertIn("[other]", stacks)
         self.assertLess(sum(map(len, stacks)), 4.1 * 2**20)

@@ -14,13 +14,13 @@ foreach name : ['crowd', 'routes']
   )
 endforeach
 foreach name : ['uneven', 'waits']
-  preload_programs += executable(name, name + '.c', dependencies: [sim_runtime, sim_driver])
+  preload_programs += executable(name, name + '.c', dependencies: [sim_runtime, sim_driver, sim_cublas])
 endforeach
 foreach name, build : play_builds
   preload_programs += executable(name, 'play.c', c_args: build[1], dependencies: [build[0], sim_cublas])
 endforeach
 
-foreach name : ['busy', 'counting', 'harm', 'shortcuts', 'timing']
+foreach name : ['busy', 'busy_without_card', 'counting', 'harm', 'short_path', 'timing']
   test(
     name,
     python,

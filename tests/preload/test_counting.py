@@ -45,10 +45,14 @@ class Counting(ShimTest):
         )
         self.assertNotIn("cuLaunchKernel", [each["name"] for each in profile["calls"]])
 
-    def test_sampled_getters_are_counted_exactly(self):
-        call = row(self.play("getters 100003")["calls"], name="cudaGetDevice")
-        self.assertEqual(call["count"], 100003)
-        self.assertLess(call["host"]["samples"], 5000)
+    def test_a_getter_is_counted_exactly_until_it_proves_frequent_and_is_then_marked(self):
+        few, many, all_of_them = (
+            row(self.play(f"getters {count}", GPUSHIM_TIMING=timing)["calls"], name="cudaGetDevice")
+            for count, timing in ((9000, "auto"), (100003, "auto"), (100003, "all"))
+        )
+        self.assertEqual((few["count"], few["uncounted"]), (9000, False))
+        self.assertTrue(many["uncounted"] and 10000 <= many["count"] < 20000, many)
+        self.assertEqual((all_of_them["count"], all_of_them["uncounted"]), (100003, False))
 
     def test_getters_stop_being_counted_at_a_profiler_stop(self):
         calls = self.play("start getters 1000 stop getters 5000 start getters 7", GPUSHIM_FROM_START=0)[

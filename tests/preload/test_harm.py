@@ -4,7 +4,7 @@ import itertools
 import shutil
 import unittest
 
-from harness import BUILD, SHIM, ShimTest, row, tried_thrice
+from harness import BUILD, SHIM, ShimTest, row
 
 CROWD = BUILD / "tests/preload/crowd"
 
@@ -75,7 +75,6 @@ class Stalls(Crowd):
         self.assertEqual((kernel["count"], kernel["captured"]), (0, 100))
 
 
-@tried_thrice
 class Pace(Crowd):
     def test_kernels_on_many_streams_still_run_side_by_side_and_all_have_times(self):
         """The simulated clock includes the host's time, so this allows for less than one more wave."""

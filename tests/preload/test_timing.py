@@ -2,10 +2,9 @@
 
 import unittest
 
-from harness import BUILD, ShimTest, row, tried_thrice
+from harness import BUILD, ShimTest, row
 
 
-@tried_thrice
 class Timing(ShimTest):
     def play(self, steps, **variables):
         return self.profile(BUILD / "tests/preload/play", *steps.split(), **variables)
@@ -135,18 +134,19 @@ class Timing(ShimTest):
         self.assertAlmostEqual(layers["gpu"]["total_ns"], 60030 * 70000, delta=60030 * 70000 * 0.005)
 
     def test_sampled_totals_are_near_the_truth_and_inside_their_interval(self):
-        """Each run draws its own samples, so this allows the misses that a 95% interval implies."""
+        """Each run draws its own samples, so this allows the misses that a 95% interval implies.
+        Rare long runs take the looks or the card as well, and are in test_busy.py."""
         truth = self.folder / "truth"
-        for pattern in "drift", "alternate", "rare":
+        for pattern in "drift", "alternate":
             held = tight = 0
             for seed in range(10):
-                kernels = self.play(f"pattern {pattern} 100000 {seed} sync", SIM_TRUTH=truth)["kernels"]
+                kernels = self.play(f"pattern {pattern} 100000 {seed} sync", SIM_TRUTH=truth, GPUSHIM_INTERNAL_SEED=seed)["kernels"]
                 (line,) = [line for line in truth.read_text().splitlines() if line.endswith(pattern)]
                 gpu, true_ns = kernels[0]["gpu"], int(line.split()[2])
                 self.assertLess(gpu["samples"], 10000)
-                tight += gpu["margin_ns"] < (true_ns if pattern == "rare" else true_ns / 2)
+                tight += gpu["margin_ns"] < true_ns / 2
                 held += abs(gpu["total_ns"] - true_ns) <= gpu["margin_ns"]
-            self.assertGreaterEqual(min(held, tight), 5, pattern)
+            self.assertGreaterEqual(min(held, tight), 7, pattern)
 
     def test_a_shared_card_is_recorded(self):
         self.assertFalse(self.play("launch k 2000 1 sync")["gpus"][0]["shared"])

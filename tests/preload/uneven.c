@@ -1,6 +1,9 @@
 /* Frequent calls that are not all alike: `uneven CASE`. */
+#include "common/random.h"
 #include "tests/safety/cases.h"
 
+#include <cublas_v2.h>
+#include <dlfcn.h>
 #include <time.h>
 
 CUresult sim_intercept(void (*function)(const char *place));
@@ -24,7 +27,7 @@ static void slow_getter(const char *word UNUSED)
     CUdevice device;
     MUST(cuInit(0));
     sim_intercept(delay);
-    for (int i = 0; i < 40000; i++) {
+    for (int i = 0; i < 8000; i++) {
         delay_ns = i % 4 ? 0 : 60000;
         MUST(cuDeviceGet(&device, 0));
     }
@@ -41,19 +44,6 @@ static void quickening(const char *word UNUSED)
         MUST(cudaEventQuery(event));
     }
     sim_intercept(NULL);
-}
-
-/* The host leaves the GPU idle between 10,000 kernels of 10 us. Early on, 40 of them take 5 ms more. */
-static void sparse(const char *word UNUSED)
-{
-    delay_ns = 40000;
-    for (int i = 0; i < 10000; i++) {
-        bool is_long = i / 400 == 2 && i % 10 == 0;
-        MUST(launch_on(NULL, "k", is_long ? 5010000 : 10000));
-        delay(NULL);
-        MUST(is_long ? cudaDeviceSynchronize() : 0);
-    }
-    MUST(cudaDeviceSynchronize());
 }
 
 /* Each of 100 steps begins with a run of 5 ms, which is all but over when the host has queued the 39 short
@@ -155,6 +145,74 @@ static void namesakes(const char *word UNUSED)
     }
 }
 
+/* As in Lightning: two batches of validation, ninety of training, and thirty of validation. */
+static void validation_first(const char *word UNUSED)
+{
+    static volatile int one = 1;
+    CUfunction function = load();
+    for (int batch = 0; batch < 122; batch++)
+        for (int layer = 0; layer < 5; layer++)
+            batch >= 2 && batch < 92 ? often(function, one) : seldom(function);
+}
+
+/* One getter is linked to, and the other looked up. A call that sets is no getter. */
+static void bypassed(const char *word UNUSED)
+{
+    static __typeof__(cuDevicePrimaryCtxGetState) *volatile get_state;
+    static __typeof__(cudaGetDevice) *volatile get_device = cudaGetDevice;
+    unsigned flags;
+    int value;
+    MUST(cudaFree(NULL));
+    MUST(cuGetProcAddress("cuDevicePrimaryCtxGetState", (void **)&get_state, 12000, 0, NULL));
+    const void *wrappers[] = {get_state, get_device};
+    for (int i = 0; i < 30000; i++)
+        MUST(cudaSetDevice(0) || cudaGetDevice(&value) || value || get_state(0, &flags, &value) || !value);
+    MUST(wrappers[0] == get_state || wrappers[1] == get_device);
+}
+
+static void gemms(const char *word UNUSED)
+{
+    cublasHandle_t handle;
+    float one = 1;
+    MUST(cublasCreate(&handle));
+    for (int i = 0; i < 3000; i++)
+        MUST(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 8 + i % 3 * 8, 8, 8, &one, NULL, 24, NULL, 8, &one,
+                         NULL, 24));
+}
+
+/* A launch every 0.5 ms for 3 s, with no wait. One in twenty takes 1.5 ms, and the rest 10 us. */
+static void unawaited(const char *word UNUSED)
+{
+    delay_ns = 500000;
+    for (int i = 0; i < 6000; i++) {
+        MUST(launch_on(NULL, "k", i % 20 == 7 ? 1500000 : 10000));
+        delay(NULL);
+    }
+}
+
+/* Sparse requests of varying size for 3 s. Each ends with a host function on one of 12 streams, or with the
+ * word "polled", with an event on one stream. */
+static void requests(const char *word)
+{
+    cudaStream_t streams[12];
+    cudaEvent_t done;
+    bool polls = word && !strcmp(word, "polled");
+    uint64_t random = 1;
+    MUST(cudaEventCreateWithFlags(&done, cudaEventDisableTiming));
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        MUST(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    for (int i = 0; i < 900; i++) {
+        cudaStream_t stream = streams[polls ? 0 : random_next(&random) % COUNT_OF(streams)];
+        uint64_t size = 1 + random_next(&random) % 4 * (random_next(&random) % 8);
+        MUST(launch_on(stream, "small", size * 8000) || launch_on(stream, "large", size * 150000));
+        MUST(polls ? cudaEventRecord(done, stream) : cuLaunchHostFunc(stream, NULL, &(uint64_t){50000}));
+        while (polls && cudaEventQuery(done))
+            usleep(100);
+        usleep(1000 + random_next(&random) % 4000);
+    }
+    MUST(cudaDeviceSynchronize());
+}
+
 static void *stop(void *unused UNUSED)
 {
     MUST(cudaProfilerStop());
@@ -180,8 +238,19 @@ static void paused_inside(const char *word UNUSED)
 
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {
-        CASE(slow_getter), CASE(quickening), CASE(sparse),        CASE(full_queue),   CASE(hidden),
-        CASE(abreast),     CASE(namesakes),  CASE(paused_inside), CASE(timed_layers), {NULL}};
+    static const struct named_case cases[] = {CASE(slow_getter),
+                                              CASE(quickening),
+                                              CASE(full_queue),
+                                              CASE(hidden),
+                                              CASE(abreast),
+                                              CASE(namesakes),
+                                              CASE(paused_inside),
+                                              CASE(timed_layers),
+                                              CASE(validation_first),
+                                              CASE(bypassed),
+                                              CASE(gemms),
+                                              CASE(unawaited),
+                                              CASE(requests),
+                                              {NULL}};
     return run_case(argv, cases);
 }

@@ -1,7 +1,11 @@
-/* The budget and the estimator together, on made-up runs of kernels whose true total is known. */
+/* The draws, the budget and the estimator together, on made-up runs of kernels whose true total is known. */
 #include "common/random.h"
 #include "profiler/collect/sample/budget.h"
+#include "profiler/collect/sample/draw.h"
+#include "profiler/estimate/estimator.h"
 #include "tests/unit/unit.h"
+
+enum { STACK_NS = 3000 };
 
 typedef double duration_at(uint64_t launch, uint64_t count, uint64_t *seed);
 
@@ -32,29 +36,38 @@ static double cold_at_first(uint64_t launch, uint64_t count, uint64_t *seed)
 
 struct outcome {
     struct stats stats;
-    double truth;
+    double truth, cost;
 };
 
-/* One row on one stream, whose samples finish at once. The host spends `gap_ns` between launches. */
-static struct outcome run(duration_at *duration, uint64_t count, float gap_ns, uint64_t seed)
+/* One row on one stream, whose samples finish at once, in a process that has worked for `age_ns` before. */
+static struct outcome run(duration_at *duration, uint64_t count, float age_ns, uint64_t seed)
 {
     struct outcome outcome = {0};
-    struct estimator estimator = {0};
-    struct budget_row row = {.warm_up = 1};
-    float debt = 0, host_ns = budget_host_ns(gap_ns);
+    struct samples samples = {0};
+    struct record_draw draw = {0};
+    struct budget_chances chances = {1, 1};
+    uint64_t random = random_mix(seed);
     for (uint64_t launch = 0; launch < count; launch++) {
         double ns = duration(launch, count, &seed);
-        float chance = fminf(budget_chance(row, budget_allow(debt, (float)outcome.truth), host_ns), 1);
-        chance = launch < BUDGET_FIRST_LAUNCHES ? 1 : chance;
-        debt = budget_repay(debt, budget_larger(row.usual_ns, host_ns));
         outcome.truth += ns;
-        if (random_unit(&seed) < chance) {
-            debt++;
-            estimator_add(&estimator, ns, 1 / chance);
-            row = budget_row_of(&estimator.rest, estimator.all.samples);
+        if (!draw_is_due(&draw, launch))
+            continue;
+        outcome.cost += draw_weight(&draw) > 0 ? STACK_NS : 0;
+        float weight = draw_again(draw_weight(&draw), chances.time / chances.stack, &random);
+        if (weight > 0 || launch < budget_first_launches(0)) {
+            samples_add(&samples, ns, fmaxf(weight, 1));
+            outcome.cost += BUDGET_SAMPLE_NS;
         }
+        float usual_ns = (float)samples.rest.mean,
+              spread = (float)moments_deviation(&samples.rest) / usual_ns;
+        chances = budget_chances((struct budget_row){launch + 1, usual_ns, STACK_NS, BUDGET_SAMPLE_NS, spread,
+                                                     (uint32_t)samples.all.samples},
+                                 &(struct budget_state){age_ns + (float)outcome.truth, {1, 1, 1, 1}});
+        draw_plan(&draw, launch + 1, chances.stack, &random);
+        if (launch + 1 < budget_first_launches(0))
+            draw_hasten(&draw, launch + 1);
     }
-    estimator_finish(&estimator, count, &outcome.stats);
+    estimator_finish(&samples, count, &outcome.stats);
     return outcome;
 }
 
@@ -82,43 +95,92 @@ TEST(totals_have_no_bias_and_their_intervals_hold_about_95_times_in_100)
             print_message("%s, %d launches: bias %+.1f%%, margin %.1f%%, held %.0f%%\n", kinds[i].name,
                           (int)count, bias * 100, width * 100, held * 100);
             assert_near(bias, 0, 0.05);
-            assert_true(held >= 0.9 ||
+            assert_true(held >= 0.93 ||
                         kinds[i].duration == rarely_long); /* samples cannot show what they missed */
             assert_true(width < (kinds[i].duration == steady ? 0.03 : 1.5));
         }
     }
 }
 
-enum { SAMPLE_NS = 10000 };
-
 static double share_of(struct outcome outcome)
 {
-    return (double)outcome.stats.moments.samples * SAMPLE_NS / outcome.truth;
+    return outcome.cost / outcome.truth;
 }
 
-TEST(a_long_run_spends_a_quarter_of_a_percent_on_samples_however_its_kernels_vary)
+TEST(a_long_run_spends_a_small_share_on_samples_and_more_where_times_vary)
 {
-    assert_true(share_of(run(steady, 2000000, 0, 1)) < 0.0025);
-    assert_true(share_of(run(alternating, 5000000, 0, 1)) < 0.003);
+    double of_steady = share_of(run(steady, 2000000, 1e10F, 1));
+    assert_true(of_steady < 0.002);
+    assert_true(share_of(run(alternating, 2000000, 1e10F, 1)) > 2 * of_steady);
 }
 
-TEST(a_server_that_mostly_idles_pays_the_same_share_as_a_busy_one)
-{
-    assert_near(share_of(run(steady, 200000, 7e6F, 1)), share_of(run(steady, 200000, 0, 1)), 0.0001);
-}
-
-TEST(there_is_no_opening_burst)
+TEST(the_first_launches_of_a_steady_kernel_have_no_burst_of_samples)
 {
     double samples = 0;
     for (uint64_t seed = 0; seed < 100; seed++)
-        samples +=
-            (double)(run(steady, 250, 0, random_mix(seed)).stats.moments.samples - BUDGET_FIRST_LAUNCHES);
-    assert_true(samples / 100 * SAMPLE_NS < 0.011 * 250 * 20000);
+        samples += (double)(run(steady, 250, 0, seed).stats.moments.samples - budget_first_launches(0));
+    assert_true(samples / 100 * BUDGET_SAMPLE_NS < 0.01 * 250 * 20000);
+}
+
+TEST(an_overdrawn_account_thins_the_chances_but_leaves_none_at_zero)
+{
+    struct budget_row row = {1000000, 20000, STACK_NS, BUDGET_SAMPLE_NS, 0, 100};
+    float last = 1;
+    for (int eighths = 0; eighths <= 80; eighths++) {
+        float left = -(float)eighths / 8;
+        struct budget_chances chances = budget_chances(row, &(struct budget_state){0, {1, left, left, left}});
+        assert_true(chances.time > 0 && chances.stack >= chances.time && chances.steady <= chances.stack);
+        assert_true(eighths > 12 ? chances.time <= last : chances.time < last);
+        last = chances.time;
+    }
+}
+
+/* Whatever the chances are, and however often they are set anew, the weights add up to the count. */
+TEST(each_thing_is_drawn_with_the_chance_that_its_weight_says)
+{
+    enum { COUNT = 60, TRIALS = 40000 };
+    double weights[COUNT] = {0};
+    for (uint64_t trial = 0, random = 1; trial < TRIALS; trial++) {
+        struct record_draw draw = {0};
+        for (uint64_t at = 0; at < COUNT; at++) {
+            if (!draw_is_due(&draw, at))
+                continue;
+            weights[at] += draw_again(draw_weight(&draw), 0.5F, &random) / TRIALS;
+            draw_plan(&draw, at + 1, 0.05F + (float)random_unit(&random), &random);
+            if (random_unit(&random) < 0.2)
+                draw_hasten(&draw, at + 1);
+        }
+    }
+    for (size_t at = 0; at < COUNT; at++)
+        assert_near(weights[at], 1, 0.06);
+}
+
+TEST(early_samples_alone_give_no_tight_share)
+{
+    double early = estimator_effective(100, 100, 10000), spread = estimator_effective(10000, 1000000, 10000);
+    assert_near(spread, 100, 1e-9);
+    assert_true(estimator_share_error(1, spread) < 0.02 && estimator_share_error(1, early) > 0.5);
+}
+
+TEST(the_interval_of_a_share_holds_about_95_times_in_100)
+{
+    enum { TRIALS = 2000 };
+    uint64_t random = 1;
+    for (int count = 4; count <= 256; count *= 4) {
+        int held = 0;
+        for (int trial = 0; trial < TRIALS; trial++) {
+            double truth = random_unit(&random), share = 0;
+            for (int sample = 0; sample < count; sample++)
+                share += (random_unit(&random) < truth) / (double)count;
+            held += fabs(share - truth) <= estimator_share_error(fmin(share, 1), count);
+        }
+        assert_in_range(held, 0.93 * TRIALS, TRIALS);
+    }
 }
 
 TEST(a_total_of_nothing_but_samples_is_exact)
 {
-    struct outcome outcome = run(alternating, BUDGET_FIRST_LAUNCHES, 0, 1);
+    struct outcome outcome = run(alternating, budget_first_launches(0), 0, 1);
     assert_near(outcome.stats.total, outcome.truth, 0);
     assert_near(stats_margin(&outcome.stats), 0, 0);
 }
@@ -131,41 +193,18 @@ TEST(chances_fall_towards_the_cap_and_end_there)
     assert_near(budget_room(BUDGET_MOST_UNFINISHED), 0, 0);
 }
 
-/* What the account expects after 400 samples, of which every `period`th up to the `last` takes `long_ns`. */
-static float expected_after(double ns, double long_ns, int period, int last)
-{
-    struct moments samples = {0};
-    float expected = 0;
-    for (int i = 1; i <= 400; i++) {
-        struct moments before = samples;
-        double sample = i % period || i > last ? ns : long_ns;
-        moments_add(&samples, sample, 100);
-        expected = budget_expect(expected, sample, &before, &samples);
-    }
-    return expected;
-}
-
-TEST(the_busy_account_expects_long_runs_only_while_they_keep_coming)
-{
-    for (uint64_t trial = 0, seed = 1; trial < 200; trial++) {
-        double ns = 10000 + 90000 * random_unit(&seed);
-        assert_near(expected_after(ns, 2e7, 399, 400), ns, 1);
-        assert_near(expected_after(ns, 2e7, 4, 40), ns, ns / 100);
-        assert_near(expected_after(ns, 2e7, 4, 400), 5e6, 4e5);
-        assert_near(expected_after(ns, 1e6, 4, 40), ns + (1e6 - ns) / 40, 1);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(totals_have_no_bias_and_their_intervals_hold_about_95_times_in_100),
-        cmocka_unit_test(a_long_run_spends_a_quarter_of_a_percent_on_samples_however_its_kernels_vary),
-        cmocka_unit_test(a_server_that_mostly_idles_pays_the_same_share_as_a_busy_one),
-        cmocka_unit_test(there_is_no_opening_burst),
+        cmocka_unit_test(a_long_run_spends_a_small_share_on_samples_and_more_where_times_vary),
+        cmocka_unit_test(the_first_launches_of_a_steady_kernel_have_no_burst_of_samples),
+        cmocka_unit_test(an_overdrawn_account_thins_the_chances_but_leaves_none_at_zero),
+        cmocka_unit_test(each_thing_is_drawn_with_the_chance_that_its_weight_says),
+        cmocka_unit_test(early_samples_alone_give_no_tight_share),
+        cmocka_unit_test(the_interval_of_a_share_holds_about_95_times_in_100),
         cmocka_unit_test(a_total_of_nothing_but_samples_is_exact),
         cmocka_unit_test(chances_fall_towards_the_cap_and_end_there),
-        cmocka_unit_test(the_busy_account_expects_long_runs_only_while_they_keep_coming),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -56,6 +56,13 @@ class Stuck(WatchTest):
             self.assertGreater(profile["gpus"][0]["busy_ns"], 1e9)
             self.assertRegex(self.said("top", "--once", "-d", "2s"), rf" {process.pid} 0 [1-9][\d.]*% 0 ")
 
+    def test_a_launch_that_never_returns_shows_though_it_was_not_being_timed(self):
+        process = self.start("stuck_in_launch")
+        profile = self.read_when(process, has_waited(1e9))
+        self.assertEqual(profile["waits"][0]["call"], "cudaLaunchKernel")
+        self.assertGreater(row(profile["calls"], name="cudaLaunchKernel")["host"]["total_ns"], 5e8)
+        self.assertRegex(self.said("report", "--pid", process.pid), r"It may be waiting on GPU 0 for spin")
+
     def test_a_call_that_has_returned_counts_once_and_is_no_wait(self):
         process = self.start("stuck")
         self.read_when(process, has_waited(5e8, threads=2))

@@ -75,7 +75,7 @@ static double play(const struct job *job, uint64_t *seed, double *factor)
     }
     memset(&series, 0, sizeof series);
     for (int tick = 0; tick < job->length * 10; tick++)
-        series_add(&series, (tick + 1) * 1e8, &(struct record_bin){1e8, launches[tick]});
+        series_add(&series, (tick + 1) * 1e8, 1e8, &(struct record_bin){1e8, launches[tick]});
     size_t count = 0;
     for (; count < RECORD_BINS && series.bins[count].ns > 0; count++)
         rates[count] = series.bins[count].launches / series.bins[count].ns;
@@ -182,27 +182,26 @@ TEST(a_month_fits_the_same_bins_and_loses_nothing)
     struct record_bin given = {0}, held = {0};
     uint64_t seed = 1;
     while (given.ns < 31 * 86400e9) {
-        double ns = between(&seed, 2e8, 2e9); /* the busy time jumps and steps back */
-        struct record_bin span = {ns, 1000,
-                                  .busy_ns = ns * between(&seed, given.ns > 1e11 ? -0.1 : 0.4, 1.1) - 1e7};
+        double ns = between(&seed, 2e8, 2e9);
+        struct record_bin span = {ns, 1000, .load_ns = ns * between(&seed, 0, 1)};
         given.ns += ns;
         given.launches += span.launches;
-        given.busy_ns += span.busy_ns;
-        series_add(&series, 5e9 + given.ns, &span);
+        given.load_ns += span.load_ns;
+        series_add(&series, 5e9 + given.ns, ns, &span);
     }
     size_t used = 0;
     for (const struct record_bin *bin = series.bins; bin < series.bins + RECORD_BINS; bin++) {
-        assert_true(bin->busy_ns >= 0 && bin->busy_ns <= bin->ns && bin->ns < series.step_ns * (1 + 1e-6));
+        assert_true(bin->load_ns >= 0 && bin->load_ns <= bin->ns && bin->ns < series.step_ns * (1 + 1e-6));
         held.ns += bin->ns;
         held.launches += bin->launches;
-        held.busy_ns += bin->busy_ns;
+        held.load_ns += bin->load_ns;
         used += bin->ns > 0;
     }
     assert_in_range(used, RECORD_BINS / 2, RECORD_BINS);
     assert_near(series.origin_ns, 5e9, 1);
     assert_near(held.ns / given.ns, 1, 1e-6);
     assert_near(held.launches / given.launches, 1, 1e-6);
-    assert_near(held.busy_ns / given.busy_ns, 1, 1e-6);
+    assert_near(held.load_ns / given.load_ns, 1, 1e-6);
 }
 
 int main(void)

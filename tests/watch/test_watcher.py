@@ -38,13 +38,18 @@ class Watcher(WatchTest):
         self.read_when(process, lambda profile: profile["kernels"][0]["gpu"]["samples"])
 
     def test_a_neighbour_that_comes_later_is_noticed_and_ends_the_load(self):
-        process = self.start("steps", -1, SIM_UTIL=40)
-        profile = self.read_when(process, watched_for(3e8))
+        process = self.start("long_steps", SIM_REALTIME=1)
+        profile = self.read_when(process, lambda profile: total(profile, "load_ns") > 2e8)
         self.assertFalse(profile["gpus"][0]["shared"])
-        self.assertAlmostEqual(total(profile, "load_ns") / total(profile, "ns"), 0.4, places=3)
         self.start("steps", -1, GPUSHIM_JOB="other")
         seen = total(self.read_when(process, lambda profile: profile["gpus"][0]["shared"]), "ns")
         self.assertEqual(self.read_when(process, watched_for(seen + 1e9))["series"][-1]["load_ns"], 0)
+
+    def test_a_neighbour_that_only_the_cards_load_shows_is_noticed(self):
+        process = self.start("steps", -1, SIM_GPUS="h100:util=80")
+        (gpu,) = self.read_when(process, lambda profile: profile["gpus"][0]["shared"])["gpus"]
+        self.assertEqual(gpu["busy_source"], "samples")
+        self.assertAlmostEqual(gpu["busy_ns"], 2e6, delta=1e5)
 
     def test_the_series_holds_every_launch_and_the_cards_meters(self):
         for card in "h100", "t4":

@@ -105,6 +105,24 @@ static void steps(const char *ms)
     }
 }
 
+static void long_steps(const char *word UNUSED)
+{
+    MUST(cudaFree(NULL));
+    say_ready();
+    while (!is_told_to_end(5))
+        MUST(launch_on(NULL, "step", 5000000) || cudaDeviceSynchronize());
+}
+
+/* Launches fill the queue behind a kernel that hangs, until one of them blocks. */
+static void stuck_in_launch(const char *word UNUSED)
+{
+    launch("brief", 3000);
+    MUST(cudaDeviceSynchronize());
+    hold();
+    say_ready();
+    launch("brief", 3000);
+}
+
 /* The capture is open while the kernel's sample is unfinished, and so is polled. */
 static void capture(const char *word UNUSED)
 {
@@ -143,6 +161,8 @@ int main(int argc UNUSED, char **argv)
                                               CASE(polls),
                                               CASE(stuck_in_free),
                                               CASE(steps),
+                                              CASE(long_steps),
+                                              CASE(stuck_in_launch),
                                               CASE(capture),
                                               CASE(forks),
 #ifdef HAS_NCCL

@@ -86,7 +86,7 @@ static struct record_call_size describe_gemm(const void *key, char text[TEXT_SIZ
     return (struct record_call_size){.flops = products * (*input == 'c' ? 8 : 2)};
 }
 
-void call_sizes_set_gemm(struct thread *thread, const struct gemm *gemm)
+HOT void call_sizes_set_gemm(struct thread *thread, const struct gemm *gemm)
 {
     /* No GEMM that can run is larger, and the reader would take the flops of one for damage. */
     if ((uint64_t)(gemm->n | gemm->k | gemm->batch) >> 40 || gemm->m < 0)

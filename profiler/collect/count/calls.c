@@ -1,100 +1,25 @@
 #include "profiler/collect/count/calls.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-THREAD_LOCAL struct thread *this_thread;
-unsigned calls_threads;
 HOT_DATA bool calls_measuring = true;
-HOT_DATA uint32_t calls_generation = 1;
-HOT_DATA uint64_t calls_long_ticks;
 
-static struct {
-    struct thread *free_threads;
-    struct map errors;
-} shared;
-
-static pthread_key_t thread_key;
-static bool has_key;
+static struct map errors; /* under LOCK_ERRORS */
 
 void calls_set_measuring(bool measuring)
 {
     if (__atomic_exchange_n(&calls_measuring, measuring, __ATOMIC_RELAXED) != measuring)
         record_pause(!measuring);
-    calls_close_shortcuts();
-}
-
-/* A key is this plus an even address. It stays odd, so that no key is 0, and takes long steps, so that two
- * functions' keys do not meet. */
-void calls_close_shortcuts(void)
-{
-    __atomic_add_fetch(&calls_generation, 0x9e3779baU, __ATOMIC_RELEASE);
-}
-
-/* A later destructor of the same thread may call CUDA again. It then attaches anew, and this runs again. */
-static void detach_thread(void *state)
-{
-    struct thread *thread = state;
-    if (thread != this_thread) /* from before a fork */
-        return;
-    if (thread->on_detach)
-        thread->on_detach();
-    this_thread = NULL;
-    __atomic_sub_fetch(&calls_threads, 1, __ATOMIC_RELAXED);
-    if (thread->callee) /* it was cancelled inside a call */
-        calls_abandon(thread);
-    thread->call_sample = NULL;
-    lock_take(LOCK_FREE_THREADS);
-    thread->next_free = shared.free_threads;
-    shared.free_threads = thread;
-    lock_release(LOCK_FREE_THREADS);
-}
-
-static void prepare(void)
-{
-    enum { LONG_NS = 50 * NS_PER_US };
-    calls_long_ticks = (uint64_t)(LONG_NS / clock_span_ns(1));
-    has_key = !pthread_key_create(&thread_key, detach_thread);
-}
-
-static void take_over(struct thread *thread)
-{
-    __atomic_add_fetch(&calls_threads, 1, __ATOMIC_RELAXED);
-    thread->id = (int32_t)syscall(SYS_gettid);
-    for (uint32_t i = 0; i < thread->row_count; i++)
-        if (thread->rows[i])
-            PUBLISH(thread->rows[i]->thread, thread->id);
-}
-
-void calls_attach_thread(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare);
-    lock_take(LOCK_FREE_THREADS);
-    struct thread *thread = shared.free_threads;
-    if (thread)
-        shared.free_threads = thread->next_free;
-    lock_release(LOCK_FREE_THREADS);
-    if (!thread && (thread = aligned_alloc(RECORD_ALIGNMENT, roundup(sizeof *thread, RECORD_ALIGNMENT))))
-        *thread = (struct thread){.random = random_mix(clock_ticks() ^ (uintptr_t)thread)};
-    if (thread)
-        take_over(thread);
-    this_thread = thread;
-    if (has_key)
-        pthread_setspecific(thread_key, thread);
+    thread_new_generation();
 }
 
 void calls_after_fork(void)
 {
-    this_thread = NULL;
-    calls_close_shortcuts();
-    calls_threads = 0;
     calls_measuring = true;
-    memset(&shared, 0, sizeof shared);
+    errors = (struct map){0};
 }
 
 struct record_call *calls_add_row(struct thread *thread, const struct callee *callee)
@@ -110,9 +35,10 @@ struct record_call *calls_add_row(struct thread *thread, const struct callee *ca
         thread->rows = rows;
         thread->row_count = count;
     }
-    struct record_call fresh = {.name = record_text(callee->name),
-                                .library = record_text(callee->library),
-                                .is_quick = callee->is_quick,
+    struct record_call fresh = {.head.name = record_text(callee->name),
+                                .head.library = record_text(callee->library),
+                                .callee = callee,
+                                .is_sampled = callee->is_sampled,
                                 .thread = thread->id};
     row = thread->rows[callee->id] = record_add(RECORD_CALL, &fresh, sizeof fresh);
 done:
@@ -120,42 +46,74 @@ done:
     return row;
 }
 
-/* Of a quick function, no skipped call is seen to be long, so one that was drawn speaks for those too. The
- * first does not: it may only have lost its processor. */
-static bool stands_for_others(struct record_call *row, uint64_t ticks)
+void calls_expect_delay(void)
 {
-    if (ticks < calls_long_ticks)
-        return true;
-    if (!row->is_quick || row->skipped.count < row->skipped.due)
-        return false;
-    bool again = row->was_long;
-    PUBLISH(row->was_long, true);
-    return again;
+    struct thread *thread = this_thread;
+    if (!thread || !thread->row || !thread->row->is_sampled)
+        return;
+    thread->weight = 1;
+    thread->has_loose_ends = true;
+    if (!thread->started)
+        calls_start_clock(thread);
 }
 
-/* A call stands for itself, or for those that were skipped since the last draw as well. The gaps grow with
- * the count, since a sample has cold code and data, and costs many times a call that is skipped. */
-void calls_add_sample(struct thread *thread, uint64_t ticks)
+void calls_add_long(struct record_call *row, double ns)
 {
-    enum { FIRST_CALLS = 256, LEAST_GAPS = 256, MOST_GAPS = 4096, PART_OF_COUNT = 256 };
+    __atomic_add_fetch(&row->long_ns, (uint64_t)ns, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&row->long_variance_us2, (uint64_t)pow(ns / NS_PER_US, 2), __ATOMIC_RELAXED);
+}
+
+/* A short program has all its calls timed. Then each doubling of the count gets some twenty samples, until
+ * the chance is so low that they cost nothing beside the counting. */
+static float chance_after(uint64_t count)
+{
+    enum { CERTAIN_CALLS = 256, DENSITY = 32, RAREST = 4096 };
+    return count < CERTAIN_CALLS ? 1 : fmaxf(DENSITY / (float)count, 1.0F / RAREST);
+}
+
+/* Where every call is timed, those that are no samples are summed, so the total is exact. A sample takes six
+ * more lines of memory, for the spread and the histogram. */
+static COLD void leave_with_sample(struct thread *thread, struct record_call *row, double ns, bool is_long)
+{
+    double weight = is_long ? 1 : thread->weight;
+    if (is_long && row->is_sampled && thread->weight > 1)
+        calls_add_long(row, (thread->weight - 1) * RECORD_LONG_CALL_NS);
+    record_series_add(&row->host, ns, weight);
+}
+
+HOT void calls_leave(struct thread *thread)
+{
+    enum { WAITED_NS = 50 * NS_PER_US }; /* a call that took this long is worth the cost of a sample */
     struct record_call *row = thread->row;
-    const struct moments *samples = &record_series_now(&row->host)->all;
-    double weight = 1;
-    if (samples->samples + 1 >= FIRST_CALLS && stands_for_others(row, ticks)) {
-        weight = (double)(int64_t)(samples->samples + row->skipped.count + 1) - samples->weight;
-        uint64_t gaps = MIN(MAX(row->skipped.count / PART_OF_COUNT, LEAST_GAPS), MOST_GAPS);
-        PUBLISH(row->skipped.due, row->skipped.count + random_next(&thread->random) % gaps);
+    uint64_t ticks = 0;
+    if (thread->started) {
+        uint64_t now = clock_ticks();
+        ticks = now - thread->started - thread->own_ticks;
+        PUBLISH(row->last_ticks, now);
     }
-    record_series_add(&row->host, clock_span_ns(ticks), weight);
+    double ns = clock_span_ns(ticks);
+    bool is_due = draw_is_due(&row->head.draw, row->head.count);
+    bool is_long = ns >= (row->is_sampled ? RECORD_LONG_CALL_NS : WAITED_NS);
+    PUBLISH(thread->row, NULL);
+    PUBLISH(row->entered_ticks, 0);
+    if (UNLIKELY(thread->started && (thread->weight > 0 || is_long)))
+        leave_with_sample(thread, row, ns, is_long);
+    else
+        *(volatile record_pair *)&row->head.both = row->head.both + (record_pair){1, ticks};
+    if (UNLIKELY(is_due))
+        draw_plan(&row->head.draw, row->head.count, chance_after(calls_count(row)), &thread->random);
+    thread->started = thread->call_size = thread->queued = 0;
+    thread->has_loose_ends = false;
+    thread->error_detail[0] = '\0';
 }
 
 record_ref calls_fail(struct thread *thread, struct record_call *call, const char *error)
 {
     uint64_t began = clock_ticks();
-    struct record_error fresh = {.call = call->name, .name = record_text(error)};
+    struct record_error fresh = {.call = call->head.name, .name = record_text(error)};
     lock_take(LOCK_ERRORS);
     struct record_error *row =
-        record_find_or_add(&shared.errors, RECORD_OF(errors), &fresh, sizeof fresh, 2 * sizeof(record_ref));
+        record_find_or_add(&errors, RECORD_OF(errors), &fresh, sizeof fresh, 2 * sizeof(record_ref));
     bool first = row && !row->count;
     if (row) {
         if (!row->detail)

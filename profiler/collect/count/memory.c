@@ -78,8 +78,9 @@ static inline void book(const struct allocation *allocation, int sign)
     struct record_memory *account = accounts[allocation->device->ordinal];
     uint64_t bytes = sign * allocation->bytes;
     /* The program's own calls have just read the clock. A library's may have begun long ago. */
-    bool timed = allocation->owed && this_thread && this_thread->callee;
+    bool timed = allocation->owed && this_thread && this_thread->started;
     set_held(account, account->held + bytes, timed ? this_thread->started : clock_ticks());
+    PUBLISH(allocation->device->peak_bytes, account->peak);
     PUBLISH(account->alive, account->alive + sign);
     PUBLISH(account->peak_alive, MAX(account->peak_alive, account->alive));
     if (allocation->place)

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/random.h"
+#include "profiler/collect/count/thread.h"
 #include "profiler/collect/log/trace.h"
 #include "profiler/profile/profile.h"
 #include <pthread.h>
@@ -127,6 +128,7 @@ static void update_loans(void)
     const struct stack *only = (struct stack *)shared.busy_sum; /* NOLINT(performance-no-int-to-ptr) */
     PUBLISH(shared.for_pushers, common);
     PUBLISH(shared.for_helpers, shared.busy_threads == 1 ? only->top : common);
+    thread_new_epoch();
 }
 
 static void update_top(struct stack *stack)
@@ -157,7 +159,7 @@ static void close_range_and_unlock(struct range range, bool nests)
 {
     double ns = clock_span_ns(record_measured_ticks() - range.measured);
     if (range.phase && ns > 0 && row_of(range.phase))
-        record_series_add(&range.phase->row->wall, ns, 0);
+        record_series_add(&range.phase->row->wall, ns, 1);
     lock_release(LOCK_PHASES);
     if (range.name && ns > 0)
         trace_range(range.name, range.start_ns, nests);

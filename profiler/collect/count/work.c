@@ -1,14 +1,16 @@
 #include "profiler/collect/count/work.h"
 
 #include "profiler/collect/count/phases.h"
-#include "profiler/collect/count/routine.h"
+#include "profiler/collect/count/table.h"
 #include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/markers.h"
 #include "profiler/collect/cuda/shape.h"
 #include "profiler/collect/graphs/drafts.h"
-#include "profiler/collect/sample/marks.h"
+#include "profiler/collect/sample/delivery.h"
 #include "profiler/collect/sample/sampler.h"
-#include "profiler/collect/stacks/gaps.h"
-#include "profiler/collect/stacks/places.h"
+#include "profiler/collect/sample/stops.h"
+#include "profiler/collect/stacks/idle.h"
+#include <math.h>
 
 HOT bool work_locate(struct work_item *item, CUstream stream)
 {
@@ -16,10 +18,12 @@ HOT bool work_locate(struct work_item *item, CUstream stream)
     item->handle = item->operation = NULL;
     item->records = item->waits_for = NULL;
     item->kernel = NULL;
-    item->tally = item->whole = NULL;
+    item->pending = NULL;
+    item->tally = NULL;
     item->sample = NULL;
-    item->bytes = 0;
-    item->blocking = item->pinned = item->serial = item->may_be_serial = item->untimed = false;
+    item->bytes = item->table_key = 0;
+    item->blocking = item->pinned = item->serial = item->may_be_serial = item->untimed = item->holds = false;
+    item->was_due = false;
     item->context = LIKELY(OBSERVE(driver_ready)) ? context_of(stream) : NULL;
     if (UNLIKELY(!item->context))
         return false;
@@ -29,23 +33,15 @@ HOT bool work_locate(struct work_item *item, CUstream stream)
     return true;
 }
 
-static COLD void look_ahead(struct work_item *item)
-{
-    struct queue *queue = busy_queue_of(item->context, item->stream, item->stream_id);
-    if (item->blocking)
-        busy_begin_blocking(item);
-    else if (queue && OBSERVE(queue->launches) != OBSERVE(queue->probe_launches))
-        busy_probe(queue, item);
-}
-
 static void find_row(struct thread *thread, struct work_item *item)
 {
     struct work_key *key = &item->key;
     key->phase = phases_now();
     if (item->handle && !item->operation) {
-        item->routine_key =
-            routine_key(thread, item->context, key->phase,
-                        routine_shape(item->handle, key->grid, key->block, key->dynamic_shared));
+        item->table_key = table_key(thread, thread->row, table_salt(item->context, key->phase),
+                                    (struct table_launch){item->handle, key->grid[0], key->grid[1],
+                                                          key->grid[2], key->block[0], key->block[1],
+                                                          key->block[2], key->dynamic_shared});
         if (LIKELY(item->kernel = operation_of(thread, item->handle, item->context)))
             item->operation = item->kernel->operation;
     }
@@ -53,46 +49,79 @@ static void find_row(struct thread *thread, struct work_item *item)
         return;
     key->name = item->operation->name;
     key->gpu = (uint8_t)item->context->device->gpu;
-    key->callee = thread->callee->id;
+    key->callee = thread->row->callee->id;
     key->call_size = thread->call_size;
-    key->stratum = 0;
-    struct tally *whole = item->tally = work_find_tally(thread, key, item->operation);
-    if (UNLIKELY(!whole))
+    key->is_folded = key->stratum = 0;
+    if (LIKELY(thread->ring) || table_start(thread))
+        item->tally = work_find_tally(thread, key, item->operation);
+    if (!item->tally || LIKELY(!OBSERVE(item->tally->work->is_split) && !item->tally->row->is_split))
         return;
-    if (OBSERVE(whole->work->split))
-        item->tally = work_find_split(thread, whole);
-    work_note_order(thread, whole->work);
-    item->whole = item->kernel ? whole : NULL;
+    uint8_t stratum = table_stratum(thread);
+    if (item->table_key) /* its entry may have been pushed out */
+        table_remember(thread, (struct table_entry){item->table_key, {item->tally->row}});
+    item->tally = work_find_stratum(thread, item->tally, stratum);
+    if (item->table_key && item->tally->key.stratum)
+        item->table_key = table_stratum_key(item->table_key, stratum);
+}
+
+/* An event is no work, and what waits for one of its own context is behind work that is pending already. */
+static void join_stream(struct work_item *item)
+{
+    struct record_busy *busy = OBSERVE(item->context->device->busy);
+    if (item->records && busy)
+        __atomic_store_n(&busy->events, OBSERVE(busy->events) + 1, __ATOMIC_RELAXED);
+    if (item->records || (item->waits_for && !item->holds))
+        return;
+    if ((item->pending = batches_stream(item->context, item->stream)) && item->holds)
+        batches_hold(item->pending);
+}
+
+static void join_batch(struct thread *thread, struct work_item *item)
+{
+    item->epoch = OBSERVE(thread_epoch);
+    uint64_t note = batches_enter(item->pending, item->handle);
+    if (item->tally)
+        table_note(thread->ring, note | record_ref_of(item->tally->row));
 }
 
 HOT void work_begin(struct thread *thread, struct work_item *item)
 {
-    /* What the work means for the samples around it. */
+    /* What the work means for its stream, and for the samples around it. */
     item->captured = captures_include(item->stream);
     if (LIKELY(!item->captured)) {
         streams_note_use(item->context, item->stream_id);
-        if (item->handle)
-            streams_note_kernel(item->context, item->stream_id);
-        if (UNLIKELY(marks_watch(item->context, item->stream_id)))
-            marks_before_work(item);
-    }
-    if (UNLIKELY(!thread)) {
-        if (!item->captured)
-            busy_note_other(item);
-        return;
+        join_stream(item);
+        if (UNLIKELY(stops_watch(item->context, item->stream_id)))
+            stops_before_work(item);
     }
 
     /* Its row. */
-    find_row(thread, item);
-    if (UNLIKELY(!item->tally || !item->context->timer))
+    if (thread)
+        find_row(thread, item);
+    if (!item->pending)
+        return;
+    bool is_timed = item->tally && item->context->timer;
+    if (UNLIKELY(is_timed && !OBSERVE(item->context->device->busy)))
+        batches_begin_account(item->context->device);
+    if (UNLIKELY(is_timed && item->tally->work->is_collective)) /* so that one that hangs is told exactly */
+        markers_put(item->pending);
+    join_batch(thread, item);
+    if (UNLIKELY(item->blocking))
+        __atomic_add_fetch(&item->pending->blocked_calls, 1, __ATOMIC_RELAXED);
+    if (!item->tally)
         return;
 
-    /* Whether to time it. */
-    places_note_launch(thread, item->tally);
-    if (UNLIKELY(item->blocking || item->tally->work->is_collective))
-        look_ahead(item);
-    if (LIKELY(OBSERVE(sampler.enabled) && !item->untimed))
-        sampler_consider(thread, item);
+    /* Whether to sample it. */
+    struct record_tally *tally = item->tally->row;
+    item->was_due = draw_is_due(&tally->draw, tally->count);
+    if (UNLIKELY(!tally->count) && !item->tally->key.stratum)
+        calls_expect_delay();
+    if (UNLIKELY(!thread->row->has_queued))
+        PUBLISH(thread->row->has_queued, true);
+    if (!is_timed)
+        tally->draw.due = UINT64_MAX;
+    else if (UNLIKELY(item->was_due || sampler_follows_call(thread)))
+        sampler_visit(thread, item);
 }
 
 static COLD void describe(struct work_item *item)
@@ -107,54 +136,77 @@ static COLD void describe(struct work_item *item)
     calls_exclude_since(began);
 }
 
-void work_follow_up(const struct work_item *item, struct busy_sequel sequel)
+/* A wait or a look that began meanwhile may have come before the work, which then joins a new batch. */
+static void leave_stream(struct thread *thread, struct work_item *item)
 {
-    struct queue *queue = sequel.probes ? busy_queue_of(item->context, item->stream, item->stream_id) : NULL;
-    if (queue)
-        busy_probe(queue, item);
-    if (sequel.gap_ns)
-        gaps_add(item->context->device, sequel.gap_ns);
+    struct stream *stream = item->pending;
+    if (UNLIKELY(item->epoch != OBSERVE(thread_epoch))) {
+        uint64_t note = batches_enter(stream, item->handle);
+        if (item->tally)
+            __atomic_store_n(&thread->ring->notes[(thread->ring->count - 1) % RECORD_RING_NOTES],
+                             note | record_ref_of(item->tally->row), __ATOMIC_RELAXED);
+    }
+    if (UNLIKELY(item->blocking))
+        __atomic_sub_fetch(&stream->blocked_calls, 1, __ATOMIC_RELAXED);
+    if (item->tally && UNLIKELY(OBSERVE(item->context->device->gap_is_awaited)))
+        idle_end_gap(thread, item->context->device);
+}
+
+static void count(struct thread *thread, struct work_item *item)
+{
+    struct work *work = item->tally->work;
+    work_count(item->tally->row, item->bytes, thread->queued++);
+    if (UNLIKELY(!OBSERVE(work->described)))
+        describe(item);
+    float *waves = &item->pending->waves[work->engine];
+    if (UNLIKELY(float_load(&work->waves) > float_load(waves)))
+        float_store(waves, float_load(&work->waves));
+    if (item->context->timer && (item->was_due || work->is_collective))
+        markers_note_work(item->pending, item->work_ns,
+                          work->is_collective ? INFINITY : float_load(&work->usual_ns));
+    if (item->table_key && !work->is_collective)
+        table_remember(thread, (struct table_entry){item->table_key, {item->tally->row}});
 }
 
 HOT void work_end(struct thread *thread, struct work_item *item, bool succeeded)
 {
     if (UNLIKELY(!item->context))
         return;
-    if (UNLIKELY(item->captured)) {
-        if (succeeded && thread && item->operation)
-            drafts_note_capture(thread, item);
-        return;
-    }
-
-    /* The GPU's time. A row's first launch and a sample take a while to get as far as the launch. */
-    bool booked = succeeded && item->tally && item->context->timer;
-    struct queue *queue = booked ? busy_queue_of(item->context, item->stream, item->stream_id) : NULL;
-    struct busy_sequel sequel = {0};
-    if (LIKELY(queue)) {
-        bool prompt = item->tally->row->count && !item->sample;
-        uint64_t ticks = UNLIKELY(item->blocking) ? item->wait_began
-                         : prompt                 ? calls_launch_ticks(thread)
-                                                  : clock_ticks();
-        sequel = busy_book(queue, item->tally->work, ticks);
-    }
-
-    /* The samples. */
-    bool collects = item->tally && ++thread->launches.queued == thread->collect_at;
-    if (UNLIKELY(item->sample))
+    if (UNLIKELY(!thread)) /* as in the child of a fork inside the call */
+        item->tally = NULL;
+    if (UNLIKELY(item->sample) && thread)
         sampler_end(thread, item, succeeded);
-    else if (UNLIKELY(marks_watch(item->context, item->stream_id)))
-        marks_after_work(item);
-    if (UNLIKELY(collects) && !item->sample)
-        sampler_collect(thread);
-    if (UNLIKELY(item->blocking) && booked)
-        busy_end_blocking(item);
-    if (UNLIKELY(sequel.probes || sequel.gap_ns))
-        work_follow_up(item, sequel);
-    if (UNLIKELY(!succeeded || !item->tally))
+    else if (UNLIKELY(stops_watch(item->context, item->stream_id)) && !item->captured)
+        stops_after_work(item);
+    if (item->pending)
+        leave_stream(thread, item);
+    if (UNLIKELY(item->captured) && succeeded && thread && item->operation)
+        drafts_note_capture(thread, item);
+    if (!item->pending || !item->tally || item->captured)
         return;
+    if (LIKELY(succeeded))
+        count(thread, item);
+    if (UNLIKELY((uint32_t)thread->ring->count - 1 == thread->stop_at)) {
+        sampler_collect();
+        delivery_look_back(thread);
+    }
+    if (UNLIKELY(sampler_follows_call(thread)))
+        thread->stop_at = (uint32_t)thread->ring->count;
+}
 
-    /* The count. */
-    work_count(item->tally->row, item->bytes, !thread->queued++);
-    if (UNLIKELY(!OBSERVE(item->tally->work->described)))
-        describe(item);
+struct work_item work_of_short_path(struct thread *thread, const struct record_tally *tally, void *kernel)
+{
+    struct stream *stream = batches_stream_at(((thread->note + (uintptr_t)record) >> RECORD_NOTE_STREAM_AT) %
+                                              BATCHES_MOST_STREAMS);
+    struct work_item item = {.context = OBSERVE(stream->context),
+                             .stream = thread->launched_on,
+                             .stream_id = stream_id(OBSERVE(stream->context), thread->launched_on),
+                             .key = ((const struct record_work *)record_at(tally->work))->key,
+                             .handle = kernel,
+                             .pending = stream,
+                             .epoch = thread->epoch};
+    item.tally = map_find(&thread->tallies, work_key_hash(&item.key), work_has_key, &item.key);
+    item.operation = item.tally->work->operation;
+    item.kernel = operation_of(thread, item.handle, item.context);
+    return item;
 }

@@ -1,9 +1,9 @@
-/* The path of a kernel, copy, memset or graph launch: it is counted, and perhaps timed. Any thread. Allocates
- * only for a new row or a sample, and takes a lock only for those or while a sample's stop event is
- * still to come. */
+/* The full path of a kernel, copy, memset or graph launch: it is counted, and perhaps sampled. Any thread.
+ * Allocates only for a new row or a sample. */
 #pragma once
 
-#include "profiler/collect/busy.h"
+#include "profiler/collect/count/work_item.h"
+#include "profiler/collect/count/work_rows.h"
 
 /* Starts the item afresh, on this stream. Returns false if the stream has no context, so that the call is
  * about to fail, or CUDA is not usable. Only work_end() may follow then. */
@@ -14,5 +14,6 @@ bool work_locate(struct work_item *item, CUstream stream);
 void work_begin(struct thread *thread, struct work_item *item);
 void work_end(struct thread *thread, struct work_item *item, bool succeeded);
 
-/* Does what the booking of a launch has left. work_end() includes it. */
-COLD void work_follow_up(const struct work_item *item, struct busy_sequel sequel);
+/* The item that work_begin() would have made of the thread's launch on the short path. */
+COLD struct work_item work_of_short_path(struct thread *thread, const struct record_tally *tally,
+                                         void *kernel);

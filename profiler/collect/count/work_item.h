@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profiler/collect/cuda/operations.h"
+#include "profiler/collect/sample/budget.h"
 
 struct work_item {
     /* From work_locate(). */
@@ -19,13 +20,20 @@ struct work_item {
     bool serial;        /* it holds a connection while anything ahead of it on its stream is unfinished */
     bool may_be_serial; /* it is a dependent launch, but only for speed */
     bool untimed;       /* it must not be sampled */
+    bool holds;         /* it makes its stream wait for the host or for another GPU */
     CUevent records, waits_for; /* if it only does that */
 
     /* From work_begin(). */
     struct known_handle *kernel;
     bool captured;
-    struct tally *tally, *whole; /* they differ where a kernel's row is split into strata */
-    uint64_t routine_key;
+    struct stream *pending; /* its stream, if it is work */
+    uint32_t epoch;         /* in which it joined that stream's batch */
+    struct tally *tally;
+    uint64_t table_key; /* of a kernel; else 0 */
+    bool was_due;       /* it was the next of its tally to take the full path */
+    float work_ns;      /* then, how much work that tally has had since the last */
     struct sample *sample;
-    uint64_t wait_began; /* in ticks, if it is blocking */
+    uint64_t sample_ticks;     /* that queuing it has taken so far, */
+    enum budget_account payer; /* and who pays for that */
+    uint64_t closed_batch;     /* by a wait, which keeps its context and its stream here too */
 };

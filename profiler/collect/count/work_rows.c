@@ -33,24 +33,21 @@ static struct work *find_work(struct work_owner owner, const struct work_key *ke
     struct work *work = map_find(&works, hash, work_has_key, key);
     if (work || !may_add || !(work = lasting_new(sizeof *work)))
         return work;
-    struct record_work row = {
-        .key = *key, .call = owner.call->name, .library = owner.call->library, .graph = owner.graph};
-    float guess_ns = float_load(&operation->latest_ns);
+    struct record_work row = {.key = *key,
+                              .call = owner.call->head.name,
+                              .library = owner.call->head.library,
+                              .graph = owner.graph};
     *work = (struct work){.key = *key,
                           .row = record_add(RECORD_WORK, &row, sizeof row),
                           .operation = operation,
-                          .budget = {guess_ns, guess_ns, 1},
-                          .expected_ns = guess_ns,
-                          .firsts = operation->rows ? 1 : BUDGET_FIRST_LAUNCHES,
-                          .early = operation->rows < BUDGET_FIRST_SHAPES && !key->stratum};
-    guess_demand(work, record_text_at(owner.call->library));
+                          .usual_ns = float_load(&operation->latest_ns),
+                          .firsts = key->stratum ? 1 : budget_first_launches(operation->rows)};
+    guess_demand(work, record_text_at(owner.call->head.library));
     if (!work->row || !map_add(&works, hash, work))
         return NULL;
-    work->described = key->stratum;
-    if (key->stratum && key->stratum != WORK_FOLDED)
-        strata++;
-    else
-        PUBLISH(operation->rows, operation->rows + 1);
+    work->described = key->is_folded || key->stratum;
+    strata += key->stratum != 0;
+    PUBLISH(operation->rows, operation->rows + !key->stratum);
     return work;
 }
 
@@ -61,20 +58,17 @@ static struct work_key folded(const struct work_key *key)
                              .callee = key->callee,
                              .kind = key->kind,
                              .gpu = key->gpu,
-                             .stratum = WORK_FOLDED};
+                             .is_folded = true};
 }
 
 /* The row for this key, or the nearest that there is room for. */
 static struct work *find_room(struct work_owner owner, struct work_key key, struct operation *operation)
 {
-    bool crowded = record_is_crowded();
+    size_t rows = record_is_crowded() ? SIZE_MAX : works.count - strata;
+    if (key.stratum)
+        return find_work(owner, &key, operation, rows < SIZE_MAX && strata < MOST_STRATA);
     struct work *work =
-        key.stratum ? find_work(owner, &key, operation, !crowded && strata < MOST_STRATA) : NULL;
-    size_t rows = crowded ? SIZE_MAX : works.count - strata;
-    key.stratum = 0;
-    if (!work)
-        work = find_work(owner, &key, operation,
-                         rows < WORK_MOST_ROWS && operation->rows < WORK_MOST_ROWS_OF_ONE);
+        find_work(owner, &key, operation, rows < WORK_MOST_ROWS && operation->rows < WORK_MOST_ROWS_OF_ONE);
     if (!work && key.call_size)
         PUBLISH(((struct record_call_size *)record_at(key.call_size))->partial, true);
     if (!work)
@@ -109,20 +103,30 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
     if (!work)
         return NULL;
     /* Folded shapes are endless, so the thread knows their row only by its own key. */
-    if (work->key.stratum == WORK_FOLDED)
+    if (work->key.is_folded)
         key = &work->key;
     uint64_t hash = work_key_hash(key);
     struct tally *tally = map_find(&thread->tallies, hash, work_has_key, key);
     if (tally || !(tally = lasting_new(sizeof *tally)))
         return tally;
-    struct record_tally row = {.work = record_ref_of(work->row)};
+    struct work_key whole = *key;
+    whole.stratum = 0;
+    struct record_tally row = {.work = record_ref_of(work->row), .print = (uint16_t)work_key_hash(&whole)};
     *tally = (struct tally){*key, work, record_add(RECORD_TALLY, &row, sizeof row)};
     return tally->row && map_add(&thread->tallies, hash, tally) ? tally : NULL;
 }
 
-struct tally *work_find_split(struct thread *thread, const struct tally *tally)
+/* Where there is no room for a stratum, the whole row takes its launches again. */
+struct tally *work_find_stratum(struct thread *thread, struct tally *whole, uint8_t stratum)
 {
-    struct work_key key = tally->key;
-    key.stratum = work_stratum(thread);
-    return work_find_tally(thread, &key, tally->work->operation);
+    struct work_key key = whole->key;
+    key.stratum = stratum;
+    struct tally *tally = work_find_tally(thread, &key, whole->work->operation);
+    if (!tally)
+        PUBLISH(whole->work->is_split, false);
+    if (whole->row->is_split != (tally != NULL)) {
+        whole->row->is_split = tally;
+        whole->row->draw = (struct record_draw){0};
+    }
+    return tally ?: whole;
 }

@@ -3,6 +3,7 @@
 #include "common/lock.h"
 #include "common/map.h"
 #include "common/random.h"
+#include "profiler/collect/count/thread.h"
 
 HOT_DATA bool captures_possible;
 
@@ -15,6 +16,7 @@ static struct {
 static void publish_and_unlock(void)
 {
     PUBLISH(captures_possible, open.distrusted || open.streams.count);
+    thread_new_epoch();
     lock_release(LOCK_CAPTURES);
 }
 

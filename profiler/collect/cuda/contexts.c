@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 int (*contexts_index_of)(const char *uuid);
-bool (*contexts_is_shared)(const char *uuid);
+bool (*contexts_is_shared)(const char *uuid, uint64_t peak_bytes, uint64_t managed_bytes);
+bool contexts_have_managed;
 HOT_DATA uint32_t contexts_generation = 1, contexts_streams_generation = 1;
 HOT_DATA CUcontext contexts_only;
 THREAD_LOCAL struct known_stream contexts_known_streams[];
@@ -24,17 +25,20 @@ void contexts_handles_changed(void)
 void contexts_forget_streams(void)
 {
     __atomic_add_fetch(&contexts_streams_generation, 1, __ATOMIC_RELEASE);
+    thread_new_epoch();
 }
 
 void contexts_note_handle(CUcontext handle)
 {
     static bool any;
-    if (handle == OBSERVE(contexts_only))
+    if (handle == OBSERVE(contexts_only) || (!OBSERVE(contexts_only) && OBSERVE(any)))
         return;
     lock_take(LOCK_CONTEXTS);
     if (handle != contexts_only)
         PUBLISH(contexts_only, any ? NULL : handle);
-    any = true;
+    PUBLISH(any, true);
+    thread_new_generation();
+    thread_new_epoch();
     lock_release(LOCK_CONTEXTS);
 }
 
@@ -97,7 +101,7 @@ struct context *context_find(CUcontext handle)
     return context;
 }
 
-bool contexts_are_several(void)
+HOT bool contexts_are_several(void)
 {
     const struct context *first = OBSERVE(contexts);
     return first && OBSERVE(first->next);
@@ -142,7 +146,7 @@ static COLD struct context *discover(CUcontext handle, CUstream stream)
     return context;
 }
 
-CUcontext contexts_ask_current(void)
+HOT CUcontext contexts_ask_current(void)
 {
     CUcontext handle = NULL;
     return driver.cuCtxGetCurrent(&handle) ? NULL : handle;
@@ -151,12 +155,12 @@ CUcontext contexts_ask_current(void)
 HOT struct context *context_of(CUstream stream)
 {
     bool implicit = stream_is_implicit(stream);
+    const struct known_stream *known = context_recall(stream, OBSERVE(contexts_only));
+    if (LIKELY(known))
+        return known->context;
     CUcontext handle = implicit ? contexts_ask_current() : NULL;
     if (implicit && !handle)
         return NULL;
-    const struct known_stream *known = context_recall(stream, handle);
-    if (LIKELY(known))
-        return known->context;
     uintptr_t key = (uintptr_t)stream + (uintptr_t)handle;
     uint32_t generation = OBSERVE(contexts_streams_generation);
     if (!implicit && (driver.cuStreamGetCtx(stream, &handle) || !handle))
@@ -187,7 +191,9 @@ void contexts_check_sharing(void)
 {
     for (int i = 0; i < MAX_GPUS; i++) {
         struct device *device = OBSERVE(devices[i]);
-        if (device && device->row && !OBSERVE(device->row->shared) && contexts_is_shared(device->uuid))
+        uint64_t peak = device ? OBSERVE(device->peak_bytes) : 0;
+        if (device && device->row && !OBSERVE(device->row->shared) &&
+            contexts_is_shared(device->uuid, peak, OBSERVE(contexts_have_managed) ? peak : 0))
             PUBLISH(device->row->shared, true);
     }
 }

@@ -12,8 +12,16 @@ struct device {
     int gpu;     /* nvidia-smi's index if that is known, else the ordinal */
     char uuid[UUID_TEXT_SIZE];
     struct record_gpu *row; /* NULL while nothing is recorded */
-    struct busy *busy;      /* NULL until its first work */
     bool launched;          /* the process has launched a kernel on it */
+    uint64_t peak_bytes;    /* the most that it has held there */
+
+    /* batches.h's. */
+    struct record_busy *busy;  /* NULL until its first work, and where work is not timed */
+    unsigned streams, pending; /* that it has had, and that are pending */
+    uint64_t idle_since_ns;    /* when none last was */
+
+    /* A look has found it idle, and the next work is to say how the gap ended (stacks/idle.h). */
+    bool gap_is_awaited;
 };
 
 enum { CONTEXTS_MOST_CONNECTIONS = 32 };
@@ -26,16 +34,22 @@ struct context {
     struct device *device;
     struct timer *timer; /* NULL until the first work, and where work cannot be timed */
     bool timer_tried;
-    uint64_t watched_streams; /* timing/marks.h's */
-    uintptr_t kernel_stream;  /* these three are streams.h's */
-    unsigned used_count;
+    uint64_t watched_streams;  /* sample/stops.h's */
+    unsigned pending_blocking; /* these three are batches.h's */
+    bool last_was_blocking, is_gone;
+    unsigned waits;      /* calls that are blocked until work of its has ended */
+    bool is_suspended;   /* markers.h's */
+    unsigned used_count; /* these two are streams.h's */
     uintptr_t used_streams[CONTEXTS_MOST_CONNECTIONS];
     struct context *next_gone;
 };
 
 /* What only NVML knows about a GPU. The shim sets these before the first use. */
 extern int (*contexts_index_of)(const char *uuid);
-extern bool (*contexts_is_shared)(const char *uuid);
+extern bool (*contexts_is_shared)(const char *uuid, uint64_t peak_bytes, uint64_t managed_bytes);
+
+/* Whether the process has allocated managed memory, which NVML does not list as its own. */
+extern bool contexts_have_managed;
 
 /* Rises whenever a handle of a context, a kernel or a graph may have come to mean something else. */
 extern HIDDEN uint32_t contexts_generation;
@@ -63,7 +77,7 @@ struct context *context_of(CUstream stream);
 struct known_stream {
     uintptr_t key;
     struct context *context;
-    struct queue *queue; /* routine.h's */
+    struct stream *stream; /* batches.h's */
     uint32_t generation;
 };
 
@@ -99,6 +113,11 @@ static inline struct known_stream *context_recall(CUstream stream, CUcontext cur
     uint32_t generation = OBSERVE(contexts_streams_generation);
     struct known_stream *known = context_slot(key, generation);
     return known->key == key && known->generation == generation ? known : NULL;
+}
+
+static inline void context_count_wait(struct context *context, int change)
+{
+    __atomic_add_fetch(&context->waits, change, __ATOMIC_RELAXED);
 }
 
 /* The device with this CUDA ordinal, or NULL. */

@@ -7,7 +7,7 @@ void copies_note_mapping_change(void)
     __atomic_add_fetch(&mappings_changed, 1, __ATOMIC_RELEASE);
 }
 
-enum copy_side copies_side_of(CUmemorytype type, uint64_t address)
+HOT enum copy_side copies_side_of(CUmemorytype type, uint64_t address)
 {
     /* Asking costs a tenth of a small copy, and programs copy to the same few places. */
     static THREAD_LOCAL struct known_address {
@@ -34,7 +34,7 @@ static struct operation *remembered(struct operation **operation, enum work_kind
     return OBSERVE(*operation);
 }
 
-struct operation *copies_operation(enum copy_side from, enum copy_side to)
+HOT struct operation *copies_operation(enum copy_side from, enum copy_side to)
 {
     static const char *const names[SIDES][SIDES] = {
         [SIDE_DEVICE] = {"DtoD", "DtoH pinned", "DtoH pageable"},
@@ -46,7 +46,7 @@ struct operation *copies_operation(enum copy_side from, enum copy_side to)
     return remembered(&operations[from][to], WORK_COPY, names[from][to]);
 }
 
-struct operation *copies_memset_operation(void)
+HOT struct operation *copies_memset_operation(void)
 {
     static struct operation *operation;
     return remembered(&operation, WORK_MEMSET, "memset");

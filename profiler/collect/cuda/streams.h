@@ -5,13 +5,10 @@
 #include "common/random.h"
 #include "profiler/collect/cuda/contexts.h"
 
-/* Values of a context's kernel_stream, beside the id of the one stream that has had kernels. */
-enum { STREAMS_NONE, STREAMS_SEVERAL };
-
-/* A stream_bit() for each stream of the process that has had a kernel lately. */
-extern HIDDEN uint64_t streams_recent;
-
 uintptr_t stream_id_of_thread(void);
+
+/* Whether this thread has used its per-thread stream. */
+bool stream_has_thread_id(void);
 
 /* Tells a stream from every other that is alive, the implicit ones included. */
 static inline uintptr_t stream_id(const struct context *context, CUstream stream)
@@ -31,16 +28,6 @@ static inline uint64_t stream_bit(uintptr_t id)
  * counted, a stop event could take the last connection. */
 void streams_note_use(struct context *context, uintptr_t id);
 
-COLD void streams_note_new(struct context *context, uintptr_t id);
-
-/* It comes before each kernel or graph is queued. */
-static inline void streams_note_kernel(struct context *context, uintptr_t id)
-{
-    uintptr_t only = OBSERVE(context->kernel_stream);
-    if (UNLIKELY(!(OBSERVE(streams_recent) & stream_bit(id)) || (only != id && only != STREAMS_SEVERAL)))
-        streams_note_new(context, id);
-}
-
 void streams_note_created(void);
 
 /* Reads how many hardware connections each context has. It comes before any work. */
@@ -54,20 +41,3 @@ bool streams_have_own_connections(const struct context *context);
 
 /* Whether that would still hold if every stream that the process has made were used. */
 bool streams_are_few(void);
-
-/* These bracket a wait for the whole context, after which no kernel is running unless one came meanwhile. */
-void streams_begin_drain(struct context *context);
-void streams_end_drain(struct context *context, bool succeeded);
-
-/* Whether no other stream of the context can be running a kernel. */
-static inline bool streams_is_alone(const struct context *context, uintptr_t id)
-{
-    uintptr_t only = OBSERVE(context->kernel_stream);
-    return only == id || only == STREAMS_NONE;
-}
-
-/* How many streams of the process may be running kernels side by side: at least 1. */
-unsigned streams_width(void);
-
-/* What that last returned. */
-extern HIDDEN unsigned streams_last_width;

@@ -100,7 +100,8 @@ struct tally *counts_tally(const struct counts *counts, const struct node *node,
     struct work_key key = node->key;
     key.name = operation->name;
     key.gpu = (uint8_t)context_for(node, context)->device->gpu;
-    key.callee = (node->call ? key.callee : thread->callee->id) | counts->name->number << WORK_CALLEE_BITS;
+    key.callee = (node->call ? key.callee : thread->row->callee->id) | counts->name->number
+                                                                           << WORK_CALLEE_BITS;
     key.phase = key.phase ?: phases_now();
     struct tally *tally = map_find(&thread->tallies, work_key_hash(&key), work_has_key, &key)
                               ?: work_add_tally(thread, &key, operation,
@@ -125,8 +126,8 @@ static void gather(struct record_mix *mix)
     for (const struct record_member *each = mix->members; each < mix->members + mix->count; each++) {
         struct record_member *last = kept ? &mix->members[kept - 1] : NULL;
         if (last && last->work == each->work)
-            *last = (struct record_member){last->work, last->count + each->count, last->leads + each->leads,
-                                           last->bytes + each->bytes};
+            *last = (struct record_member){last->work, last->count + each->count,
+                                           last->follows + each->follows, last->bytes + each->bytes};
         else
             mix->members[kept++] = *each;
     }
@@ -160,19 +161,19 @@ static void walk(struct counts *counts, const struct nodes *nodes, struct thread
         if (!tally || node->unknown)
             continue;
         counts->in_libraries |= node->call != NULL;
-        work_count(tally->row, node->bytes, node->leads);
+        work_count(tally->row, node->bytes, !node->leads);
         if (node->stack && (!counts->is_placed || !OBSERVE(tally->work->places)))
             places_add(tally->work, node->stack, 1);
         if (mix)
             mix->members[mix->count++] =
-                (struct record_member){record_ref_of(tally->work->row), 1, node->leads, node->bytes};
+                (struct record_member){record_ref_of(tally->work->row), 1, !node->leads, node->bytes};
     }
 }
 
 void counts_add_launch(struct counts *counts, const struct nodes *nodes, struct thread *thread,
                        struct context *context)
 {
-    struct counts_recent now = {thread->callee->id + 1, phases_now()}, *same = counts->recent;
+    struct counts_recent now = {thread->row->callee->id + 1, phases_now()}, *same = counts->recent;
     while (same < counts->recent + COUNT_OF(counts->recent) &&
            (same->callee != now.callee || same->phase != now.phase))
         same++;

@@ -49,10 +49,10 @@ void drafts_note_capture(struct thread *thread, const struct work_item *item)
     if (item->operation->kernel)
         __atomic_add_fetch(&item->operation->kernel->captured, 1, __ATOMIC_RELAXED);
     struct origin origin = {item->handle != NULL, .phase = phases_now()};
-    if (totals_is_library(thread->callee->library))
-        origin = (struct origin){origin.is_kernel, thread->row,       thread->callee->id,
+    if (totals_is_library(thread->row->callee->library))
+        origin = (struct origin){origin.is_kernel, thread->row,       thread->row->callee->id,
                                  origin.phase,     thread->call_size, .leads = !thread->queued++};
-    origin.stack = stacks_take(STACK_CAPTURE);
+    origin.stack = stacks_take(BUDGET_CAPTURE);
     CUstreamCaptureStatus status;
     CUgraph graph = NULL;
     const CUgraphNode *last;

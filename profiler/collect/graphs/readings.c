@@ -1,7 +1,7 @@
 #include "profiler/collect/graphs/readings.h"
 
 #include "profiler/collect/lasting.h"
-#include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/sample/delivery.h"
 #include "profiler/collect/sample/timer.h"
 #include <math.h>
 #include <stdlib.h>
@@ -125,7 +125,7 @@ static void add_samples(const struct readings *readings)
         double ns = 0;
         for (const struct reading_node *part = node; part < node + node->call_nodes; part++)
             ns += node_ns(readings, part, stamp);
-        sampler_add_call(node->work->row, ns, readings->weight);
+        delivery_add_call(node->work->row, ns, readings->weight);
     }
 }
 
@@ -144,6 +144,11 @@ static void add_overlap(struct readings *readings)
     }
     __atomic_store(&graph->covered_ns, &covered, __ATOMIC_RELAXED);
     __atomic_store(&graph->summed_ns, &summed, __ATOMIC_RELAXED);
+}
+
+HOT bool readings_are_awaited(void)
+{
+    return OBSERVE(awaited);
 }
 
 void readings_collect(void)

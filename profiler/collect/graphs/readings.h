@@ -42,5 +42,7 @@ void readings_clear(struct readings *readings);
 /* Gives them back, to be read once they arrive if the twin was `launched`. */
 void readings_await(struct readings *readings, bool launched);
 
+bool readings_are_awaited(void);
+
 /* Reads those that have arrived. */
 void readings_collect(void);

@@ -2,8 +2,9 @@
 
 #include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/graphs/readings.h"
-#include "profiler/collect/sample/marks.h"
 #include "profiler/collect/sample/sampler.h"
+#include "profiler/collect/sample/stops.h"
+#include "profiler/collect/sample/stopwatch.h"
 #include <stdlib.h>
 
 enum {
@@ -15,9 +16,10 @@ enum {
     BUILD_NS_A_NODE = 13000,
     RUN_NS_A_NODE = 700,
     RUN_NS = 15000,
+    LEAST_NS_A_NODE = 2000, /* that the graph itself takes */
 
     /* In launches of the graph. */
-    FIRST_DUE = BUDGET_FIRST_LAUNCHES, /* those are timed whole */
+    FIRST_DUE = 3, /* those are timed whole */
     FIRST_RUNS = 2,
     FIRST_GAP = 4,
     GAP_FOR_ALL = 16,
@@ -91,7 +93,7 @@ uint64_t twin_note_node_update(struct twin *twin)
     twin->is_current = false;
     if (twin->was_replaced)
         twin->model.reason = twin->model.reason ?: REASON_UPDATED;
-    if (twin->barred || !OBSERVE(sampler.enabled))
+    if (twin->barred || !sampler_is_timing())
         return 0;
     return twin->launches >= twin->due ? UINT64_MAX : FIRST_UPDATES + twin->launches / LAUNCHES_AN_UPDATE;
 }
@@ -133,7 +135,7 @@ static float build_ns(const struct twin *twin)
 /* Until the first sample of the whole graph is in, each node stands for the least that a launch does. */
 static float usual_ns(const struct twin *twin, const struct counts *counts)
 {
-    return float_load(&counts->name->operation->latest_ns) ?: (float)twin->nodes->count * BUDGET_LEAST_NS;
+    return float_load(&counts->name->operation->latest_ns) ?: (float)twin->nodes->count * LEAST_NS_A_NODE;
 }
 
 /* The launches for which a twin of this cost is that share of the graph's time. */
@@ -147,16 +149,18 @@ static uint64_t gap_for(const struct twin *twin, const struct counts *counts, fl
  * program is not timing itself. Any other has been paid for by the graph's own work. */
 static enum graph_reason pay(const struct twin *twin, const struct counts *counts, float cost_ns)
 {
-    float samples = cost_ns / BUDGET_SAMPLE_NS;
     bool earned = twin->launches - twin->last_run >= gap_for(twin, counts, cost_ns, 0.01F);
-    if (sampler.tries_all)
+    if (sampler_times_all())
         return REASON_NONE;
     if (!earned && OBSERVE(stopwatch_is_running))
         return REASON_STOPWATCH;
-    float most = twin->runs >= FIRST_RUNS     ? BUDGET_TWIN_DEBT
-                 : earned || twin->is_current ? BUDGET_FIRST_TWIN_DEBT
-                                              : BUDGET_YOUNG_TWIN_DEBT - samples;
-    return sampler_spend(samples, most) ? REASON_NONE : REASON_YOUNG;
+    /* One that has not paid for its first build must leave more than half of the account to those that have.
+     */
+    bool is_paid = twin->runs >= FIRST_RUNS || earned || twin->is_current;
+    if (!budget_can_spare(BUDGET_TWINS, is_paid ? 0 : cost_ns, is_paid ? 0 : 0.55F))
+        return REASON_YOUNG;
+    budget_charge(BUDGET_TWINS, cost_ns);
+    return REASON_NONE;
 }
 
 static enum graph_reason instantiate(struct twin *twin)
@@ -226,7 +230,7 @@ static enum graph_reason check_launch(const struct twin *twin, const struct work
 {
     const struct timer *timer = item->context->timer;
     return OBSERVE(kernels_launch_graphs) ? REASON_DEVICE_SIDE
-           : !OBSERVE(sampler.enabled) || !timer || !timer->has_gate || OBSERVE(timer->distrusted)
+           : !sampler_is_timing() || !timer || !timer->has_gate || OBSERVE(timer->distrusted)
                ? REASON_NO_TIMER
            : item->context != twin->context                                       ? REASON_CONTEXTS
            : twin->disabled || twin->model.stale                                  ? REASON_UPDATED
@@ -241,25 +245,25 @@ static enum graph_reason check_launch(const struct twin *twin, const struct work
 static uint64_t next_gap(const struct twin *twin, const struct counts *counts, struct thread *thread)
 {
     float cost_ns = run_ns(twin) + (twin->was_built && twin->runs ? build_ns(twin) : 0);
-    uint64_t gap = sampler.tries_all             ? GAP_FOR_ALL
+    uint64_t gap = sampler_times_all()           ? GAP_FOR_ALL
                    : twin->runs + 1 < FIRST_RUNS ? FIRST_GAP
                                                  : gap_for(twin, counts, cost_ns, 0.001F);
     return gap + random_next(&thread->random) % (gap / 2);
 }
 
 /* A twin is first built early, while the program is likely to be warming up. It runs once the graph is
- * routine, since a stamp behind a kernel holds a connection as a stop event does. */
+ * frequent, since a stamp behind a kernel holds a connection as a stop event does. */
 enum graph_reason twin_prepare(struct twin *twin, const struct counts *counts, struct thread *thread,
                                const struct work_item *item)
 {
     if (twin->barred || twin->model.reason || twin->launches < twin->due)
         return twin->barred ?: twin->model.reason ?: REASON_YOUNG;
-    bool routine = marks_has_own_connection(item, twin->launches);
+    bool is_frequent = stops_has_own_connection(item, twin->launches);
     enum graph_reason reason = check_launch(twin, item);
-    if (!reason && !twin->is_current && (routine || !twin->executable))
+    if (!reason && !twin->is_current && (is_frequent || !twin->executable))
         reason = build(twin, counts);
-    if (!reason && !routine) {
-        twin->due = MARKS_ROUTINE_LAUNCHES;
+    if (!reason && !is_frequent) {
+        twin->due = STOPS_FREQUENT_LAUNCHES;
         return REASON_YOUNG;
     }
     if (!reason && (int)twin->stamping.width > streams_spare_connections(item->context))

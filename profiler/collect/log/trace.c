@@ -242,7 +242,7 @@ void trace_work(const struct timed_work *work)
     if (key->call_size)
         add_field(&line, ",\"problem\":",
                   record_text_at(((struct record_call_size *)record_at(key->call_size))->text));
-    if (key->kind == WORK_KERNEL && key->stratum != WORK_FOLDED) {
+    if (key->kind == WORK_KERNEL && !key->is_folded) {
         add_shape(&line, ",\"grid\":[", key->grid);
         add_shape(&line, ",\"block\":[", key->block);
     }

@@ -1,51 +1,135 @@
 #include "profiler/collect/sample/budget.h"
 
+#include "profiler/record/record.h"
 #include <math.h>
+#include <string.h>
 
-/* 1 up to an excess of 0, and half as much for each `halving` past that. Never 0: every launch must have some
- * chance. */
-static float fade(float excess, float halving)
+/* The shares of a launch's worth that go on times and on stacks. With the short path, they fit in 1%. */
+static const float TIME_SHARE = 0.0015F, STACK_SHARE = 0.0005F;
+
+/* An early chance is one of these over the count, so each doubling of that has as many samples. */
+static const float EARLY_STACKS = 4, EARLY_TIMES = 3;
+
+/* A sample tells most in a row whose times or stacks vary, which gets up to this many times more. */
+static const float MOST_VARIETY = 4;
+
+/* A head start is what a short program needs. The shares add up to half a percent, though only a program
+ * that never stops doing new things uses more than the third. */
+static const struct terms {
+    float head_start_ms, share;
+} terms[BUDGET_ACCOUNTS] = {
+    [BUDGET_NEEDED] = {INFINITY, INFINITY}, [BUDGET_FIRST] = {80, 0.0004F}, [BUDGET_EARLY] = {8, 0.0002F},
+    [BUDGET_DRAWN] = {15, 0.003F},          [BUDGET_TWINS] = {30, 0.001F},  [BUDGET_CAPTURE] = {100, 0.0002F},
+    [BUDGET_MEMORY] = {10, 0.0002F},        [BUDGET_WAITS] = {20, 0.0002F},
+};
+
+/* Threads may lose each other's updates, which only blurs these. */
+static struct {
+    int64_t paid_at_ns[BUDGET_ACCOUNTS]; /* when what each has spent will have been earned */
+    float worked_ns;
+} spent;
+
+static int64_t now_ns(void)
 {
-    return exp2f(-fminf(fmaxf(excess / halving, 0), 12));
+    return (int64_t)clock_span_ns(clock_ticks() - record->start_ticks);
 }
 
-struct budget_row budget_row_of(const struct moments *samples, unsigned attempts)
+static float left_at(enum budget_account account, int64_t now)
 {
-    enum { FEW = 8, STEP_NS = 1000, MOST_STEPS = 128 };
-    double deviation = moments_deviation(samples);
-    float enough = FEW * (float)fmin(1 + fdim(deviation, samples->mean / 100) / STEP_NS, MOST_STEPS);
-    return (struct budget_row){(float)samples->mean,
-                               (float)(samples->mean + 3 * fmin(deviation, samples->mean)),
-                               fade((float)attempts - enough, enough / 2)};
+    int64_t owed_ns = OBSERVE(spent.paid_at_ns[account]) - now;
+    return owed_ns > 0
+               ? 1 - (float)owed_ns * terms[account].share / (terms[account].head_start_ms * NS_PER_MS)
+               : 1;
 }
 
-float budget_expect(float expected_ns, double ns, const struct moments *before, const struct moments *after)
+float budget_left(enum budget_account account)
 {
-    enum { LATEST = 32 };
-    if (after->max < fmax(BUDGET_PROBE_NS, 10 * after->min))
-        return (float)after->mean;
-    if (ns > 4 * before->max)
-        return expected_ns;
-    return expected_ns + ((float)ns - expected_ns) / fminf((float)after->samples, LATEST);
+    return left_at(account, now_ns());
 }
 
-struct budget_allowance budget_allow(float debt, float worked_ns)
+bool budget_can_spare(enum budget_account account, float ns, float part)
 {
-    enum { HALVING = 8, YOUNG_NS = 1000000000, THINNEST = 4 };
-    float thinning = fminf(fmaxf(worked_ns / YOUNG_NS, 1), THINNEST);
-    return (struct budget_allowance){fade(debt - BUDGET_WARM_UP_DEBT, HALVING),
-                                     fade(debt - BUDGET_STEADY_DEBT, HALVING) / thinning};
+    return budget_left(account) - ns / (terms[account].head_start_ms * NS_PER_MS) > part;
+}
+
+void budget_charge(enum budget_account account, double ns)
+{
+    PUBLISH(spent.paid_at_ns[account],
+            MAX(OBSERVE(spent.paid_at_ns[account]), now_ns()) + (int64_t)(ns / terms[account].share));
+}
+
+void budget_note_work(float ns)
+{
+    float_store(&spent.worked_ns, float_load(&spent.worked_ns) + ns);
+}
+
+void budget_after_fork(void)
+{
+    memset(&spent, 0, sizeof spent);
+}
+
+struct budget_state budget_now(void)
+{
+    struct budget_state state = {float_load(&spent.worked_ns)};
+    int64_t now = now_ns();
+    for (enum budget_account account = BUDGET_FIRST; account <= BUDGET_DRAWN; account++)
+        state.left[account] = left_at(account, now);
+    return state;
+}
+
+/* Never 0, since every launch must have some chance. */
+static float halved(float times)
+{
+    return exp2f(-fminf(fmaxf(times, 0), 12));
+}
+
+struct budget_chances budget_chances(struct budget_row row, const struct budget_state *state)
+{
+    /* The first second of work is sampled four times as densely, and the fourth no more than any later. */
+    static const float YOUTH_NS = 4e9F, MOST_YOUTH = 4;
+    /* Fewer samples than this may all be alike by chance. */
+    enum { FEW_TIMES = 12 };
+
+    float count = (float)row.count, worth_ns = row.worth_ns * halved(-8 * state->left[BUDGET_DRAWN]);
+    float youth = fminf(fmaxf(YOUTH_NS / fmaxf(state->worked_ns, 1), 1), MOST_YOUTH);
+    float stack_variety = row.has_several_stacks ? MOST_VARIETY : 1;
+    float variety =
+        fminf(fmaxf(0.5F + MOST_VARIETY * row.spread, row.times < FEW_TIMES ? 1.5F : 0), MOST_VARIETY);
+    float time = worth_ns * TIME_SHARE / row.sample_ns * variety;
+    float stack = worth_ns * STACK_SHARE / row.stack_ns * sqrtf(stack_variety);
+    struct budget_chances chances = {stack * youth, time * youth, fminf(fmaxf(stack, time), 1)};
+
+    /* Until a row has a time its worth is unknown, and the GPU is behind, which hides the host's cost. */
+    if (row.wants_time && state->left[BUDGET_FIRST] > 0)
+        chances.time = fmaxf(chances.time, EARLY_TIMES / count);
+    float early = EARLY_STACKS * stack_variety * state->left[BUDGET_EARLY] / count;
+    chances.payer = early > fmaxf(chances.stack, chances.time) ? BUDGET_EARLY : BUDGET_DRAWN;
+    chances.stack = fmaxf(chances.stack, early);
+    chances.time = fminf(chances.time, 1);
+    chances.stack = fminf(fmaxf(chances.stack, chances.time), 1);
+    return chances;
+}
+
+HOT float budget_call_chance(float ns, uint64_t count, float stack_ns)
+{
+    return MAX(ns * STACK_SHARE / stack_ns, EARLY_STACKS * MOST_VARIETY / (float)(count + 1));
+}
+
+/* A kernel's very first launch is cold, so its first shape gets three. Past a dozen shapes, they are likely
+ * to be endless, and a shape is timed only if it comes again. */
+uint8_t budget_first_launches(unsigned earlier_rows)
+{
+    enum { OF_FIRST_SHAPE = 3, FIRST_SHAPES = 12 };
+    return !earlier_rows ? OF_FIRST_SHAPE : earlier_rows < FIRST_SHAPES;
+}
+
+bool budget_wants_strata(double mean_ns, double deviation_ns)
+{
+    return deviation_ns > BUDGET_SAMPLE_NS / 4.0 && deviation_ns > mean_ns / 20;
 }
 
 float budget_room(unsigned unfinished)
 {
-    enum { FREE = 5 };
-    return unfinished < BUDGET_MOST_UNFINISHED ? fade((float)unfinished - FREE, 1.3F) : 0;
-}
-
-bool budget_wants_strata(const struct estimator *samples)
-{
-    enum { WORTHWHILE_NS = 2000 };
-    double deviation = moments_deviation(&samples->rest);
-    return deviation > WORTHWHILE_NS && deviation > 0.05 * samples->rest.mean;
+    enum { FREE = 5 }; /* what a program that waits at each step leaves unfinished */
+    return unfinished < BUDGET_MOST_UNFINISHED ? halved(((float)unfinished - FREE) / 1.3F) : 0;
 }

@@ -1,11 +1,11 @@
 #include "profiler/collect/sample/stopwatch.h"
 
+#include "common/clock.h"
 #include "common/lock.h"
 #include "common/map.h"
 #include "common/random.h"
-#include "profiler/collect/sample/budget.h"
 
-HOT_DATA float stopwatch_quiet_ns;
+static uint64_t recorded_ticks;
 bool stopwatch_is_running;
 
 /* The events that can time, since the driver has no getter for that. */
@@ -23,7 +23,7 @@ void stopwatch_note_event(CUevent event, bool timing)
     lock_release(LOCK_TIMING_EVENTS);
 }
 
-bool stopwatch_note_record(CUevent event)
+HOT bool stopwatch_note_record(CUevent event)
 {
     if (!OBSERVE(has_any))
         return false;
@@ -31,7 +31,7 @@ bool stopwatch_note_record(CUevent event)
     bool timing = map_find(&timing_events, random_mix((uintptr_t)event), NULL, NULL);
     lock_release(LOCK_TIMING_EVENTS);
     if (timing) {
-        float_store(&stopwatch_quiet_ns, BUDGET_WARM_UP_NS);
+        PUBLISH(recorded_ticks, clock_ticks());
         PUBLISH(stopwatch_is_running, true);
     }
     return timing;
@@ -39,6 +39,11 @@ bool stopwatch_note_record(CUevent event)
 
 void stopwatch_note_reading(void)
 {
-    float_store(&stopwatch_quiet_ns, 0);
     PUBLISH(stopwatch_is_running, false);
+}
+
+bool stopwatch_wants_quiet(void)
+{
+    enum { QUIET_NS = NS_PER_MS }; /* of which a sample is 1% */
+    return OBSERVE(stopwatch_is_running) && clock_span_ns(clock_ticks() - OBSERVE(recorded_ticks)) < QUIET_NS;
 }

@@ -92,7 +92,7 @@ void timer_prepare(struct context *context, CUstream stream, bool gated)
     lock_release(LOCK_NEW_TIMER);
 }
 
-/* Other streams matter to a sample if they share its connection, may wait for its witness, or are tied to it
+/* Other streams matter to a sample if they share its connection, may wait for its follower, or are tied to it
  * through the legacy stream. */
 void timer_publish(struct timer *timer)
 {
@@ -102,11 +102,14 @@ void timer_publish(struct timer *timer)
     EACH_UNFINISHED (sample, timer) {
         bool queuing = sample->state == SAMPLE_QUEUING;
         if (sample->is_last)
-            watched |= sample->stream_id == legacy || sample->witness ? UINT64_MAX : stream_bit(legacy);
+            watched |= sample->stream_id == legacy || sample->follower ? UINT64_MAX : stream_bit(legacy);
         if (sample->is_last || queuing)
             watched |= shared && (queuing || !sample->overtaken) ? UINT64_MAX : stream_bit(sample->stream_id);
     }
+    bool grows = watched & ~timer->context->watched_streams;
     PUBLISH(timer->context->watched_streams, watched);
+    if (grows)
+        thread_new_epoch();
 }
 
 struct sample *timer_take(struct timer *timer, uintptr_t stream_id)
@@ -147,7 +150,7 @@ static double overhead_of(const struct sample *sample)
     const struct pair_overhead *overhead = &sample->timer->overhead;
     if (sample->pair.late_ns > 0)
         return sample->pair.late_ns + overhead->polled_ns;
-    bool backlogged = OBSERVE(sample->launches->at_collect) >= sample->launches_before + PAIR_BACKLOG;
+    bool backlogged = OBSERVE(sample->thread->collected_at) >= sample->ring_count + PAIR_BACKLOG;
     return backlogged ? overhead->backlogged_ns : overhead->alone_ns;
 }
 
@@ -225,7 +228,12 @@ static void collect(struct timer *timer)
     timer_publish(timer);
 }
 
-void timer_collect(struct launch_count *own)
+HOT bool timer_has_unfinished(void)
+{
+    return OBSERVE(unfinished);
+}
+
+void timer_collect(void)
 {
     if (!OBSERVE(unfinished) || !lock_try(LOCK_SAMPLES))
         return;
@@ -236,8 +244,9 @@ void timer_collect(struct launch_count *own)
         collect(timer);
         driver_leave(visit);
     }
-    if (own)
-        PUBLISH(own->at_collect, own->queued);
+    struct thread *thread = this_thread;
+    if (thread && thread->ring)
+        PUBLISH(thread->collected_at, thread->ring->count);
     lock_release(LOCK_SAMPLES);
 }
 
@@ -260,7 +269,7 @@ static void poll_open(struct timer *timer, uintptr_t stream_id, uint64_t patienc
 {
     uint64_t began = clock_ns();
     do
-        timer_collect(NULL);
+        timer_collect();
     while (has_open(timer, stream_id, began, waiting) && clock_ns() - began < patience_ns);
 }
 
@@ -270,7 +279,7 @@ void timer_poll(struct timer *timer, uintptr_t stream_id, uint64_t patience_ns)
 }
 
 /* The driver would spin too, unless the program has asked it to leave the processor to others. */
-void timer_await(struct context *context, uintptr_t stream_id)
+HOT void timer_await(struct context *context, uintptr_t stream_id)
 {
     enum { PATIENCE_NS = 250 * NS_PER_MS };
     struct timer *timer = OBSERVE(context->timer);

@@ -17,10 +17,12 @@ struct sample {
     struct call_sample *call;
     struct record_place *place; /* or NULL */
     double weight;
-    int32_t thread;            /* that queued it, by the kernel's id */
-    bool contended;            /* other streams had claimed its engine when it was queued */
-    const struct claim *claim; /* that engine's, unless its own stream was idle then */
-    uint32_t claim_changes;
+    struct thread *thread; /* that queued it, */
+    int32_t thread_id;
+    uint64_t ring_count; /* and the count of its ring just after that */
+    struct stream *stream;
+    uint64_t batch;
+    bool contended;      /* other streams had work for its engine when it was queued */
     double tolerance_ns; /* how much of the host's delay the method's stated error covers */
     bool best_possible;  /* it may be only an upper bound, but no sample of this work would do better */
 
@@ -30,7 +32,7 @@ struct sample {
     double ns;
     uint64_t start_ns; /* on clock_ns()'s scale, if timer_wants_starts */
 
-    /* Shared with marks.c. */
+    /* Shared with stops.c. */
     struct timer *timer;
     enum {
         SAMPLE_QUEUING, /* a thread is queuing its events, and owns the pair */
@@ -39,14 +41,12 @@ struct sample {
     } state;
     uintptr_t stream_id;
     bool found_idle, stops_later;
-    bool is_last;    /* it is open, and nothing that takes time has been queued behind it */
-    CUevent witness; /* an event that the program recorded while that was so */
-    bool holds;      /* until it starts, or for a copy until it ends, it holds a shared connection */
-    bool disturbed;  /* other work may lie between its events */
-    bool overtaken;  /* other streams' work may have joined its connection since it was queued */
-    bool awaited;    /* it was still running when a thread began to wait for it */
-    const struct launch_count *launches; /* of the thread that queued it */
-    uint64_t launches_before;
+    bool is_last;     /* it is open, and nothing that takes time has been queued behind it */
+    CUevent follower; /* an event that the program recorded while that was so */
+    bool holds;       /* until it starts, or for a copy until it ends, it holds a shared connection */
+    bool disturbed;   /* other work may lie between its events */
+    bool overtaken;   /* other streams' work may have joined its connection since it was queued */
+    bool awaited;     /* it was still running when a thread began to wait for it */
     TAILQ_ENTRY(sample) link;
 };
 
@@ -81,9 +81,10 @@ struct sample *timer_take(struct timer *timer, uintptr_t stream_id);
 void timer_queued(struct sample *sample, bool open);
 void timer_publish(struct timer *timer);
 
-/* Delivers samples that have finished, unless another thread is at it. `own` is the calling thread's count,
- * or NULL. */
-void timer_collect(struct launch_count *own);
+bool timer_has_unfinished(void);
+
+/* Delivers samples that have finished, unless another thread is at it. */
+void timer_collect(void);
 
 /* Collects until the open samples of this stream, or with an id of 0 of any, have ended, but not for longer
  * than `patience_ns`. */

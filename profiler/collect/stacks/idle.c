@@ -1,28 +1,47 @@
 #include "profiler/collect/stacks/idle.h"
 
-#include "profiler/collect/busy.h"
+#include "profiler/collect/sample/stopwatch.h"
+#include "profiler/collect/stacks/recall.h"
 #include "profiler/collect/stacks/stack_text.h"
 #include "profiler/collect/stacks/stacks.h"
 #include "profiler/profile/frames.h"
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Libraries start in their first call, and load a kernel at its first launch. Nothing else keeps a launch
- * that long while the GPU is idle. */
-const char *idle_plain_cause(int64_t ns, const struct record_call *call)
+/* A gap in one GPU's work, from the first look that found it. The watcher's, except as marked. */
+static struct gap {
+    uint64_t from_ns;
+    struct record_stack looks; /* that are not booked yet */
+    const char *cause;         /* NULL if only the gap's length can tell */
+
+    /* Of the thread whose work ends it, while the device's gap_is_awaited. */
+    uint64_t ended_ns;
+    record_ref ended_at;
+    const char *ended_in;
+} gaps[MAX_GPUS];
+
+/* The row of the call that the thread is in, and for how long. That is 0 if the call is not being timed. */
+static struct record_call *call_of(const struct thread *thread, double *ns)
 {
-    enum { BETWEEN_LAUNCHES_NS = 200 * NS_PER_US /* of a framework */, SLOW_LAUNCH_NS = NS_PER_MS };
-    uint64_t entered = call ? OBSERVE(call->entered_ticks) : 0;
-    if (entered) {
-        const char *name = record_text_at(call->name);
-        bool slow = ns > SLOW_LAUNCH_NS && clock_span_ns(clock_ticks() - entered) > SLOW_LAUNCH_NS;
-        if (strstr(name, "nvrtcCompile"))
-            return IDLE_COMPILING;
-        if (!OBSERVE(call->last_ticks) || strstr(name, "LibraryLoad") || strstr(name, "ModuleLoad") ||
-            (slow && strstr(name, "LaunchKernel")))
-            return IDLE_LIBRARY;
-    }
-    return ns < BETWEEN_LAUNCHES_NS ? IDLE_LAUNCHING : IDLE_HOST;
+    struct record_call *row = thread ? OBSERVE(thread->row) : NULL;
+    uint64_t entered = row ? OBSERVE(row->entered_ticks) : 0;
+    *ns = entered ? clock_span_ns(clock_ticks() - entered) : 0;
+    return row;
+}
+
+/* Libraries start in their first call, and load a kernel at its first launch. Nothing else keeps a launch
+ * long while the GPU is idle. NULL if the thread is in no such call that has lasted `least_ns`. */
+static const char *cause_in_call(const struct thread *thread, double least_ns)
+{
+    double ns;
+    const struct record_call *call = call_of(thread, &ns);
+    const char *name = call && ns > least_ns ? record_text_at(call->head.name) : NULL;
+    if (!name || strstr(name, "nvrtcCompile"))
+        return name ? IDLE_COMPILING : NULL;
+    bool loads = !OBSERVE(call->last_ticks) || strstr(name, "LibraryLoad") || strstr(name, "ModuleLoad") ||
+                 (ns > RECORD_LONG_CALL_NS && strstr(name, "LaunchKernel"));
+    return loads ? IDLE_LIBRARY : NULL;
 }
 
 /* A frame is a sign if its file and its function hold these. The outermost sign decides, except that
@@ -108,88 +127,105 @@ static record_ref read_thread(uintptr_t state, const char **cause)
     return stack;
 }
 
-/* The row of the call that the thread is in, and since when. */
-static struct record_call *call_of(const struct thread *thread, uint64_t *entered)
+/* Looks are apart by chance, so their errors add as squares. */
+static void add_look(struct record_stack *looks, uint64_t ns)
 {
-    struct record_call *row = thread ? OBSERVE(thread->row) : NULL;
-    *entered = row ? OBSERVE(row->entered_ticks) : 0;
-    return *entered ? row : NULL;
+    looks->count++;
+    looks->ns += ns;
+    looks->error_ns = hypot(looks->error_ns, 1.96 * (double)ns);
 }
 
-/* A wait that blocks shows that the GPU is busy, whatever was predicted. */
-static bool is_waiting(const struct thread *thread)
+void idle_look_at_startup(uint64_t ns)
 {
-    uint64_t entered;
-    const struct record_call *row = call_of(thread, &entered);
-    const char *name = row ? record_text_at(row->name) : "";
-    return strstr(name, "Synchronize") || strstr(name, "Memcpy");
-}
-
-/* Looks are dense at first, so that a short run has enough. */
-uint64_t idle_mean_rest_ns(void)
-{
-    enum { LEAST_NS = 10 * NS_PER_MS, PART_OF_RUN = 300 };
-    return MIN(MAX((uint64_t)busy_time(clock_ticks()) / PART_OF_RUN, LEAST_NS), IDLE_LONGEST_REST_NS);
-}
-
-/* They are uneven, so as not to keep step with a loop. */
-uint64_t idle_rest_ns(void)
-{
-    static uint64_t random;
-    if (python_presence() != PYTHON_KNOWN || !stacks_launcher().state)
-        return 0;
-    uint64_t mean = idle_mean_rest_ns();
-    return mean / 2 + random_next(&random) % mean;
-}
-
-void idle_look(void)
-{
-    static uint64_t last_ticks;
-    uint64_t measured = record_measured_ticks(), ns = (uint64_t)clock_span_ns(measured - last_ticks);
-    last_ticks = measured;
-    struct stack_thread launcher = stacks_launcher();
-    int64_t now = busy_time(clock_ticks()), idle_ns[MAX_GPUS] = {0};
-    bool any_work = false, any_idle = false;
-    for (int ordinal = 0; ordinal < MAX_GPUS; ordinal++) {
-        const struct device *device = device_if_used(ordinal);
-        const struct busy *busy = device ? OBSERVE(device->busy) : NULL;
-        any_work |= busy != NULL;
-        any_idle |= (idle_ns[ordinal] = busy ? now - OBSERVE(busy->row->until_ns) : 0) > 0;
-    }
-    if (!ns || !OBSERVE(calls_measuring) || (any_work && !any_idle) || is_waiting(launcher.thread))
-        return;
-    uint64_t entered;
-    const struct record_call *call = call_of(launcher.thread, &entered);
     const char *cause = NULL;
-    struct record_stack look = {
-        .stack = read_thread(launcher.state, &cause), .gpu = -1, .count = 1, .ns = ns};
-    if (look.stack && !any_work) {
-        look.name = record_text(cause && strcmp(cause, IDLE_IMPORTING) != 0 ? cause : IDLE_STARTUP);
-        stacks_add("idle", look);
+    uintptr_t state = stacks_launcher().state;
+    struct record_stack look = {.stack = state ? read_thread(state, &cause) : 0, .gpu = -1};
+    if (!look.stack)
+        return;
+    look.name = record_text(cause && strcmp(cause, IDLE_IMPORTING) != 0 ? cause : IDLE_STARTUP);
+    add_look(&look, ns);
+    stacks_add("idle", look);
+}
+
+static record_ref mark_as_before(record_ref stack)
+{
+    struct stack_text *text = stack ? stack_text_new() : NULL;
+    if (!text)
+        return 0;
+    stack_text_add(text, FRAMES_BEFORE);
+    stack_text_add_kept(text, stack);
+    record_ref marked = stack_text_keep(text->text);
+    free(text);
+    return marked;
+}
+
+void idle_settle(struct device *device)
+{
+    enum { BETWEEN_LAUNCHES_NS = 200 * NS_PER_US }; /* a framework's launches are closer than this */
+    struct gap *gap = &gaps[device->ordinal];
+    bool goes_on = OBSERVE(device->gap_is_awaited), is_native = python_presence() != PYTHON_KNOWN;
+    if (!gap->looks.count || (goes_on && is_native))
+        return;
+    if (is_native) {
+        gap->looks.stack = mark_as_before(OBSERVE(gap->ended_at));
+        gap->cause = OBSERVE(gap->ended_in);
     }
-    for (int ordinal = 0; look.stack && ordinal < MAX_GPUS; ordinal++) {
-        if (idle_ns[ordinal] <= 0)
-            continue;
-        look.gpu = device_if_used(ordinal)->gpu;
-        look.name = record_text(cause ?: idle_plain_cause(idle_ns[ordinal], call));
-        stacks_add("idle", look);
+    bool is_short = !goes_on && OBSERVE(gap->ended_ns) < gap->from_ns + BETWEEN_LAUNCHES_NS;
+    gap->looks.name = record_text(gap->cause ?: is_short ? IDLE_LAUNCHING : IDLE_HOST);
+    gap->looks.gpu = device->gpu;
+    if (gap->looks.stack)
+        stacks_add("idle", gap->looks);
+    gap->looks = (struct record_stack){0};
+}
+
+void idle_look(struct device *device, uint64_t ns)
+{
+    struct gap *gap = &gaps[device->ordinal];
+    struct stack_thread launcher = stacks_launcher();
+    if (!stacks_give_lines())
+        return;
+    if (!OBSERVE(device->gap_is_awaited)) {
+        idle_settle(device);
+        PUBLISH(gap->from_ns, OBSERVE(device->idle_since_ns));
+        PUBLISH(device->gap_is_awaited, true);
+        thread_new_epoch();
     }
+    add_look(&gap->looks, ns);
+    if (python_presence() != PYTHON_KNOWN || !launcher.state)
+        return;
+    const char *in_call = cause_in_call(launcher.thread, 0);
+    gap->looks.stack = read_thread(launcher.state, &gap->cause);
+    gap->cause = gap->cause ?: in_call;
+}
+
+void idle_end_gap(struct thread *thread, struct device *device)
+{
+    struct gap *gap = &gaps[device->ordinal];
+    uint64_t now = record_measured_ns();
+    PUBLISH(gap->ended_ns, now);
+    if (python_presence() != PYTHON_KNOWN) {
+        PUBLISH(gap->ended_in, cause_in_call(thread, (double)(now - OBSERVE(gap->from_ns)) / 2));
+        PUBLISH(gap->ended_at, stopwatch_wants_quiet() ? 0 : recall_stack(BUDGET_WAITS, NULL));
+    }
+    PUBLISH(device->gap_is_awaited, false);
 }
 
 void idle_note_waits(void)
 {
-    enum { A_WHILE_NS = 100 * NS_PER_MS };
+    enum { A_WHILE_NS = 100 * NS_PER_MS }; /* a wait shows in a report only much later */
     for (unsigned i = 0; i < STACKS_MOST_THREADS; i++) {
         struct stack_thread each = stacks_thread(i);
-        uint64_t entered;
-        struct record_call *row = call_of(each.thread, &entered);
-        if (!row || OBSERVE(row->stack_ticks) > OBSERVE(row->last_ticks) ||
-            clock_span_ns(clock_ticks() - entered) < A_WHILE_NS)
+        double ns;
+        struct record_call *row = call_of(each.thread, &ns);
+        uint32_t call = row ? record_call_number(row) : 0;
+        if (row && call == row->seen_call)
+            ns = clock_span_ns(clock_ticks() - row->seen_ticks);
+        if (!row || ns < A_WHILE_NS || OBSERVE(row->stack_call) == call)
             continue;
         record_ref stack = read_thread(each.state, NULL);
-        if (stack && OBSERVE(row->entered_ticks) == entered) {
+        if (stack && record_call_number(row) == call) {
             PUBLISH(row->stack, stack);
-            PUBLISH(row->stack_ticks, entered);
+            PUBLISH(row->stack_call, call);
         }
     }
 }

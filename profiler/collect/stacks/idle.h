@@ -1,23 +1,20 @@
-/* What the watcher sees of Python's threads: where the launching one is while a GPU idles, and where one is
- * whose call does not return. The watcher alone; allocates. It never calls the driver. */
+/* Where the program is while a GPU idles, and where a thread is whose call does not return. The watcher reads
+ * Python's frames. It cannot read a native thread's, so there a gap goes to the launch that ends it. The
+ * watcher alone, but for idle_end_gap(); allocates. It never calls the driver. */
 #pragma once
 
-#include "profiler/record/format.h"
+#include "profiler/collect/count/thread.h"
+#include "profiler/collect/cuda/contexts.h"
 
-enum { IDLE_LONGEST_REST_NS = 200000000 };
+/* A look that stands for this long has found the GPU idle, or that no GPU has had work yet. */
+void idle_look(struct device *device, uint64_t ns);
+void idle_look_at_startup(uint64_t ns);
 
-/* The mean time between two looks, which grows with the run. Any thread. */
-uint64_t idle_mean_rest_ns(void);
+/* Books the GPU's earlier looks, as far as their causes are known by now. It comes before each look. */
+void idle_settle(struct device *device);
 
-/* The cause of a gap of this length, where the stack shows none. `call` is one that holds it up, or NULL. Any
- * thread. */
-const char *idle_plain_cause(int64_t ns, const struct record_call *call);
-
-/* How long to rest before the next look, or 0 if there is nothing to look at. */
-uint64_t idle_rest_ns(void);
-
-/* Gives the time since the last look to the launching thread's line, for each GPU that is idle now. */
-void idle_look(void);
+/* For the first work while the device's gap_is_awaited, once that is under way. */
+COLD void idle_end_gap(struct thread *thread, struct device *device);
 
 /* Gives each call that has been under way for a while its stack. */
 void idle_note_waits(void);

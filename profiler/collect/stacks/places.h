@@ -1,29 +1,22 @@
-/* Which stacks a row of GPU work is launched from, so that the reader can divide its time among them. Any
- * thread that holds no lock; allocates for a new pair of a row and a stack. */
+/* Which stacks a row of GPU work is launched from, so that its time can be divided among them. Any thread
+ * that holds no lock; allocates for a new pair of a row and a stack. */
 #pragma once
 
 #include "profiler/collect/count/work_rows.h"
+#include "profiler/collect/stacks/stacks.h"
 
-/* Takes the stack of the launch under way, and draws which launch is next. */
-COLD void places_visit(struct thread *thread, struct tally *tally);
+/* Adds a launch of this weight at this stack. Returns NULL if there is no room. */
+struct record_place *places_add(struct work *work, record_ref stack, double weight);
 
-/* Comes before a launch is considered for timing. After it, a stack would hold up a sample's stop event. */
-static inline void places_note_launch(struct thread *thread, struct tally *tally)
+/* The same for the launch under way, or NULL if it gets no stack. */
+struct record_place *places_take(struct work *work, double weight, enum budget_account payer);
+
+/* Launches of one shape can differ in length, and then often by the line that they come from. So each of a
+ * row's places has two timed, of which the first may be cold. `place` may be NULL. */
+static inline bool places_lacks_time(const struct work *work, const struct record_place *place)
 {
-    if (UNLIKELY(tally->row->count + 1 >= tally->stack_at))
-        places_visit(thread, tally);
+    return place && OBSERVE(work->places) > 1 && OBSERVE(place->tries) < 2;
 }
 
-/* Says that this many of the row's launches come from this stack. Returns NULL past the limit. */
-struct record_place *places_add(struct work *work, record_ref stack, uint64_t launches);
-
-/* For a launch that is about to be timed: its place, if the row may have several. Launches of one shape can
- * differ in length, and then often by the line that they come from. */
-struct record_place *places_for_sample(const struct tally *tally);
-
-/* Under LOCK_SAMPLES. */
-static inline void places_add_sample(struct record_place *place, double ns)
-{
-    if (place)
-        *(volatile record_pair *)&place->timed = place->timed + (record_pair){1, (uint64_t)ns};
-}
+/* One of the place's launches has been timed. */
+void places_add_time(struct record_place *place, double ns, double weight);

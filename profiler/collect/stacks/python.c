@@ -1,11 +1,15 @@
 #include "profiler/collect/stacks/python.h"
 
 #include "common/macros.h"
+#include "common/random.h"
 #include "profiler/collect/stacks/peek.h"
 #include <string.h>
 
 /* The first walks ask the kernel about each address before they read it. */
 enum { CHECKED_WALKS = 8, MOST_FRAMES = 512, MOST_OBJECT_BYTES = 256 };
+
+/* Values of a frame's owner, and what 3.14 keeps in the low bits of its code's address. */
+enum { OWNED_BY_GENERATOR = 1, OWNED_BY_C = 3, TAG_BITS = 3 };
 
 static struct python python;
 static enum python_presence presence;
@@ -16,7 +20,7 @@ void python_start(void)
     PUBLISH(presence, python_layout_find(&python));
 }
 
-enum python_presence python_presence(void)
+HOT enum python_presence python_presence(void)
 {
     return OBSERVE(presence);
 }
@@ -180,7 +184,6 @@ static int64_t offset_in(enum peek how, const char *frame, const char *code, uin
 /* Returns false at something that is no frame. */
 static bool walk(enum peek how, uintptr_t next, python_visitor *visit, void *context)
 {
-    enum { OWNED_BY_GENERATOR = 1, OWNED_BY_C = 3, TAG_BITS = 3 };
     const struct python_layout *at = &python.at;
     char frame[MOST_OBJECT_BYTES], code[MOST_OBJECT_BYTES];
     struct python_frame found;
@@ -235,6 +238,51 @@ void python_walk(python_visitor *visit, void *context)
         __atomic_add_fetch(&good_walks, 1, __ATOMIC_RELAXED);
     else if (top && how == PEEK_CHECKED)
         PUBLISH(presence, PYTHON_UNKNOWN);
+}
+
+static const char *object_at(uintptr_t address)
+{
+    return (const char *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    return random_mix(hash) + word;
+}
+
+/* A code object that is freed leaves its address, and those of its parts, to the next. So what they hold
+ * counts too: the length of the lines' table, and the end of the file's name. */
+static uint64_t mix_code(uint64_t hash, const char *code)
+{
+    enum { TAIL_BYTES = 16, COMPACT = 8 };
+    const struct python_layout *at = &python.at;
+    const char *file = object_at(word_in(code, at->file)), *table = object_at(word_in(code, at->line_table));
+    uint64_t tail[TAIL_BYTES / sizeof(uint64_t)] = {0};
+    size_t length = word_in(file, python.header), kept = MIN(length, TAIL_BYTES);
+    if ((uint32_t)int_in(file, python.header + 16) >> at->kind_shift & COMPACT)
+        memcpy(tail, file + at->ascii + length - kept, kept);
+    hash = mix(hash + word_in(code, at->name), (uint64_t)int_in(code, at->first_line) << 32 | length);
+    return mix(mix(hash, tail[0]) + (word_in(table, python.header) << 40), tail[1]);
+}
+
+uint64_t python_print(uint64_t seed)
+{
+    const struct python_layout *at = &python.at;
+    uintptr_t next = OBSERVE(good_walks) < CHECKED_WALKS ? 0 : top_frame(PEEK_DIRECT, python_this_thread());
+    int depth = 0;
+    for (; next && depth < MOST_FRAMES; depth++) {
+        const char *frame = object_at(next);
+        next = word_in(frame, at->previous);
+        if (at->owner && (uint8_t)frame[at->owner] >= OWNED_BY_C)
+            continue;
+        const char *code = object_at(word_in(frame, at->code) & ~(uintptr_t)TAG_BITS);
+        if (!code || word_in(code, python.header - 8) != python.code_type)
+            return 0;
+        uint64_t place =
+            at->minor < 11 ? (uint32_t)int_in(frame, at->instruction) : word_in(frame, at->instruction);
+        seed = mix_code(mix(seed + (uintptr_t)code, place), code);
+    }
+    return depth ? random_mix(seed) : 0;
 }
 
 /* In every version, a state begins with its link towards the head of the list, where new ones go. */

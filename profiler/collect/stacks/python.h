@@ -29,6 +29,10 @@ uintptr_t python_this_thread(void);
 /* Visits this thread's frames, innermost first. */
 void python_walk(python_visitor *visit, void *context);
 
+/* A hash of this thread's frames, which is the same only if they have the same names and lines. 0 if it has
+ * none, or they may not be read yet. */
+uint64_t python_print(uint64_t seed);
+
 /* The state of the thread that came to Python after this one, or 0. Only where python_walk_other() is
  * allowed. */
 uintptr_t python_newer_thread(uintptr_t state);

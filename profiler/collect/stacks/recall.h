@@ -1,13 +1,14 @@
-/* The stack of a call that may never return, or that ends a gap, in a native program. No other thread can
- * unwind it, and unwinding every time would cost too much. So each place is unwound once, and known again by
- * the return addresses that lie on the thread's stack. Any thread that holds no lock; allocates for a new
- * place. */
+/* Knows a stack again without writing it out, which is a tenth of the cost. Native frames are known by the
+ * return addresses that lie on the thread's stack, and Python's by their code and its place. Any thread that
+ * holds no lock; allocates for a new stack. */
 #pragma once
 
+#include "profiler/collect/sample/budget.h"
 #include "profiler/record/record.h"
 
-/* A record text, or 0 for a new place that cannot be afforded. */
-record_ref recall_stack(void);
+/* As stacks_take(), except that a stack which is known is never refused. `what` is being done there, and is
+ * the same only under the same operators. */
+record_ref recall_stack(enum budget_account account, const void *what);
 
 /* In the child of a fork. Async-signal-safe. */
 void recall_after_fork(void);

@@ -58,6 +58,14 @@ void stack_text_add(struct stack_text *text, const char *frames)
         text->size = (size_t)(stpcpy(at, frames) - text->text);
 }
 
+/* A program that is built with ThreadSanitizer sees our copies and our locks, but not our atomics. */
+void stack_text_add_kept(struct stack_text *text, record_ref stack)
+{
+    lock_take(LOCK_STACKS);
+    stack_text_add(text, record_text_at(stack));
+    lock_release(LOCK_STACKS);
+}
+
 /* Two frames of PyTorch's lie between any two modules, and say nothing. */
 bool stack_text_add_source(const struct python_frame *frame, void *context)
 {

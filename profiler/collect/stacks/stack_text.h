@@ -24,6 +24,9 @@ bool stack_text_add_source(const struct python_frame *frame, void *text);
 void stack_text_add_native(struct stack_text *text, const struct native_stack *stack, bool only_operators);
 void stack_text_add(struct stack_text *text, const char *frames);
 
+/* The same for a stack that any thread has kept. */
+void stack_text_add_kept(struct stack_text *text, record_ref stack);
+
 /* 0 for an empty stack. */
 record_ref stack_text_keep(const char *frames);
 

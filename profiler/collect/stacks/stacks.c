@@ -1,22 +1,14 @@
 #include "profiler/collect/stacks/stacks.h"
 
-#include "profiler/collect/sample/stopwatch.h"
 #include "profiler/collect/stacks/peek.h"
 #include "profiler/collect/stacks/stack_text.h"
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A purpose may spend its head start, and from then on this part of the time that passes. */
-static const double SHARE = 0.0002;
-static const double head_start_ms[STACK_PURPOSES] = {
-    [STACK_FIRST] = 40,    [STACK_EARLY] = 3,   [STACK_DENSE] = 30, [STACK_TIMED] = 5,
-    [STACK_CAPTURE] = 100, [STACK_MEMORY] = 10, [STACK_WAIT] = 20};
-
 static struct {
     bool started, lines;
-    int64_t paid_at_ns[STACK_PURPOSES]; /* when what each has spent will have been earned */
-    uint32_t cost_ns;
     struct stack_thread threads[STACKS_MOST_THREADS];
     unsigned next_thread, launcher;
     struct map rows;
@@ -152,42 +144,37 @@ static void write_stack(struct stack_text *text, struct stack_text *source)
     stack_text_add(text, source->text);
 }
 
-static int64_t head_start_ns(enum stack_purpose purpose)
+bool stacks_give_lines(void)
 {
-    return (int64_t)(head_start_ms[purpose] * NS_PER_MS / SHARE);
+    return OBSERVE(all.started) && OBSERVE(all.lines);
 }
 
-bool stacks_can_afford(enum stack_purpose purpose)
+bool stacks_serves_backward(void)
 {
-    if (!OBSERVE(all.started) || purpose == STACK_ASKED)
-        return OBSERVE(all.started);
-    /* An autotuner times a kernel's second launch, and would read the stack's cost as the kernel's. */
-    if ((purpose == STACK_EARLY || purpose == STACK_DENSE || purpose == STACK_TIMED) &&
-        stopwatch_wants_quiet())
-        return false;
-    return OBSERVE(all.lines) &&
-           (purpose == STACK_NEEDED || OBSERVE(all.paid_at_ns[purpose]) - head_start_ns(purpose) < now_ns());
+    return serves_backward;
 }
 
-float stacks_cost_ns(void)
+HOT float stacks_cost_ns(const struct thread *thread)
 {
-    return (float)MAX(OBSERVE(all.cost_ns), 2000);
+    enum { FULL_PATH_NS = 1500 }; /* with cold caches, beside the stack itself */
+    return FULL_PATH_NS + thread->stack_ns;
 }
 
 /* A stack that took very long has named something new, or its thread was not running. The first is bounded,
  * and neither says what the next will cost. */
-static void charge(enum stack_purpose purpose, double ns)
+void stacks_charge(enum budget_account account, uint64_t began_ticks)
 {
-    ns = MIN(ns, 500.0 * NS_PER_US);
-    double usual = stacks_cost_ns();
-    PUBLISH(all.cost_ns, (uint32_t)(usual + (MIN(ns, 4 * usual) - usual) / 8));
-    PUBLISH(all.paid_at_ns[purpose], MAX(OBSERVE(all.paid_at_ns[purpose]), now_ns()) + (int64_t)(ns / SHARE));
+    struct thread *thread = this_thread;
+    if (!thread)
+        return;
+    float ns = fminf((float)clock_span_ns(clock_ticks() - began_ticks), 500 * NS_PER_US);
+    thread->stack_ns += (fminf(ns, 4 * stacks_cost_ns(thread)) - thread->stack_ns) / 8;
+    budget_charge(account, ns);
+    calls_exclude_since(began_ticks);
 }
 
-record_ref stacks_take(enum stack_purpose purpose)
+static record_ref take(enum budget_account account)
 {
-    if (!stacks_can_afford(purpose))
-        return 0;
     uint64_t began = clock_ticks();
     struct stack_text *text = stack_text_new(), *source = stack_text_new();
     record_ref ref = 0;
@@ -197,9 +184,19 @@ record_ref stacks_take(enum stack_purpose purpose)
     }
     free(source);
     free(text);
-    charge(purpose, clock_span_ns(clock_ticks() - began));
-    calls_exclude_since(began);
+    stacks_charge(account, began);
     return ref;
+}
+
+record_ref stacks_take(enum budget_account account)
+{
+    bool is_drawn = account == BUDGET_EARLY || account == BUDGET_DRAWN;
+    return stacks_give_lines() && (is_drawn || budget_left(account) > 0) ? take(account) : 0;
+}
+
+record_ref stacks_take_asked(void)
+{
+    return OBSERVE(all.started) ? take(BUDGET_NEEDED) : 0;
 }
 
 struct record_stack *stacks_add(const char *kind, struct record_stack amounts)
@@ -217,6 +214,10 @@ struct record_stack *stacks_add(const char *kind, struct record_stack amounts)
     lock_take(LOCK_STACKS);
     double moment = row->moment + (double)(amounts.ns ?: amounts.count) * (double)now_ns();
     __atomic_store(&row->moment, &moment, __ATOMIC_RELAXED);
+    double error_ns = hypot(row->error_ns, amounts.error_ns);
+    double count_error = hypot(row->count_error, amounts.count_error);
+    __atomic_store(&row->error_ns, &error_ns, __ATOMIC_RELAXED);
+    __atomic_store(&row->count_error, &count_error, __ATOMIC_RELAXED);
     PUBLISH(row->ns, row->ns + amounts.ns);
     __atomic_add_fetch(&row->count, amounts.count, __ATOMIC_RELAXED);
     lock_release(LOCK_STACKS);

@@ -3,20 +3,7 @@
 #pragma once
 
 #include "profiler/collect/count/calls.h"
-
-/* Each has an allowance of its own, so that none can starve another. */
-enum stack_purpose {
-    STACK_ASKED,  /* by GPUSHIM_STACKS: never refused, and the only one that needs no lines */
-    STACK_NEEDED, /* never refused: its caller keeps it rare */
-    STACK_FIRST,  /* a row's first launch */
-    STACK_EARLY,  /* a row's next few */
-    STACK_DENSE,  /* more than the row's time pays for, so that a short run has enough */
-    STACK_TIMED,  /* a launch that is being timed */
-    STACK_CAPTURE,
-    STACK_MEMORY,
-    STACK_WAIT, /* a native program's first at one place */
-    STACK_PURPOSES
-};
+#include "profiler/collect/sample/budget.h"
 
 /* A thread that has called CUDA from Python. It may have ended since. */
 struct stack_thread {
@@ -30,13 +17,24 @@ enum { STACKS_MOST_THREADS = 16 };
  * for. Takes the loader's lock. */
 void stacks_start(bool lines);
 
-bool stacks_can_afford(enum stack_purpose purpose);
+/* Whether stacks are taken unasked. */
+bool stacks_give_lines(void);
 
-/* A record text, or 0 if it cannot be afforded. Its time is taken out of the call under way. */
-record_ref stacks_take(enum stack_purpose purpose);
+/* A record text, or 0 if the account is overdrawn. Those of drawn launches never refuse, since they set the
+ * chances instead. Its time is taken out of the call under way. */
+record_ref stacks_take(enum budget_account account);
 
-/* What one has lately cost. */
-float stacks_cost_ns(void);
+/* The same for GPUSHIM_STACKS, which is never refused and needs no lines. */
+record_ref stacks_take_asked(void);
+
+/* Books a stack that was found at this cost. */
+void stacks_charge(enum budget_account account, uint64_t began_ticks);
+
+/* What one has lately cost the thread. */
+float stacks_cost_ns(const struct thread *thread);
+
+/* Whether this thread's last stack went on in the frames of another, which waits for its backward pass. */
+bool stacks_serves_backward(void);
 
 /* The threads, and among them that which last launched. */
 struct stack_thread stacks_thread(unsigned index);
@@ -45,7 +43,7 @@ struct stack_thread stacks_launcher(void);
 /* This thread has just taken the stack of a launch. */
 void stacks_note_launcher(void);
 
-/* Adds to the row that has the keys of `amounts`, and sets its moment to now. Returns the row, or NULL. */
+/* Adds to the row that has the keys of `amounts`, with a moment of now. Returns the row, or NULL. */
 struct record_stack *stacks_add(const char *kind, struct record_stack amounts);
 
 /* Books something as kept, or with a `sign` of -1 as given back. NULL is no row. Takes no lock. */

@@ -1,21 +1,25 @@
 #include "profiler/collect/watch/watch.h"
 
-#include "profiler/collect/busy.h"
 #include "profiler/collect/count/calls.h"
 #include "profiler/collect/cuda/contexts.h"
+#include "profiler/collect/watch/looks.h"
 #include "profiler/collect/watch/series.h"
 #include "profiler/record/reading.h"
 #include <math.h>
 #include <stdlib.h>
 
-struct meters (*watch_read_meters)(const char *uuid, bool with_load);
+struct meters (*watch_read_meters)(const char *uuid);
+unsigned (*watch_read_loads)(const char *uuid, uint64_t after_us, struct load_window *windows);
 
 /* By nvidia-smi's index, as work rows name their GPU. The totals are those that the series holds. */
 static struct card {
     const struct device *device;
     struct record_watch *row;
     struct meters meters;
-    double launches, busy_ns, kernels;
+    double ceiling_ns, kernels;
+    uint64_t loads_to_us;        /* the end of the last window that the series holds */
+    struct load_window *windows; /* those since */
+    unsigned window_count;
 } cards[MAX_GPUS];
 
 /* Launches are summed from the threads' tallies, which costs a launch nothing. */
@@ -23,7 +27,8 @@ static struct {
     record_ref end; /* of the entries that have been looked at */
     struct counter {
         const struct record_tally *tally;
-        int gpu;
+        const struct record_work *work;
+        uint64_t count;
     } * counters;
     size_t count, room;
     double kernels;
@@ -41,17 +46,25 @@ bool watch_take_meters(void)
         struct card *card = &cards[device->gpu];
         found |= !card->device;
         card->device = card->device ?: device;
-        card->meters = watch_read_meters(device->uuid, !OBSERVE(device->row->shared));
+        card->meters = watch_read_meters(device->uuid);
     }
     seen.any_card |= found;
     return found;
 }
 
+/* A reading costs NVML 1.5 ms, so it is made only when a window may have ended. */
+void watch_take_loads(void)
+{
+    enum { SHORTEST_WINDOW_US = 150000 };
+    for (struct card *card = cards; card < cards + MAX_GPUS; card++)
+        if (card->device && !OBSERVE(card->device->row->shared) && !card->window_count &&
+            clock_unix_ns() / NS_PER_US > card->loads_to_us + SHORTEST_WINDOW_US &&
+            (card->windows || (card->windows = calloc(METERS_MOST_WINDOWS, sizeof *card->windows))))
+            card->window_count = watch_read_loads(card->device->uuid, card->loads_to_us, card->windows);
+}
+
 static bool add_counter(const struct record_tally *tally)
 {
-    const struct work_key *key = &((const struct record_work *)record_at(tally->work))->key;
-    if (key->kind != WORK_KERNEL && key->kind != WORK_GRAPH)
-        return true;
     if (seen.count == seen.room) {
         struct counter *more = reallocarray(seen.counters, 2 * seen.room + 64, sizeof *more);
         if (!more)
@@ -59,11 +72,11 @@ static bool add_counter(const struct record_tally *tally)
         seen.counters = more;
         seen.room = 2 * seen.room + 64;
     }
-    seen.counters[seen.count++] = (struct counter){tally, key->gpu};
+    seen.counters[seen.count++] = (struct counter){tally, record_at(tally->work)};
     return true;
 }
 
-static void count_launches(double launches[MAX_GPUS])
+static void count_launches(struct record_bin spans[MAX_GPUS])
 {
     seen.end = seen.end ?: sizeof *record;
     for (record_ref used = OBSERVE(record->used); seen.end < used;) {
@@ -73,31 +86,53 @@ static void count_launches(double launches[MAX_GPUS])
         seen.kernels += entry->type == RECORD_OF(kernels);
         seen.end += entry->size;
     }
-    for (const struct counter *each = seen.counters; each && each < seen.counters + seen.count; each++) {
+    for (struct counter *each = seen.counters; each && each < seen.counters + seen.count; each++) {
         uint64_t count;
         reading_snapshot(&count, &each->tally->count, sizeof count);
-        launches[each->gpu] += (double)count;
+        if (count == each->count)
+            continue;
+        const struct record_work *work = each->work;
+        double more = (double)(count - each->count), usual_ns;
+        reading_snapshot(&usual_ns, &work->time.copies[OBSERVE(work->time.version) & 1].rest.mean,
+                         sizeof usual_ns);
+        spans[work->key.gpu].launches +=
+            work->key.kind == WORK_KERNEL || work->key.kind == WORK_GRAPH ? more : 0;
+        spans[work->key.gpu].work_ns += work->graph ? 0 : more * usual_ns;
+        each->count = count;
     }
 }
 
-/* The latest is kept too: it may be a collective, or the one launch that the program waits for. */
-static void note_unfinished(struct record_state *state, const struct device *device,
-                            const struct record_bin *span)
+static void note_unfinished(struct record_state *state, const struct device *device, bool has_launched)
 {
-    static const struct record_work *rows[QUEUE_HISTORY];
-    size_t count = busy_unfinished(device, rows, COUNT_OF(rows));
-    if (count > RECORD_UNFINISHED)
-        rows[RECORD_UNFINISHED - 1] = rows[count - 1];
-    /* A stream that could not be asked stays unfinished while the GPU idles. A collective has its own mark.
-     */
-    bool at_work = count && (span->busy_ns > 0 || !strcmp(record_text_at(rows[count - 1]->library), "nccl"));
-    if (span->launches > 0 || !at_work || record_ref_of(rows[0]) != state->unfinished[0])
+    record_ref oldest = state->unfinished[0];
+    if (!looks_list_unfinished(device, state->unfinished) || has_launched || !oldest ||
+        oldest != state->unfinished[0])
         state->still_ticks = clock_ticks();
-    for (size_t i = 0; i < RECORD_UNFINISHED; i++)
-        state->unfinished[i] = i < count ? record_ref_of(rows[i]) : 0;
 }
 
-static void account(struct card *card, double launches, double ns, double end_ns)
+/* The load before the process's first work is not its own, nor is that in a pause. A window begins where the
+ * last one ended, unless the history has run over meanwhile. */
+static void add_loads(struct card *card, struct record_bins *series, double now_ns)
+{
+    enum { LONGEST_WINDOW_US = 1100000 }; /* NVML's documents allow a second */
+    const struct record_busy *busy = OBSERVE(card->device->busy);
+    double since_first_ns = busy ? (double)(record_measured_ns() - busy->startup_ns) : 0;
+    double unpaused_ns = record_unpaused_ns();
+    double now_us = (double)clock_unix_ns() / NS_PER_US;
+    for (const struct load_window *each = card->windows; card->window_count; card->window_count--, each++) {
+        uint64_t from_us = card->loads_to_us;
+        card->loads_to_us = each->end_us;
+        double age_ns = fdim(now_us, (double)each->end_us) * NS_PER_US, end_ns = now_ns - age_ns;
+        double ns = (double)(each->end_us - from_us) * NS_PER_US;
+        if (each->end_us - from_us > LONGEST_WINDOW_US || fmin(age_ns + ns, since_first_ns) >= unpaused_ns)
+            continue;
+        struct record_bin span = {.covered_ns = fmin(ns, end_ns - series->origin_ns),
+                                  .load_ns = fmin(ns * each->percent / 100, fdim(since_first_ns, age_ns))};
+        series_add(series, end_ns, span.covered_ns, &span);
+    }
+}
+
+static void account(struct card *card, struct record_bin *span, double end_ns)
 {
     static const struct record_watch empty;
     if (!card->row && (card->row = record_add(RECORD_WATCH, &empty, sizeof empty)))
@@ -105,40 +140,40 @@ static void account(struct card *card, double launches, double ns, double end_ns
     struct record_watch *row = card->row;
     if (!row)
         return;
-    const struct meters *meters = &card->meters;
-    double busy_ns = busy_so_far_ns(card->device);
-    struct record_bin span = {
-        .ns = ns,
-        .launches = launches - card->launches,
-        .new_kernels = seen.kernels - card->kernels,
-        .busy_ns = busy_ns - card->busy_ns,
-        .load_ns = meters->load * ns,
-        .joules = meters->watts * ns / NS_PER_S,
-        .capped_ns = meters->capped * ns,
-        .hot_ns = meters->hot * ns,
-        .braked_ns = meters->braked * ns,
-    };
+    struct record_busy busy = {0};
+    if (OBSERVE(card->device->busy))
+        reading_snapshot(&busy, card->device->busy, sizeof busy);
+    double ceiling_ns = (double)record_ceiling_ns(&busy, record_measured_ns());
+    span->new_kernels = seen.kernels - card->kernels;
+    span->ceiling_ns = fdim(ceiling_ns, card->ceiling_ns);
+    span->joules = card->meters.watts * span->ns / NS_PER_S;
+    span->capped_ns = card->meters.capped * span->ns;
+    span->hot_ns = card->meters.hot * span->ns;
+    span->braked_ns = card->meters.braked * span->ns;
     struct record_state *next = &row->copies[~row->version & 1];
     __atomic_thread_fence(__ATOMIC_RELEASE); /* a reader that sees these stores also sees the last version */
     *next = row->copies[row->version & 1];
-    series_add(&next->series, end_ns, &span);
-    note_unfinished(next, card->device, &span);
+    series_add(&next->series, end_ns, span->ns, span);
+    add_loads(card, &next->series, end_ns);
+    note_unfinished(next, card->device, span->launches > 0);
     PUBLISH(row->version, row->version + 1);
-    card->launches = launches;
     card->kernels = seen.kernels;
-    card->busy_ns = busy_ns;
+    card->ceiling_ns = ceiling_ns;
 }
 
 void watch_account(void)
 {
+    static struct record_bin spans[MAX_GPUS];
     uint64_t measured = record_measured_ticks();
-    double ns = clock_span_ns(measured - seen.measured_ticks), launches[MAX_GPUS] = {0};
+    double ns = clock_span_ns(measured - seen.measured_ticks);
     double end_ns = clock_span_ns(clock_ticks() - record->start_ticks);
     seen.measured_ticks = measured;
     if (ns == 0 || !seen.any_card)
         return;
-    count_launches(launches);
+    for (struct record_bin *span = spans; span < spans + MAX_GPUS; span++)
+        *span = (struct record_bin){.ns = ns};
+    count_launches(spans);
     for (struct card *card = cards; card < cards + MAX_GPUS; card++)
         if (card->device)
-            account(card, launches[card - cards], ns, end_ns);
+            account(card, &spans[card - cards], end_ns);
 }

@@ -4,11 +4,15 @@
 
 #include "common/meters.h"
 
-/* NVML's readings of a GPU. The shim sets this before the watcher starts. */
-extern struct meters (*watch_read_meters)(const char *uuid, bool with_load);
+/* NVML's readings of a GPU. The shim sets these before the watcher starts. */
+extern struct meters (*watch_read_meters)(const char *uuid);
+extern unsigned (*watch_read_loads)(const char *uuid, uint64_t after_us, struct load_window *windows);
 
 /* Reads the meters of each GPU in use. Returns whether one of them is new. */
 bool watch_take_meters(void);
 
-/* Adds the time since the last call to each series, at the last readings of the meters. */
+/* Reads what is new in the history of each card's load. */
+void watch_take_loads(void);
+
+/* Adds the time since the last call to each series, with the last readings. */
 void watch_account(void);

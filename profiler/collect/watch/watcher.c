@@ -1,9 +1,9 @@
 #include "profiler/collect/watch/watcher.h"
 
 #include "common/proc.h"
-#include "profiler/collect/busy.h"
 #include "profiler/collect/sample/timer.h"
 #include "profiler/collect/stacks/idle.h"
+#include "profiler/collect/watch/looks.h"
 #include "profiler/collect/watch/watch.h"
 #include <fenv.h>
 #include <linux/futex.h>
@@ -21,9 +21,8 @@ enum { PATIENCE_NS = 500 * NS_PER_MS };
 
 static pthread_t thread;
 static pid_t owner; /* the process in which it runs, or 0 */
-static int stopping, kept_out, wakes;
-static struct context *draining; /* by a call that keeps it out */
-static uint64_t draining_since;
+static int stopping, kept_out;
+static void (*first_task)(void);
 static pthread_mutex_t in_nvml = PTHREAD_MUTEX_INITIALIZER;
 static THREAD_LOCAL bool forking_with_lock;
 
@@ -33,79 +32,46 @@ static struct timespec deadline(void)
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
-/* A call that has lasted less than a tick may be slow by itself, with the GPU idle. */
-static void wait_outside(void)
+/* Returns false once it is time to stop. */
+static bool rest_until(uint64_t end)
 {
-    struct context *context = OBSERVE(draining);
-    uint64_t since = OBSERVE(draining_since);
-    busy_skip_check();
-    if (context && clock_span_ns(clock_ticks() - since) > QUICK_NS)
-        busy_end_wait(context, 0, since, false);
-}
-
-/* Only a tick `collects`. A sample that a quicker poll saw end would become a bound that is up to 1 ms long.
- */
-static void poll_driver(bool collects)
-{
-    if (OBSERVE(kept_out))
-        return wait_outside();
-    struct driver_visit visit = driver_enter(NULL);
-    if (collects)
-        timer_collect(NULL);
-    busy_check();
-    driver_leave(visit);
-}
-
-static void wake(void)
-{
-    __atomic_add_fetch(&wakes, 1, __ATOMIC_RELEASE);
-    syscall(SYS_futex, &wakes, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
-}
-
-/* Makes the checks that fall due meanwhile. Returns false once it is time to stop. */
-static bool rest(long ns)
-{
-    enum { LEAST_NS = 200 * NS_PER_US }; /* a check does not wait for its lock */
-    for (uint64_t now = clock_ns(), end = now + ns; now < end; now = clock_ns()) {
-        int seen = OBSERVE(wakes);
-        if (OBSERVE(stopping))
-            break;
-        if (busy_check_due_in_ns() <= 0)
-            poll_driver(false);
-        long wait_ns = MIN((long)(end - now), MAX(busy_check_due_in_ns(), LEAST_NS));
-        syscall(SYS_futex, &wakes, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){0, wait_ns}, NULL, 0);
-    }
+    for (uint64_t now; !OBSERVE(stopping) && (now = clock_ns()) < end;)
+        syscall(SYS_futex, &stopping, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){0, (long)(end - now)}, NULL,
+                0);
     return !OBSERVE(stopping);
 }
 
-/* The same, with looks at the launching thread on the way. */
-static bool rest_and_look(long ns)
+/* The same, with looks on the way. */
+static bool look_until(uint64_t end)
 {
-    static long next_look_ns;
-    for (next_look_ns = next_look_ns ?: (long)idle_rest_ns(); next_look_ns && next_look_ns < ns;) {
-        if (!rest(next_look_ns))
-            return false;
-        idle_look();
-        ns -= next_look_ns;
-        next_look_ns = (long)idle_rest_ns();
+    enum { LATE_NS = NS_PER_MS }; /* a thread that has a processor wakes within a tenth of this */
+    static uint64_t due;
+    for (due = due ?: clock_ns() + looks_rest_ns(); due < end && rest_until(due);) {
+        looks_begin();
+        uint64_t second = clock_ns() + RECORD_LONG_CALL_NS;
+        if (!rest_until(second))
+            break;
+        uint64_t now = clock_ns();
+        looks_take(now > second + LATE_NS, !OBSERVE(kept_out));
+        due = now + looks_rest_ns() - RECORD_LONG_CALL_NS;
     }
-    next_look_ns = next_look_ns ? MAX(next_look_ns - ns, 1) : 0;
-    return rest(ns);
+    return rest_until(end);
 }
 
 /* After pthread_exit() in main(), a process ends with its last thread, which must not be this one. */
 static bool is_last_thread(void)
 {
     struct proc self;
-    return !OBSERVE(calls_threads) && proc_read(getpid(), &self) && self.zombie && self.threads <= 2;
+    return !OBSERVE(thread_count) && proc_read(getpid(), &self) && self.zombie && self.threads <= 2;
 }
 
-static void poll_nvml(uint64_t tick)
+static void poll_nvml(bool checks_sharing)
 {
     if (!OBSERVE(calls_measuring) || pthread_mutex_trylock(&in_nvml))
         return;
-    if (watch_take_meters() || tick % SHARING_TICKS == 0)
+    if (watch_take_meters() || checks_sharing)
         contexts_check_sharing();
+    watch_take_loads();
     pthread_mutex_unlock(&in_nvml);
 }
 
@@ -113,26 +79,35 @@ static void *run(void *unused UNUSED)
 {
     fesetenv(FE_DFL_ENV);
     pthread_setname_np(pthread_self(), "gpushim");
-    for (uint64_t tick = 0; rest_and_look(tick < QUICK_TICKS ? QUICK_NS : SLOW_NS) && !is_last_thread();
-         tick++) {
+    pthread_mutex_lock(&in_nvml);
+    first_task();
+    pthread_mutex_unlock(&in_nvml);
+    for (uint64_t tick = 0; look_until(clock_ns() + (tick < QUICK_TICKS ? QUICK_NS : SLOW_NS)); tick++) {
+        if (is_last_thread())
+            return NULL;
         record_note_life();
         idle_note_waits();
-        poll_nvml(tick);
-        if (!OBSERVE(stopping))
-            poll_driver(true);
+        poll_nvml(tick % SHARING_TICKS == 0);
+        if (!OBSERVE(stopping) && !OBSERVE(kept_out))
+            timer_collect();
         if (!OBSERVE(stopping))
             watch_account();
+    }
+    if (!pthread_mutex_trylock(&in_nvml)) {
+        watch_take_loads();
+        pthread_mutex_unlock(&in_nvml);
     }
     return NULL;
 }
 
-void watcher_start(void)
+bool watcher_start(void (*task)(void))
 {
     enum { HEAP_BYTES = 64 << 20 }; /* of addresses, which glibc reserves for a thread that allocates */
     if (record_address_share() < HEAP_BYTES) {
         record_note("There is no series over time, since ulimit -v leaves no room for gpushim's thread.");
-        return;
+        return false;
     }
+    first_task = task;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -141,35 +116,32 @@ void watcher_start(void)
     if (error) {
         record_note("There is no series over time, since gpushim could not start its thread: %s.",
                     strerror(error));
-        return;
+        return false;
     }
     PUBLISH(owner, getpid());
-    PUBLISH(busy_wake_checker, wake);
+    return true;
 }
 
 void watcher_stop(bool may_lock)
 {
     if (OBSERVE(owner) != getpid() || __atomic_exchange_n(&stopping, 1, __ATOMIC_ACQ_REL))
         return;
-    wake();
+    syscall(SYS_futex, &stopping, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
     struct timespec until = deadline();
-    if (!pthread_timedjoin_np(thread, NULL, &until) && may_lock)
+    if (!pthread_timedjoin_np(thread, NULL, &until) && may_lock) {
+        looks_finish();
         watch_account();
+    }
 }
 
-void watcher_keep_out(struct context *drained)
+void watcher_keep_out(void)
 {
-    if (drained) {
-        PUBLISH(draining_since, busy_begin_wait(drained, 0));
-        PUBLISH(draining, drained);
-    }
     __atomic_add_fetch(&kept_out, 1, __ATOMIC_RELAXED);
 }
 
 void watcher_let_in(void)
 {
-    if (!__atomic_sub_fetch(&kept_out, 1, __ATOMIC_RELAXED))
-        PUBLISH(draining, NULL);
+    __atomic_sub_fetch(&kept_out, 1, __ATOMIC_RELAXED);
 }
 
 void watcher_before_fork(void)

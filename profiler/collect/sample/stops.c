@@ -1,5 +1,6 @@
-#include "profiler/collect/sample/marks.h"
+#include "profiler/collect/sample/stops.h"
 
+#include "profiler/collect/cuda/batches.h"
 #include "profiler/collect/cuda/captures.h"
 #include <sched.h>
 
@@ -17,11 +18,11 @@ static bool counts_as_serial(const struct work_item *item)
     return item->serial || (item->may_be_serial && streams_have_own_connections(item->context));
 }
 
-bool marks_has_own_connection(const struct work_item *item, uint64_t launches)
+bool stops_has_own_connection(const struct work_item *item, uint64_t launches)
 {
     bool legacy = item->stream_id == stream_id(item->context, NULL);
     return streams_have_own_connections(item->context) &&
-           (launches >= MARKS_ROUTINE_LAUNCHES || (legacy && streams_are_few()));
+           (launches >= STOPS_FREQUENT_LAUNCHES || (legacy && streams_are_few()));
 }
 
 /* One sample of a stream is queued at a time, and one of a context `holds`. Needs the lock. */
@@ -40,11 +41,11 @@ static struct sample *take(struct timer *timer, uintptr_t stream_id, bool holds)
     return sample;
 }
 
-struct sample *marks_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns)
+struct sample *stops_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns)
 {
     enum { HAND_OVER_NS = 5000 };
     struct timer *timer = item->context->timer;
-    bool is_kernel = item->key.kind == WORK_KERNEL, own = marks_has_own_connection(item, launches);
+    bool is_kernel = item->key.kind == WORK_KERNEL, own = stops_has_own_connection(item, launches);
     bool idle = is_idle(item);
     /* A start event waits for what is ahead of it, as only serial work would have done by itself. */
     if (!own && !idle && !counts_as_serial(item))
@@ -55,7 +56,7 @@ struct sample *marks_begin(const struct work_item *item, uint64_t launches, uint
     if (!sample)
         return NULL;
     bool may_gate = timer->has_gate && gate_ns;
-    bool gated = may_gate && (is_kernel || (idle && streams_is_alone(item->context, item->stream_id)));
+    bool gated = may_gate && (is_kernel || (idle && batches_is_alone(item->context, item->stream_id)));
     sample->found_idle = idle;
     sample->stops_later = item->handle && !own;
     sample->best_possible = !sample->stops_later && (!may_gate || (idle && !gated));
@@ -65,7 +66,7 @@ struct sample *marks_begin(const struct work_item *item, uint64_t launches, uint
     return sample;
 }
 
-void marks_end(struct sample *sample, const struct launch_count *launches, float usual_ns, bool succeeded)
+void stops_end(struct sample *sample, float usual_ns, bool succeeded)
 {
     enum { SHORT_NS = 50 * NS_PER_US, WATCH_NS = 2 * SHORT_NS, GATE_NS = 10 * NS_PER_US };
     struct timer *timer = sample->timer;
@@ -73,8 +74,6 @@ void marks_end(struct sample *sample, const struct launch_count *launches, float
     bool watch = sample->stops_later && sample->holds;
     pair_end(&sample->pair, sample->stops_later);
     sample->pair.failed |= !succeeded;
-    sample->launches = launches;
-    sample->launches_before = launches->queued;
     lock_take(LOCK_SAMPLES);
     timer_queued(sample, sample->stops_later);
     lock_release(LOCK_SAMPLES);
@@ -94,15 +93,15 @@ static struct sample *meet(struct timer *timer, const struct work_item *item, bo
         sample->disturbed |= queuing && (same || shared);
         if (!sample->is_last)
             continue;
-        if (!same && item->records && item->records == sample->witness)
-            sample->witness = NULL;
+        if (!same && item->records && item->records == sample->follower)
+            sample->follower = NULL;
         /* A program that has a stream wait for the work has given up a connection for as long. */
-        bool awaited = item->waits_for && item->waits_for == sample->witness && this_thread &&
-                       sample->launches == &this_thread->launches;
+        bool awaited =
+            item->waits_for && item->waits_for == sample->follower && sample->thread == this_thread;
         if (before && !closing && ((same && counts_as_serial(item)) || (awaited && !shared)))
             closing = sample;
         else if (same && item->records && !item->serial)
-            sample->witness = item->records;
+            sample->follower = item->records;
         else if (same || sample->stream_id == legacy || item->stream_id == legacy)
             sample->is_last = false;
         else
@@ -141,17 +140,17 @@ static void note_work(const struct work_item *item, bool before)
     calls_exclude_queuing_since(began);
 }
 
-void marks_before_work(const struct work_item *item)
+void stops_before_work(const struct work_item *item)
 {
     note_work(item, true);
 }
 
-void marks_after_work(const struct work_item *item)
+void stops_after_work(const struct work_item *item)
 {
     note_work(item, false);
 }
 
-uintptr_t marks_stream_of(struct context *context, CUevent event)
+uintptr_t stops_stream_of(struct context *context, CUevent event)
 {
     struct timer *timer = OBSERVE(context->timer);
     uintptr_t id = 0;
@@ -159,7 +158,7 @@ uintptr_t marks_stream_of(struct context *context, CUevent event)
         return 0;
     lock_take(LOCK_SAMPLES);
     EACH_UNFINISHED (sample, timer)
-        if (sample->is_last && sample->witness == event)
+        if (sample->is_last && sample->follower == event)
             id = sample->stream_id;
     lock_release(LOCK_SAMPLES);
     return id;
@@ -170,12 +169,12 @@ uintptr_t marks_stream_of(struct context *context, CUevent event)
 static bool is_being_closed(struct timer *timer, uintptr_t stream_id)
 {
     EACH_UNFINISHED (sample, timer)
-        if (sample->stream_id == stream_id && sample->state == SAMPLE_QUEUING && sample->witness)
+        if (sample->stream_id == stream_id && sample->state == SAMPLE_QUEUING && sample->follower)
             return true;
     return false;
 }
 
-void marks_leave_stream(struct context *context, uintptr_t stream_id, bool for_good)
+void stops_leave_stream(struct context *context, uintptr_t stream_id, bool for_good)
 {
     struct timer *timer = OBSERVE(context->timer);
     if (!timer)

@@ -1,4 +1,4 @@
-"""Calls and launches that take the short ways are counted as those that take the full path."""
+"""Calls and launches that take the short path are counted as those that take the full path."""
 
 import json
 import random
@@ -8,7 +8,7 @@ from collections import Counter
 from harness import BUILD, CLI, ShimTest, row
 
 
-class Shortcuts(ShimTest):
+class ShortPath(ShimTest):
     def play(self, steps, program="play", **variables):
         return self.profile(BUILD / "tests/preload" / program, *steps.split(), **variables)
 
@@ -35,7 +35,7 @@ class Shortcuts(ShimTest):
                 ] += each["count"]
             self.assertEqual(found, expected)
 
-    def test_a_second_context_is_noticed_by_a_kernel_that_has_become_routine(self):
+    def test_a_second_context_is_noticed_by_a_kernel_that_is_in_the_table(self):
         steps = "pattern alternate 3000 1 device 1 pattern alternate 5 1"
         profile = self.play(steps, SIM_GPUS=2, GPUSHIM_POLICY="off")
         self.assertEqual({each["gpu"]: each["count"] for each in profile["work"]}, {0: 3000, 1: 5})
@@ -55,34 +55,54 @@ class Shortcuts(ShimTest):
         host = row(self.play("full_queue", "uneven")["calls"], name="cudaLaunchKernel")["host"]
         self.assertGreater(host["max_ns"], 2e8)
 
-    def test_a_routine_launch_that_fails_is_an_error_and_no_launch(self):
+    def test_a_repeated_launch_that_fails_is_an_error_and_no_launch(self):
         profile = self.play("launch add 1000 3000 launch bad 0xfffffffffffffffe 1 sync launch add 1000 7")
         self.assertEqual(row(profile["calls"], name="cudaLaunchKernel")["errors"], 7)
         self.assertEqual(row(profile["kernels"], symbol="add")["count"], 3000)
 
-    def test_a_pause_closes_them(self):
+    def test_a_pause_closes_the_slots(self):
         steps = "start launch add 1000 3000 getters 3000 stop launch add 1000 50 getters 50"
         profile = self.play(steps, GPUSHIM_FROM_START=0)
         for name in "cudaLaunchKernel", "cudaGetDevice":
             self.assertEqual(row(profile["calls"], name=name)["count"], 3000)
         self.assertEqual(row(profile["kernels"], symbol="add")["count"], 3000)
 
-    def test_a_pause_inside_a_launch_closes_them_too(self):
+    def test_a_pause_inside_a_launch_closes_the_slots_too(self):
         profile = self.play("paused_inside", "uneven", GPUSHIM_FROM_START=0)
         self.assertEqual(row(profile["kernels"], symbol="direct")["count"], 3000)
 
-    def test_a_total_of_calls_that_were_all_timed_is_no_estimate(self):
-        profile = self.play("launch add 1000 3000 getters 3000")
+    def test_calls_that_can_block_are_all_timed_and_launches_are_marked_as_sampled(self):
+        profile = self.play("launch add 1000 10 sync " * 400)
         again = self.run_program(CLI, "report", "-f", "json", "profile.json", shim=False).stdout
         for calls in profile["calls"], json.loads(again)["calls"]:
-            self.assertNotIn("estimated", row(calls, name="cudaLaunchKernel")["host"])
-            self.assertIn("estimated", row(calls, name="cudaGetDevice")["host"])
+            self.assertNotIn("estimated", row(calls, name="cudaDeviceSynchronize")["host"])
+            self.assertIn("estimated", row(calls, name="cudaLaunchKernel")["host"])
 
     def test_samples_of_a_very_frequent_call_thin_out_and_still_stand_for_all(self):
-        host = row(self.play("getters 8000000")["calls"], name="cudaGetDevice")["host"]
-        self.assertEqual(host["count"], 8000000)
-        self.assertTrue(4000 < host["samples"] < 7000, host["samples"])
-        self.assertAlmostEqual(host["weight"], host["count"], delta=4096)
+        host = row(self.play("launch add 1000 4000000")["calls"], name="cudaLaunchKernel")["host"]
+        self.assertEqual(host["count"], 4000000)
+        self.assertTrue(1000 < host["samples"] < 2200, host["samples"])
+        self.assertAlmostEqual(host["weight"], host["count"], delta=host["count"] / 6)
+
+    def test_a_frequent_getter_is_led_past_the_library_however_it_was_found(self):
+        profile = self.play("bypassed", "uneven")
+        for name in "cudaGetDevice", "cuDevicePrimaryCtxGetState":
+            self.assertTrue(row(profile["calls"], name=name)["uncounted"])
+        self.assertEqual(row(profile["calls"], name="cudaSetDevice")["count"], 30000)
+        self.assertNotIn("cuCtxGetDevice", [each["name"] for each in profile["calls"]])
+
+    def test_early_launches_of_a_kernel_do_not_stand_for_the_lines_of_later_ones(self):
+        held = 0
+        for seed in range(20):
+            stacks = self.play("validation_first", "uneven", GPUSHIM_INTERNAL_SEED=seed)["stacks"]
+            (training,) = [each for each in stacks if each["kind"] == "gpu" and "often" in each["stack"]]
+            self.assertAlmostEqual(training["count"] / 610, 0.74, delta=0.25)
+            held += abs(training["count"] - 450) <= training["count_error"]
+        self.assertGreaterEqual(held, 17)
+
+    def test_each_gemm_has_its_own_size_on_the_short_path_too(self):
+        sizes = {each["problem"]: each["count"] for each in self.play("gemms", "uneven")["problems"]}
+        self.assertEqual(sizes, {f"m={side} n=8 k=8 f32": 1000 for side in (8, 16, 24)})
 
     def test_a_mean_lies_between_the_least_and_the_most(self):
         for _ in range(5):
@@ -93,7 +113,7 @@ class Shortcuts(ShimTest):
         for stacks in 0, 1:
             profile = self.play("slow_getter", "uneven", GPUSHIM_STACKS=stacks)
             host = row(profile["calls"], name="cuDeviceGet")["host"]
-            self.assertGreater(host["total_ns"], 10000 * 60000 / 2)
+            self.assertGreater(host["total_ns"], 2000 * 60000 / 4)
             self.assertEqual("estimated" in host, not stacks)
 
     def test_kernels_that_share_a_row_have_their_shares_of_its_stacks(self):

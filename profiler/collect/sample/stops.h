@@ -18,34 +18,34 @@
 #include "profiler/collect/cuda/streams.h"
 #include "profiler/collect/sample/timer.h"
 
-/* Work that has been launched this often is routine. */
-enum { MARKS_ROUTINE_LAUNCHES = 16 };
+/* Work that has been launched this often is no persistent kernel. */
+enum { STOPS_FREQUENT_LAUNCHES = 16 };
 
 /* Whether something of ours may go right behind work that has been launched this often. Streams that are
  * unused so far may come into use while a new kernel runs, as when it is a persistent one. So the streams in
- * use speak only for work that is routine, or on the legacy stream of a program with few. */
-bool marks_has_own_connection(const struct work_item *item, uint64_t launches);
+ * use speak only for work that is frequent, or on the legacy stream of a program with few. */
+bool stops_has_own_connection(const struct work_item *item, uint64_t launches);
 
 /* Starts a sample, behind a gate that gives up after `gate_ns` unless that is 0. NULL if it cannot.
  * `launches` counts the earlier ones of this work. */
-struct sample *marks_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns);
+struct sample *stops_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns);
 
 /* `usual_ns` is the work's usual time, or 0. The sample may be delivered before this returns. */
-void marks_end(struct sample *sample, const struct launch_count *launches, float usual_ns, bool succeeded);
+void stops_end(struct sample *sample, float usual_ns, bool succeeded);
 
 /* Whether the two functions below have anything to do for this stream. */
-static inline bool marks_watch(const struct context *context, uintptr_t stream_id)
+static inline bool stops_watch(const struct context *context, uintptr_t stream_id)
 {
     return OBSERVE(context->watched_streams) & stream_bit(stream_id);
 }
 
 /* These bracket anything that the program queues. The second is not for a piece of work that is a sample. */
-COLD void marks_before_work(const struct work_item *item);
-COLD void marks_after_work(const struct work_item *item);
+COLD void stops_before_work(const struct work_item *item);
+COLD void stops_after_work(const struct work_item *item);
 
 /* The id of the stream whose open sample this event of the program's follows, or 0. */
-uintptr_t marks_stream_of(struct context *context, CUevent event);
+uintptr_t stops_stream_of(struct context *context, CUevent event);
 
 /* The stream is about to be captured, or with `for_good` destroyed. Once this returns, nothing more is queued
  * there for the samples so far. */
-void marks_leave_stream(struct context *context, uintptr_t stream_id, bool for_good);
+void stops_leave_stream(struct context *context, uintptr_t stream_id, bool for_good);

@@ -1,0 +1,177 @@
+#include "profiler/collect/sample/delivery.h"
+
+#include "profiler/collect/cuda/markers.h"
+#include "profiler/collect/stacks/places.h"
+#include <math.h>
+#include <stdlib.h>
+
+/* The samples of one call, which become a sample of that call if none is missing. */
+struct call_sample {
+    struct record_whole *row; /* set when the call returns */
+    double ns, weight;        /* the weight is that of its first piece, which decides for the rest */
+    unsigned waiting;         /* samples that are not delivered, and the call itself until it returns */
+    unsigned pieces;
+    bool broken;
+};
+
+void (*delivery_observer)(const struct timed_work *work);
+
+static struct map call_rows;
+
+/* Whether the other stream has had work that leaves no room beside it on this engine. */
+static bool is_rival(const struct stream *other, const struct stream *own, enum engine engine)
+{
+    const struct context *context = OBSERVE(own->context);
+    float waves = float_load(&other->waves[engine]);
+    return other != own && OBSERVE(other->context) == context &&
+           (waves >= 0.5F || waves * (float)OBSERVE(context->device->pending) > 1);
+}
+
+bool delivery_is_contended(const struct work_item *item)
+{
+    EACH_STREAM(other)
+    if (is_rival(other, item->pending, item->tally->work->engine) && markers_ask(other) != PROGRESS_FINISHED)
+        return true;
+    return false;
+}
+
+/* Work that had to wait on its own stream may be overtaken by what others queue later. */
+static bool may_have_waited(const struct sample *sample)
+{
+    if (sample->contended || sample->found_idle)
+        return sample->contended;
+    EACH_STREAM(other)
+    if (is_rival(other, sample->stream, sample->work->engine) && OBSERVE(other->batch) > sample->batch)
+        return true;
+    return false;
+}
+
+void delivery_expect(struct thread *thread, const struct work_item *item, struct record_place *place,
+                     double weight)
+{
+    struct sample *sample = item->sample;
+    struct work *work = item->tally->work;
+    if (!thread->queued && !thread->call_sample && (thread->call_sample = malloc(sizeof *sample->call)))
+        *thread->call_sample = (struct call_sample){.weight = weight, .waiting = 1};
+    thread->has_loose_ends = true;
+    sample->work = work;
+    sample->call = thread->call_sample;
+    sample->place = place;
+    sample->weight = weight;
+    sample->thread_id = thread->id;
+    sample->stream = item->pending;
+    sample->batch = batches_latest();
+    lock_take(LOCK_SAMPLES);
+    sample->thread = thread;
+    PUBLISH(work->attempts, work->attempts + 1);
+    PUBLISH(work->unfinished, work->unfinished + 1);
+    PUBLISH(work->operation->tried, true);
+    if (place)
+        PUBLISH(place->tries, place->tries + 1);
+    if (sample->call) {
+        sample->call->waiting++;
+        sample->call->pieces++;
+    }
+    lock_release(LOCK_SAMPLES);
+}
+
+static void release_call(struct call_sample *call)
+{
+    if (--call->waiting)
+        return;
+    if (call->row && !call->broken)
+        record_series_add(&call->row->time, call->ns, call->weight);
+    free(call);
+}
+
+static void keep(struct work *work, const struct sample *sample)
+{
+    record_series_add(&work->row->time, sample->ns, sample->weight);
+    PUBLISH(work->times, work->times + 1);
+    if (sample->place)
+        places_add_time(sample->place, sample->ns, sample->weight);
+    if (sample->quality == SAMPLE_UPPER_BOUND)
+        PUBLISH(work->row->upper_bound, true);
+    if (delivery_observer)
+        delivery_observer(&(struct timed_work){work->row, sample->pair.stream, sample->start_ns, sample->ns,
+                                               sample->thread_id, sample->pair.queued_ns});
+}
+
+/* An upper bound that another sample may better is only a last resort. */
+static void keep_as_bound(struct work *work, const struct sample *sample)
+{
+    enum { PATIENCE = 4 }; /* a gate can give up by chance, when its thread loses its processor */
+    double mean = work->row->doubtful_ns;
+    mean += (sample->ns - mean) * sample->weight / (work->bounds_weight += sample->weight);
+    __atomic_store(&work->row->doubtful_ns, &mean, __ATOMIC_RELAXED);
+    if (sample->pair.gated && !pair_was_held(&sample->pair) && ++work->timeouts > PATIENCE + work->times)
+        PUBLISH(work->ungated, true);
+}
+
+static void learn(struct work *work)
+{
+    const struct moments *samples = &record_series_now(&work->row->time)->rest;
+    double mean = samples->samples ? samples->mean : work->row->doubtful_ns;
+    if (mean <= 0)
+        return;
+    float_store(&work->usual_ns, (float)mean);
+    float_store(&work->spread, (float)(moments_deviation(samples) / mean));
+    float_store(&work->operation->latest_ns, (float)mean);
+    if (!work->key.stratum && !work->key.is_folded && budget_wants_strata(mean, moments_deviation(samples)))
+        PUBLISH(work->is_split, true);
+}
+
+void delivery_take(struct sample *sample)
+{
+    enum { LEAST_MEMSET_NS = 700 }; /* a tiny memset takes about this long, but hides between the events */
+    struct work *work = sample->work;
+    PUBLISH(work->unfinished, work->unfinished - 1);
+    if (work->key.kind == WORK_MEMSET)
+        sample->ns = fmax(sample->ns, LEAST_MEMSET_NS);
+    if (sample->quality == SAMPLE_TRUSTED && may_have_waited(sample))
+        sample->quality = SAMPLE_UPPER_BOUND;
+    bool kept =
+        sample->quality == SAMPLE_TRUSTED || (sample->quality == SAMPLE_UPPER_BOUND && sample->best_possible);
+    if (kept)
+        keep(work, sample);
+    else if (sample->quality == SAMPLE_UPPER_BOUND)
+        keep_as_bound(work, sample);
+    learn(work);
+    if (sample->call) {
+        sample->call->ns += sample->ns;
+        sample->call->broken |= !kept;
+        release_call(sample->call);
+    }
+}
+
+unsigned delivery_pieces(const struct thread *thread)
+{
+    return thread->call_sample->pieces;
+}
+
+static struct record_whole *call_row(record_ref call, record_ref library, record_ref call_size)
+{
+    struct record_whole fresh = {.call = call, .library = library, .call_size = call_size};
+    return record_find_or_add(&call_rows, RECORD_WHOLE, &fresh, sizeof fresh, 3 * sizeof(record_ref));
+}
+
+void delivery_add_call(const struct record_work *row, double ns, double weight)
+{
+    struct record_whole *whole = call_row(row->call, row->library, row->key.call_size);
+    if (whole)
+        record_series_add(&whole->time, ns, weight);
+}
+
+void delivery_close_call(struct thread *thread)
+{
+    uint64_t began = clock_ticks();
+    struct call_sample *call = thread->call_sample;
+    lock_take(LOCK_SAMPLES);
+    call->row = call_row(thread->row->head.name, thread->row->head.library, thread->call_size);
+    call->broken |= call->pieces != thread->queued;
+    release_call(call);
+    lock_release(LOCK_SAMPLES);
+    thread->call_sample = NULL;
+    delivery_look_back(thread);
+    calls_exclude_since(began);
+}

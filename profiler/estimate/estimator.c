@@ -1,0 +1,65 @@
+#include "profiler/estimate/estimator.h"
+
+#include "common/macros.h"
+#include <math.h>
+
+/* Student's 97.5% quantile over the normal one, to within 3%: few samples say little about their spread. */
+static double widening(double freedom)
+{
+    return 1 + 1.2 / freedom + 1.2 / (freedom * freedom) + 3.1 / pow(freedom, 4);
+}
+
+/* What they leave unspoken for is as one more sample, of that weight and of any length. */
+double estimator_effective(double says, double squared_says, double others)
+{
+    double unspoken = fdim(others, says);
+    return pow(says + unspoken, 2) / (squared_says + unspoken * unspoken);
+}
+
+void estimator_finish(const struct samples *samples, uint64_t count, struct stats *stats)
+{
+    const struct moments *rest = &samples->rest;
+    stats->moments = samples->all;
+    stats->count = MAX(count, samples->all.samples);
+    stats->total = samples->sum;
+    double others = (double)(stats->count - samples->all.samples);
+    if (others == 0)
+        return;
+    if (!(rest->weight > 0 && samples->squared_says > 0)) {
+        stats->untimed = stats->count - samples->all.samples;
+        return;
+    }
+    stats->total += others * rest->mean;
+    double effective = fmax(rest->weight * rest->weight / samples->squared_says, 1);
+    double spread = rest->mean * rest->mean / 4; /* a guess, while there is no second sample to go by */
+    if (rest->samples > 1 && effective > 1 + 1e-6) {
+        double freedom = fmax(effective - 1, fmin((double)rest->samples - 1, 3));
+        spread = rest->squares / rest->weight * effective / (effective - 1) * pow(widening(freedom), 2);
+        /* Durations have long tails, which samples understate: allow for one more like the longest. */
+        spread += pow(rest->max - rest->mean, 2) / (effective + (double)rest->samples);
+    } else if (samples->all.samples == 2) {
+        spread = fmin(spread, pow(samples->all.max - samples->all.min, 2) * 4 + spread / 100);
+    }
+    effective = fmin(effective, estimator_effective(rest->weight, samples->squared_says, others));
+    stats->variance = spread * others * (others / effective + 1);
+}
+
+/* Half a sample is added to each side, or a share that no sample contradicts would seem certain. */
+double estimator_share_error(double share, double effective)
+{
+    double centre = (share * effective + 0.5) / (effective + 1);
+    return fmin(1.96 * sqrt(centre * (1 - centre) / (effective + 1)) + fabs(centre - share),
+                fmax(share, 1 - share));
+}
+
+void estimator_settle(const struct samples *samples, double others_ns, struct stats *stats)
+{
+    stats->summed = stats->count - stats->untimed - samples->all.samples;
+    if (!stats->summed)
+        return;
+    stats->total = samples->sum + others_ns;
+    stats->variance = 0;
+    /* Some of them took no more than their mean, and some no less. */
+    stats->moments.min = fmin(stats->moments.min, others_ns / (double)stats->summed);
+    stats->moments.max = fmax(stats->moments.max, others_ns / (double)stats->summed);
+}

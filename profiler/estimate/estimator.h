@@ -1,0 +1,22 @@
+/* Estimates the total of `count` things from a sample in which each had a known chance. It serves GPU times,
+ * host times and the shares of stacks. Pure.
+ *
+ * The samples count as they are. Only the rest is estimated, from a mean in which each sample has its say. So
+ * a slow first launch is counted once, and drift leaves no bias. */
+#pragma once
+
+#include "profiler/record/samples.h"
+
+/* How many samples of equal chance would tell as much about `others` things as these do. It falls towards 1
+ * where they speak for only a few of those, as when all came early. */
+double estimator_effective(double says, double squared_says, double others);
+
+/* Fills the count, moments, total and variance of `stats`. `count` is raised to the samples if it is lower.
+ */
+void estimator_finish(const struct samples *samples, uint64_t count, struct stats *stats);
+
+/* After that, if the durations that are not samples are known to add up to `others_ns`. */
+void estimator_settle(const struct samples *samples, double others_ns, struct stats *stats);
+
+/* Half the width of the 95% interval of a share that so many effective samples give. */
+double estimator_share_error(double share, double effective);

@@ -1,0 +1,72 @@
+#include "shim/bypass.h"
+
+#include "common/lock.h"
+#include "profiler/collect/stacks/peek.h"
+#include "shim/modules.h"
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A module's tables come before its large arrays, if it has any. Reading this much takes a few milliseconds.
+ */
+enum { MOST_PAGES = 4096 };
+
+struct change {
+    const void *from, *to;
+    struct segment constant; /* what the loader has made read-only */
+};
+
+static void *at(uintptr_t address)
+{
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* The kernel ORs the word with 0, which changes nothing, and fails where that would fault. The program or
+ * another tool may have made a constant page writable, and would count on its staying so. */
+static bool is_writable(void *word)
+{
+    return syscall(SYS_futex, &(int){0}, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
+                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
+}
+
+/* Other threads may be calling through the word, and either address serves them. */
+__attribute__((no_sanitize("address", "thread"))) static void change_page(uintptr_t page, size_t size,
+                                                                          const struct change *change)
+{
+    for (const void **word = at(page); word < (const void **)at(page + size); word++) {
+        const void *seen = __atomic_load_n(word, __ATOMIC_RELAXED);
+        if (seen != change->from)
+            continue;
+        bool opens = !is_writable((void *)word);
+        if (opens && ((uintptr_t)word - change->constant.start >= change->constant.size ||
+                      mprotect(at(page), size, PROT_READ | PROT_WRITE)))
+            return;
+        __atomic_compare_exchange_n(word, &seen, change->to, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+        if (opens)
+            mprotect(at(page), size, PROT_READ);
+    }
+}
+
+/* A page that has never been touched holds no address, and the program may have put a guard on any. */
+static void change_segment(struct segment segment, const struct change *change)
+{
+    static unsigned char is_resident[MOST_PAGES];
+    size_t size = (size_t)getpagesize();
+    uintptr_t first = segment.start / size * size;
+    size_t pages = MIN((segment.start + segment.size - first + size - 1) / size, MOST_PAGES);
+    if (mincore(at(first), pages * size, is_resident))
+        return;
+    for (size_t i = 0; i < pages; i++)
+        if (is_resident[i] & 1 && peek(PEEK_CHECKED, &(char){0}, first + i * size, 1))
+            change_page(first + i * size, size, change);
+}
+
+void bypass_redirect(const void *address, const void *from, const void *to)
+{
+    struct module_data data = modules_data(address);
+    lock_take(LOCK_BYPASS);
+    for (size_t i = 0; from && i < COUNT_OF(data.parts) && data.parts[i].size; i++)
+        change_segment(data.parts[i], &(struct change){from, to, data.constant});
+    lock_release(LOCK_BYPASS);
+}
