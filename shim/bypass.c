@@ -3,6 +3,7 @@
 #include "common/lock.h"
 #include "profiler/collect/stacks/peek.h"
 #include "shim/modules.h"
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -48,18 +49,24 @@ __attribute__((no_sanitize("address", "thread"))) static void change_page(uintpt
     }
 }
 
-/* A page that has never been touched holds no address, and the program may have put a guard on any. */
+/* A page that has never been touched holds no address, and the program may have put a guard on any. mincore()
+ * would say the same, but a seccomp filter may kill for that. The calls are bare, since the C library's are
+ * points of cancellation. */
 static void change_segment(struct segment segment, const struct change *change)
 {
-    static unsigned char is_resident[MOST_PAGES];
+    enum { IN_MEMORY_OR_SWAP_AT = 62 };
+    static uint64_t states[MOST_PAGES];
     size_t size = (size_t)getpagesize();
-    uintptr_t first = segment.start / size * size;
-    size_t pages = MIN((segment.start + segment.size - first + size - 1) / size, MOST_PAGES);
-    if (mincore(at(first), pages * size, is_resident))
+    uintptr_t first = segment.start / size;
+    size_t pages = MIN((segment.start + segment.size + size - 1) / size - first, MOST_PAGES);
+    long file = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
         return;
-    for (size_t i = 0; i < pages; i++)
-        if (is_resident[i] & 1 && peek(PEEK_CHECKED, &(char){0}, first + i * size, 1))
-            change_page(first + i * size, size, change);
+    long got = syscall(SYS_pread64, file, states, pages * sizeof *states, first * sizeof *states);
+    syscall(SYS_close, file);
+    for (size_t i = 0; i < (size_t)MAX(got, 0) / sizeof *states; i++)
+        if (states[i] >> IN_MEMORY_OR_SWAP_AT && peek(PEEK_CHECKED, &(char){0}, (first + i) * size, 1))
+            change_page((first + i) * size, size, change);
 }
 
 void bypass_redirect(const void *address, const void *from, const void *to)

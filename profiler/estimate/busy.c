@@ -6,8 +6,8 @@
 static const double GAP_NS = 1100, GAP_DOUBT_NS = 1000;
 
 /* The card also counts what is none of the program's work: gpushim's own, and the driver's when it loads a
- * kernel or clears memory. */
-static const double OTHER_SHARE = 0.02, OTHER_NS = 5e6;
+ * kernel or clears memory. Making a context took up to 30 ms of an H200, in the window of the first work. */
+static const double OTHER_SHARE = 0.02, OTHER_NS = 30e6;
 
 /* Processes take turns of about this length on a card. */
 static const double TURN_NS = 2.5e6;
@@ -23,11 +23,19 @@ static double noise_of(const struct busy_evidence *evidence)
     return 1.96 * sqrt(evidence->squares * share * (1 - share)) + one;
 }
 
+/* The part of the looks' working time that may be no work: a launch's way to the GPU and back, of `each_ns`.
+ * While the GPU is behind, only the gaps are left of that. */
+static double latency_of(const struct busy_evidence *evidence, double each_ns)
+{
+    return fmin(evidence->launches * each_ns,
+                evidence->working + evidence->late_working - evidence->behind + evidence->launches * GAP_NS);
+}
+
 /* The samples' sum, under the ceiling. Work that the looks found beyond that is busy time too, unless they
  * came late, or it may have waited for its turn on a shared card. It then only widens the intervals. */
 static struct busy_verdict by_samples(const struct busy_evidence *evidence, bool is_shared)
 {
-    double noise = noise_of(evidence), latency = evidence->launches * BUSY_LATENCY_NS;
+    double noise = noise_of(evidence), latency = latency_of(evidence, BUSY_LATENCY_NS);
     double unless_idle = fdim(evidence->span, evidence->idle),
            top = fmin(evidence->ceiling, unless_idle + noise);
     double work = evidence->work, most_work = work + evidence->work_margin;
@@ -40,8 +48,8 @@ static struct busy_verdict by_samples(const struct busy_evidence *evidence, bool
     double working = evidence->working + evidence->late_working;
     if (working - latency - noise > most_work)
         verdict.lack = fdim(fmin(top, working + noise), work);
-    latency += is_shared * evidence->launches * TURN_NS;
-    if (evidence->working - latency - noise > most_work)
+    latency = latency_of(evidence, BUSY_LATENCY_NS + is_shared * TURN_NS);
+    if (fmax(evidence->working - latency, evidence->behind - evidence->launches * GAP_NS) - noise > most_work)
         verdict.unexplained = fdim(fmin(top, working - latency), work);
     verdict.busy += verdict.unexplained;
     verdict.margin =
@@ -59,7 +67,7 @@ static struct busy_verdict by_card(const struct busy_evidence *evidence, struct 
     double uncovered = fdim(evidence->ceiling, evidence->covered_ceiling), most = load + rounding + uncovered;
     double gaps = evidence->launches * GAP_NS;
     double doubt = OTHER_SHARE * load + OTHER_NS + evidence->launches * GAP_DOUBT_NS;
-    bool is_precise = load > 2 * rounding &&
+    bool is_precise = load > 2 * rounding + 5 * OTHER_NS &&
                       uncovered < fmax(MOST_UNCOVERED * evidence->ceiling, other.margin) &&
                       uncovered < evidence->covered_ceiling;
     if (!is_precise && other.busy + gaps > load - doubt && other.busy < most + doubt)
@@ -70,14 +78,17 @@ static struct busy_verdict by_card(const struct busy_evidence *evidence, struct 
     double since = uncovered * fmin(so_far / evidence->covered_ceiling, 1);
     if (other.unexplained > 0) /* the looks may have seen a long run in that time */
         since = fmin(fmax(since, other.busy - so_far), uncovered);
-    struct busy_verdict verdict = {so_far + since, fmax(so_far + since - load, most - so_far - since), true};
+    struct busy_verdict verdict = {so_far + since,
+                                   fmax(so_far + since - load + OTHER_NS, most - so_far - since), true};
     double lack = fdim(most, evidence->work + gaps);
     verdict.lack = fmin(other.lack, lack);
     double most_work = evidence->work + gaps + evidence->work_margin;
     if (other.unexplained > 0 || load - doubt > most_work)
         verdict.unexplained = fdim(verdict.busy, evidence->work + gaps);
-    if (verdict.unexplained > 0 || verdict.busy - doubt / 2 > most_work) /* an interval takes less proof */
-        verdict.lack = lack;
+    /* An interval takes less proof. Whatever the samples do not account for may be long runs of any row. */
+    double beyond = verdict.busy - doubt / 2 - evidence->work - gaps;
+    verdict.lack =
+        verdict.unexplained > 0 || beyond > evidence->work_margin ? lack : fmax(verdict.lack, beyond);
     return verdict;
 }
 
@@ -96,7 +107,7 @@ struct busy_verdict busy_judge(const struct busy_evidence *evidence)
 {
     /* The card has worked for longer than the process had work, so somebody else is there. */
     bool is_shared = evidence->is_shared ||
-                     evidence->load > evidence->ceiling + OTHER_SHARE * evidence->span + 10 * OTHER_NS;
+                     evidence->load > evidence->ceiling + OTHER_SHARE * evidence->span + 2 * OTHER_NS;
     struct busy_verdict verdict = by_samples(evidence, is_shared);
     if (!is_shared && evidence->covered_ceiling > 0)
         verdict = by_card(evidence, verdict);

@@ -19,7 +19,7 @@ struct busy_evidence {
     /* The waits and the looks, as in struct record_busy. */
     double span; /* from the first work to the end */
     double ceiling;
-    double idle, working, late_working, squares;
+    double idle, working, late_working, behind, squares;
 
     /* The card's history of its load. */
     double load;            /* which is rounded down */

@@ -78,6 +78,7 @@ static struct busy_evidence gather(struct work_reader *reader, const struct read
                                      .idle = (double)busy->idle_ns,
                                      .working = (double)busy->working_ns,
                                      .late_working = (double)busy->late_working_ns,
+                                     .behind = (double)busy->behind_ns,
                                      .squares = (double)busy->squared_us2 * NS_PER_US * NS_PER_US,
                                      .is_shared = is_shared};
     struct stats sum = {0};

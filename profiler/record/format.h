@@ -183,6 +183,10 @@ struct record_place {
     uint32_t tries;                    /* to have one timed */
 };
 
+/* No launch waits this long to start on a GPU that has none of the process's work, even for another's turn.
+ */
+enum { RECORD_BEHIND_NS = 5000000 };
+
 /* What is known of when a GPU had work of the process's, apart from the card's own counter. Times are on the
  * clock of record_measured_ticks(), in ns. */
 struct record_busy {
@@ -205,6 +209,7 @@ struct record_busy {
     /* The time that the looks stand for, by what they found. A look that came late may have waited for the
      * program to block, so it is not at a random moment. One that only met a blocked launch is as unsure. */
     uint64_t idle_ns, working_ns, late_working_ns;
+    uint64_t behind_ns;   /* the part of working_ns in which the unfinished work was RECORD_BEHIND_NS old */
     uint64_t squared_us2; /* the sum of the squares of those times */
 };
 

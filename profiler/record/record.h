@@ -88,13 +88,13 @@ static inline const struct samples *record_series_now(const struct record_series
 
 COLD bool record_series_grow(struct record_series *series, unsigned octave);
 
-/* Adds a sample of weight 1/p. */
+/* Adds a sample of weight 1/p, or SAMPLES_UNLIKE. */
 static inline void record_series_add(struct record_series *series, double ns, double weight)
 {
     unsigned bucket = stats_bucket(ns), octave = bucket / STATS_OCTAVE_BUCKETS;
     if (LIKELY(series->octaves[octave]) || record_series_grow(series, octave)) {
         struct record_octave *part = record_at(series->octaves[octave]);
-        part->weights[bucket % STATS_OCTAVE_BUCKETS] += weight;
+        part->weights[bucket % STATS_OCTAVE_BUCKETS] += MAX(weight, 1);
     }
     const struct samples *now = record_series_now(series);
     struct samples *next = &series->copies[~series->version & 1];

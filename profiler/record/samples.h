@@ -3,6 +3,7 @@
  * A sample of chance p has the weight 1/p: it counts once as itself, and speaks for 1/p - 1 of the rest. */
 #pragma once
 
+#include "common/macros.h"
 #include "profiler/profile/stats.h"
 
 struct samples {
@@ -18,6 +19,9 @@ static inline double samples_say(double weight)
     return weight - 0.95;
 }
 
+/* The weight of one that was timed because it is unlike the rest, and so says nothing about them. */
+#define SAMPLES_UNLIKE 0.5F
+
 static inline void samples_add(struct samples *samples, double ns, double weight)
 {
     /* A certain first sample is often cold, so it speaks only until there is a second. */
@@ -25,9 +29,11 @@ static inline void samples_add(struct samples *samples, double ns, double weight
         samples->rest = (struct moments){0};
         samples->squared_says = 0;
     }
-    double say = samples_say(weight);
-    moments_add(&samples->all, ns, weight);
+    moments_add(&samples->all, ns, MAX(weight, 1));
     samples->sum += ns;
+    if (weight < 1)
+        return;
+    double say = samples_say(weight);
     moments_add(&samples->rest, ns, say);
     samples->squared_says += say * say;
 }

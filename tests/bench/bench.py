@@ -45,8 +45,6 @@ def accuracy(bench, name, sets):
         truth.finish()
         command = [bench.build / "cli/gpushim", "report", "--pid", str(ours.pid()), "-o", f"{ours.stem}.json"]
         subprocess.run(command, env=bench.command("bare", [], None)[1], check=True, capture_output=True)
-        profile = json.loads(ours.text("json"))
-        busy, wall = profile["gpus"][0]["busy_ns"], profile["processes"][0]["wall_ns"]
         ours, truth = ours.kernels(), truth.kernels()
         total = sum(each[1] for each in truth.values())
         pairs = [(ours.get(symbol, (0, 0, 0)), each) for symbol, each in truth.items()]
@@ -57,7 +55,6 @@ def accuracy(bench, name, sets):
             f"{name}: kernel time {total_error(ours, truth):+.2%} of CUPTI's; "
             f"{close} of {len(major)} major kernels within 5% or 0.3 us; "
             f"{held} of {len(pairs)} intervals hold; "
-            f"busy time {busy / total - 1:+.2%} of it, {(busy - total) / wall:+.2%} of wall; "
             f"counts {'equal' if all(a[0] == b[0] for a, b in pairs) else 'DIFFER'}",
             flush=True,
         )

@@ -34,11 +34,12 @@ def describe(name, time, truth=""):
 
 def check(bench, program, case, shared=False):
     """Returns whether the busy time is right, and for each kernel whether its interval holds."""
-    command, environment = bench.command("gpushim", [program, case], bench.folder / case)
+    stem = bench.folder / f"{len(list(bench.folder.iterdir()))}-{case}"
+    command, environment = bench.command("gpushim", [program, case], stem)
     output = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=30)
     busy, *lines = output.stdout.splitlines()
     truth = {name: int(ns) for name, ns in map(str.split, lines)}
-    profile = json.loads((bench.folder / f"{case}.json").read_text())
+    profile = json.loads(stem.with_suffix(".json").read_text())
     gpu, wall = profile["gpus"][0], profile["processes"][0]["wall_ns"]
     kernels = {
         name: next(each["gpu"] for each in profile["kernels"] if name in each["name"]) for name in truth

@@ -126,6 +126,7 @@ def compare(profile, truth):
 
 def main(scratch):
     folder = Path(os.environ.get("KEEP", scratch)).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
     programs = {name: start(name, folder, scratch) for name in sys.argv[2:] or EXPECTED}
     results, profiles, truth = [], {}, None
     for name, program in programs.items():

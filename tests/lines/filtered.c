@@ -1,4 +1,5 @@
-/* `filtered allow|refuse|kill COMMAND...` runs the command under a seccomp filter on process_vm_readv. */
+/* `filtered allow|refuse|kill COMMAND...` runs the command under a seccomp filter on two rare system calls.
+ */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -13,6 +14,7 @@ int main(int argc, char **argv)
         return 2;
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mincore, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, *argv[1] == 'a'   ? SECCOMP_RET_ALLOW
                                   : *argv[1] == 'r' ? SECCOMP_RET_ERRNO | EPERM
@@ -20,7 +22,8 @@ int main(int argc, char **argv)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
-        !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}))
+        !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+               &(struct sock_fprog){sizeof steps / sizeof *steps, steps}))
         execv(argv[2], argv + 2);
     return 1;
 }

@@ -91,6 +91,9 @@ class ShortPath(ShimTest):
         self.assertEqual(row(profile["calls"], name="cudaSetDevice")["count"], 30000)
         self.assertNotIn("cuCtxGetDevice", [each["name"] for each in profile["calls"]])
 
+    def test_a_filter_that_kills_for_rare_system_calls_does_not_mind_that(self):
+        self.run_program(BUILD / "tests/lines/filtered", "kill", BUILD / "tests/preload/uneven", "bypassed")
+
     def test_early_launches_of_a_kernel_do_not_stand_for_the_lines_of_later_ones(self):
         held = 0
         for seed in range(20):

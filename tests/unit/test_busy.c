@@ -181,6 +181,47 @@ TEST(looks_that_came_late_widen_intervals_but_are_no_busy_time)
     assert_near(busy_judge(&evidence).unexplained, 2e8, 1);
 }
 
+TEST(a_gpu_that_is_behind_is_busy_though_it_is_shared_and_had_many_launches)
+{
+    struct busy_evidence evidence = {.work = 1e7,
+                                     .launches = 2000,
+                                     .span = 3e9,
+                                     .ceiling = 2.1e9,
+                                     .idle = 9e8,
+                                     .working = 2.1e9,
+                                     .squares = 15e15,
+                                     .is_shared = true};
+    assert_near(busy_judge(&evidence).busy, 1e7, 0);
+    evidence.behind = 2e9;
+    assert_near(busy_judge(&evidence).busy, 2e9, 3e6);
+}
+
+TEST(what_the_card_counts_beyond_the_samples_widens_their_intervals_before_it_is_proven)
+{
+    struct busy_evidence evidence = {.work = 9e8,
+                                     .work_margin = 2e8,
+                                     .span = 1e9,
+                                     .ceiling = 1e9,
+                                     .load = 1e9,
+                                     .covered = 1e9,
+                                     .covered_ceiling = 1e9};
+    struct busy_verdict verdict = busy_judge(&evidence);
+    assert_true(verdict.by_card && verdict.unexplained == 0);
+    assert_in_range(verdict.lack, 5e7, 1e8);
+}
+
+TEST(the_making_of_a_context_does_not_pass_for_a_short_runs_work)
+{
+    struct busy_evidence evidence = {.work = 2e8,
+                                     .launches = 100,
+                                     .span = 23e7,
+                                     .ceiling = 5e7,
+                                     .load = 72e6,
+                                     .covered = 2e8,
+                                     .covered_ceiling = 5e7};
+    assert_near(busy_judge(&evidence).busy, 5e7, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +230,9 @@ int main(void)
         cmocka_unit_test(a_card_that_worked_for_longer_than_the_process_had_work_is_shared),
         cmocka_unit_test(without_the_card_overlapping_streams_are_busy_for_as_long_as_any_had_work),
         cmocka_unit_test(looks_that_came_late_widen_intervals_but_are_no_busy_time),
+        cmocka_unit_test(a_gpu_that_is_behind_is_busy_though_it_is_shared_and_had_many_launches),
+        cmocka_unit_test(what_the_card_counts_beyond_the_samples_widens_their_intervals_before_it_is_proven),
+        cmocka_unit_test(the_making_of_a_context_does_not_pass_for_a_short_runs_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -193,6 +193,20 @@ TEST(chances_fall_towards_the_cap_and_end_there)
     assert_near(budget_room(BUDGET_MOST_UNFINISHED), 0, 0);
 }
 
+TEST(a_call_that_loaded_a_kernel_counts_once_and_widens_no_interval)
+{
+    struct samples plain = {0};
+    for (int i = 0; i < 300; i++)
+        samples_add(&plain, 4000 + i % 7 * 100, 1 + i);
+    struct samples loading = plain;
+    samples_add(&loading, 9e5, SAMPLES_UNLIKE);
+    struct stats without = {0}, with = {0};
+    estimator_finish(&plain, 45000, &without);
+    estimator_finish(&loading, 45001, &with);
+    assert_near(with.total - without.total, 9e5, 1);
+    assert_near(with.variance, without.variance, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +219,7 @@ int main(void)
         cmocka_unit_test(the_interval_of_a_share_holds_about_95_times_in_100),
         cmocka_unit_test(a_total_of_nothing_but_samples_is_exact),
         cmocka_unit_test(chances_fall_towards_the_cap_and_end_there),
+        cmocka_unit_test(a_call_that_loaded_a_kernel_counts_once_and_widens_no_interval),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -51,7 +51,7 @@ void calls_expect_delay(void)
     struct thread *thread = this_thread;
     if (!thread || !thread->row || !thread->row->is_sampled)
         return;
-    thread->weight = 1;
+    thread->weight = SAMPLES_UNLIKE;
     thread->has_loose_ends = true;
     if (!thread->started)
         calls_start_clock(thread);
@@ -75,7 +75,7 @@ static float chance_after(uint64_t count)
  * more lines of memory, for the spread and the histogram. */
 static COLD void leave_with_sample(struct thread *thread, struct record_call *row, double ns, bool is_long)
 {
-    double weight = is_long ? 1 : thread->weight;
+    double weight = !is_long ? thread->weight : row->is_sampled ? SAMPLES_UNLIKE : 1;
     if (is_long && row->is_sampled && thread->weight > 1)
         calls_add_long(row, (thread->weight - 1) * RECORD_LONG_CALL_NS);
     record_series_add(&row->host, ns, weight);

@@ -16,7 +16,7 @@ struct markers {
     unsigned first, count;
     struct marker {
         CUevent event;
-        uint64_t batch;
+        uint64_t batch, ticks;
     } all[MOST_MARKERS];
 };
 
@@ -51,6 +51,7 @@ static void put(struct stream *stream)
         if (!marker->event && driver.cuEventCreate(&marker->event, CU_EVENT_DISABLE_TIMING))
             marker->event = NULL;
         marker->batch = batches_close(stream->context, stream);
+        marker->ticks = clock_ticks();
         markers->count += marker->event && !driver.cuEventRecord(marker->event, stream->handle);
     }
     driver_leave(visit);
@@ -94,14 +95,19 @@ static enum progress ask(struct stream *stream)
     if (context->is_suspended)
         return PROGRESS_UNKNOWN;
     struct driver_visit visit = driver_enter(context->handle);
+    uint64_t now = clock_ticks();
     CUresult result = poll(stream) ? CUDA_ERROR_NOT_READY : CUDA_ERROR_INVALID_HANDLE;
+    bool is_behind =
+        result == CUDA_ERROR_NOT_READY &&
+        clock_span_ns(now - stream->markers->all[stream->markers->first].ticks) > RECORD_BEHIND_NS;
     if (result != CUDA_ERROR_NOT_READY && batches_are_pending(stream) && has_handle(stream)) {
         uint64_t batch = batches_close(context, stream);
         if (!(result = captures_query_stream(OBSERVE(stream->handle))))
             batches_finish(context, stream, batch);
     }
     driver_leave(visit);
-    return result == CUDA_ERROR_NOT_READY          ? PROGRESS_UNFINISHED
+    return is_behind                               ? PROGRESS_BEHIND
+           : result == CUDA_ERROR_NOT_READY        ? PROGRESS_UNFINISHED
            : result && batches_are_pending(stream) ? PROGRESS_UNKNOWN
                                                    : PROGRESS_FINISHED;
 }

@@ -15,6 +15,7 @@ void markers_note_work(struct stream *stream, float ns, float last_ns);
 enum progress {
     PROGRESS_FINISHED,
     PROGRESS_UNFINISHED,
+    PROGRESS_BEHIND, /* even a marker that is RECORD_BEHIND_NS old has not fired */
     /* It cannot be asked: during a capture, or if it is another thread's per-thread stream. */
     PROGRESS_UNKNOWN,
 };

@@ -6,10 +6,11 @@
 #include <math.h>
 #include <string.h>
 
-enum finding { FOUND_IDLE, FOUND_WORKING, FOUND_PERHAPS_WORKING, FOUND_NOTHING };
+enum finding { FOUND_IDLE, FOUND_WORKING, FOUND_BEHIND, FOUND_PERHAPS_WORKING, FOUND_NOTHING };
 
 static struct {
-    uint64_t at_ns; /* of the last */
+    uint64_t at_ns;                    /* of the last */
+    uint64_t launches, launched_by_ns; /* all threads', and the look that first found as many */
     uint32_t visits;
     enum finding found[MAX_GPUS];
     uint64_t random;
@@ -35,6 +36,7 @@ static bool is_on(const struct stream *stream, const struct device *device)
 static enum finding find(const struct device *device, bool may_ask, bool launch_blocks)
 {
     bool unfinished = false, unknown = false, held = false;
+    bool is_behind = looks.at_ns - looks.launched_by_ns > RECORD_BEHIND_NS;
     EACH_STREAM(stream)
     {
         if (!is_on(stream, device))
@@ -42,17 +44,17 @@ static enum finding find(const struct device *device, bool may_ask, bool launch_
         enum progress progress = OBSERVE(stream->blocked_calls) ? PROGRESS_UNFINISHED
                                  : may_ask && !launch_blocks    ? markers_ask(stream)
                                                                 : PROGRESS_UNKNOWN;
-        unfinished |= progress == PROGRESS_UNFINISHED ||
+        is_behind |= progress == PROGRESS_BEHIND;
+        unfinished |= progress == PROGRESS_UNFINISHED || progress == PROGRESS_BEHIND ||
                       (progress == PROGRESS_UNKNOWN && OBSERVE(OBSERVE(stream->context)->waits));
         unknown |= progress == PROGRESS_UNKNOWN;
         held |= batches_are_held(stream);
     }
     if (!unfinished && !unknown)
         return FOUND_IDLE;
-    return held            ? FOUND_NOTHING
-           : unfinished    ? FOUND_WORKING
-           : launch_blocks ? FOUND_PERHAPS_WORKING
-                           : FOUND_NOTHING;
+    if (held || (!unfinished && !launch_blocks))
+        return FOUND_NOTHING;
+    return !unfinished ? FOUND_PERHAPS_WORKING : is_behind ? FOUND_BEHIND : FOUND_WORKING;
 }
 
 typedef void visitor(struct record_work *work, void *argument);
@@ -95,6 +97,7 @@ static void look_at(struct device *device, uint64_t ns, bool is_late, enum findi
     if (found == FOUND_NOTHING || !ns)
         return;
     PUBLISH(*sum, *sum + ns);
+    PUBLISH(busy->behind_ns, busy->behind_ns + (found == FOUND_BEHIND && !is_late) * ns);
     PUBLISH(busy->squared_us2, busy->squared_us2 + (uint64_t)pow((double)ns / NS_PER_US, 2));
     if (found == FOUND_IDLE)
         idle_look(device, ns);
@@ -148,11 +151,22 @@ static bool any_launch_blocks(void)
     return false;
 }
 
+static void note_launches(void)
+{
+    uint64_t launches = 0;
+    for (const struct thread *thread = thread_first(); thread; thread = thread->next)
+        launches += OBSERVE(thread->ring) ? OBSERVE(thread->ring->count) : 0;
+    if (launches != looks.launches || !OBSERVE(calls_measuring))
+        looks.launched_by_ns = looks.at_ns;
+    looks.launches = launches;
+}
+
 void looks_take(bool is_late, bool may_ask)
 {
     uint64_t now = record_measured_ns();
     uint64_t ns = OBSERVE(calls_measuring) ? now - MIN(looks.at_ns, now) : 0;
     looks.at_ns = now;
+    note_launches();
     find_long_calls(ns);
     bool launch_blocks = any_launch_blocks(), any_work = false;
     for (int ordinal = 0; ordinal < MAX_GPUS; ordinal++) {
@@ -197,5 +211,5 @@ bool looks_list_unfinished(const struct device *device, record_ref rows[RECORD_U
         oldest = stream;
     if (oldest)
         visit_pending(device, oldest, markers_horizon(oldest), list, &(struct listing){rows});
-    return looks.found[device->ordinal] == FOUND_WORKING;
+    return looks.found[device->ordinal] == FOUND_WORKING || looks.found[device->ordinal] == FOUND_BEHIND;
 }
