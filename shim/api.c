@@ -116,6 +116,7 @@ struct api *api_prepare(struct library *library, unsigned index)
     struct attached_hook hooks[HOOK_MOST_A_FUNCTION];
     uint8_t count = find_hooks(&function, watched_only, hooks);
     bool is_sampled = function.cannot_block && !watched_only && is_profiling() && !sees_every_call();
+    bool destroys = count && is_listed(HOOK_STREAM_DESTROYERS " " HOOK_CONTEXT_DESTROYERS, function.name);
     struct api *api = lasting_new(sizeof *api + count * sizeof *hooks), *first = NULL;
     if (api) {
         *api = (struct api){
@@ -126,12 +127,15 @@ struct api *api_prepare(struct library *library, unsigned index)
             .counted = !watched_only && is_profiling(),
             .has_short_path = function.slot >= 0 && is_sampled && !has_hook(hooks, count, HOOK_SEES_ALL),
             .minds_contexts = has_hook(hooks, count, HOOK_MINDS_CONTEXTS),
+            .destroys = destroys,
             .per_thread = strstr(function.symbol, "_ptsz") || strstr(function.symbol, "_ptds"),
             .level = library->is_driver ? INSIDE_DRIVER | INSIDE_CALL : INSIDE_CALL,
             .hook_count = count,
         };
         memcpy(api->hooks, hooks, count * sizeof *hooks);
-        PUBLISH(library->passes[index], library->is_driver && count ? INSIDE_DRIVER : INSIDE_CALL);
+        PUBLISH(library->passes[index], destroys                      ? 0
+                                        : library->is_driver && count ? INSIDE_DRIVER
+                                                                      : INSIDE_CALL);
         if (!__atomic_compare_exchange_n(&library->apis[index], &first, api, false, __ATOMIC_ACQ_REL,
                                          __ATOMIC_ACQUIRE))
             api = first;

@@ -1,5 +1,5 @@
-/* Finds the function that a call would have reached without the shim. Any thread; takes no lock of its own;
- * allocates on the first call from each module.
+/* Finds the function that a call would have reached without the shim. Any thread; takes no lock of its own,
+ * except to bypass a getter; allocates on the first call from each module.
  *
  * That depends on the caller: Python wheels load private copies of one library side by side, and each copy
  * has its own state. So every calling module has its own table. */

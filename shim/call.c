@@ -1,6 +1,7 @@
-/* The full path of a wrapped call. Any thread. After a function's first call on a thread, it takes no
- * lock, allocates nothing and makes no system call. */
+/* The full path of a wrapped call. Any thread. After a function's first call on a thread, it takes no lock,
+ * allocates nothing and makes no system call, except once to lead a module past a getter. */
 #include "profiler/collect/sample/delivery.h"
+#include "profiler/collect/watch/watcher.h"
 #include "shim/binding.h"
 #include "shim/callers.h"
 #include "shim/process.h"
@@ -66,6 +67,12 @@ static void open_short_path(struct call *call, unsigned index, uint32_t generati
         calls_start_clock(thread);
 }
 
+static void leave_thread(void)
+{
+    short_path_close();
+    batches_leave_thread();
+}
+
 HOT void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
                      const uint64_t *words)
 {
@@ -77,8 +84,14 @@ HOT void *call_begin(struct call_space *space, struct library *library, unsigned
     call->api = NULL;
     call->status = ABSENT;
     call->real = binding_find(library, index, caller);
-    if (UNLIKELY(!call->real) || UNLIKELY(!api && !(api = api_prepare(library, index))) ||
-        UNLIKELY(lock_any_held()))
+    if (UNLIKELY(!call->real) || UNLIKELY(!api && !(api = api_prepare(library, index))))
+        return call->real;
+    /* A signal's handler is cleaning up in the midst of a call. No hook may run, so the watcher would go on
+     * asking about a stream that is gone. */
+    bool is_unseen = UNLIKELY(api->destroys) && (short_path.inside & INSIDE_DRIVER || lock_any_held());
+    if (UNLIKELY(is_unseen))
+        watcher_keep_out();
+    if (UNLIKELY(is_unseen || lock_any_held()))
         return call->real;
     bool is_frequent = OBSERVE(api->is_frequent);
     if (short_path.inside & OBSERVE(library->passes[index]) && !is_frequent)
@@ -93,7 +106,7 @@ HOT void *call_begin(struct call_space *space, struct library *library, unsigned
     call->was_inside = short_path.inside;
     call->outermost = !short_path.inside && api->counted;
     short_path.inside |= api->level;
-    if (call->outermost && (LIKELY(this_thread) || process_attach_thread()))
+    if (call->outermost && (LIKELY(this_thread) || process_attach_thread(leave_thread)))
         calls_enter(this_thread, &api->callee);
     call->thread = this_thread && this_thread->row ? this_thread : NULL;
     /* An inner call is measured even if a pause has begun since the outermost did. */

@@ -32,6 +32,9 @@ struct hook {
     bool is_fallback; /* it yields to an earlier hook that has the same `after` */
 };
 
+#define HOOK_STREAM_DESTROYERS "cuStreamDestroy"
+#define HOOK_CONTEXT_DESTROYERS "cuCtxDestroy cuCtxDetach cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset"
+
 struct attached_hook {
     const struct hook *hook;
     uint8_t positions[HOOK_MOST_ARGUMENTS]; /* in a call's words; 0, where a zero stands, if it is absent */
@@ -45,6 +48,7 @@ struct api {
     bool has_short_path; /* its wrapper has one, which leaves out no hook */
     bool minds_contexts; /* that holds only while the process has had one context */
     bool is_frequent;    /* it is a getter that is no longer counted */
+    bool destroys;       /* a stream or a context */
     bool per_thread;     /* stream 0 means the per-thread stream */
     uint8_t level;       /* what a thread is inside while it is in this function */
     uint8_t hook_count;

@@ -251,12 +251,12 @@ static void start(void)
     atexit(begin_exit);
 }
 
-bool process_attach_thread(void)
+bool process_attach_thread(void (*on_detach)(void))
 {
     BORROW_THREAD;
     pthread_once(&started, start);
     if (record)
-        thread_attach();
+        thread_attach(on_detach);
     return this_thread;
 }
 

@@ -8,7 +8,7 @@
 bool process_is_active(void);
 
 /* Starts the record on a process's first counted call, and sets this_thread. Returns false if it cannot. */
-COLD bool process_attach_thread(void);
+COLD bool process_attach_thread(void (*on_detach)(void));
 
 /* Once, after the first cuInit that succeeds. Returns whether the watcher has started, which does what the
  * selector has put off. */

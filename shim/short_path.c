@@ -8,7 +8,7 @@
 
 THREAD_LOCAL struct short_path short_path;
 
-static void close_slots(void)
+void short_path_close(void)
 {
     memset(short_path.slots, 0, sizeof short_path.slots);
 }
@@ -20,7 +20,7 @@ void slot_open(const struct call *call, unsigned index, uint32_t generation)
     const struct binding *binding = binding_of(api->library, call->caller);
     struct record_call *row = call->thread ? calls_row(call->thread, &api->callee) : NULL;
     if (call->thread)
-        (short_path.thread = call->thread)->on_detach = close_slots;
+        short_path.thread = call->thread;
     short_path.slots[api->description.slot] = (struct slot){slot_key(api->library->key, index, generation),
                                                             binding ? (uint32_t)OBSERVE(binding->size) : 0,
                                                             binding ? binding->start : 0, call->real,

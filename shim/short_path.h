@@ -50,6 +50,9 @@ struct call;
 /* `generation` is from before the call's real function was looked up. Without a thread, calls only pass. */
 void slot_open(const struct call *call, unsigned index, uint32_t generation);
 
+/* Closes all of the thread's slots. */
+void short_path_close(void);
+
 /* Keeps the size that the hooks have given the thread's call, which has the arguments of short_path.size_key.
  */
 void short_path_remember_size(struct thread *thread);

@@ -1,9 +1,7 @@
 #include "profiler/estimate/busy.h"
 
+#include "profiler/record/format.h"
 #include <math.h>
-
-/* The card counts this much beside each launch: 1.1 us in a queue on an H200, and up to 1.8 alone. */
-static const double GAP_NS = 1100, GAP_DOUBT_NS = 1000;
 
 /* The card also counts what is none of the program's work: gpushim's own, and the driver's when it loads a
  * kernel or clears memory. Making a context took up to 30 ms of an H200, in the window of the first work. */
@@ -27,8 +25,8 @@ static double noise_of(const struct busy_evidence *evidence)
  * While the GPU is behind, only the gaps are left of that. */
 static double latency_of(const struct busy_evidence *evidence, double each_ns)
 {
-    return fmin(evidence->launches * each_ns,
-                evidence->working + evidence->late_working - evidence->behind + evidence->launches * GAP_NS);
+    return fmin(evidence->launches * each_ns, evidence->working + evidence->late_working - evidence->behind +
+                                                  evidence->launches * RECORD_GAP_NS);
 }
 
 /* The samples' sum, under the ceiling. Work that the looks found beyond that is busy time too, unless they
@@ -49,7 +47,8 @@ static struct busy_verdict by_samples(const struct busy_evidence *evidence, bool
     if (working - latency - noise > most_work)
         verdict.lack = fdim(fmin(top, working + noise), work);
     latency = latency_of(evidence, BUSY_LATENCY_NS + is_shared * TURN_NS);
-    if (fmax(evidence->working - latency, evidence->behind - evidence->launches * GAP_NS) - noise > most_work)
+    if (fmax(evidence->working - latency, evidence->behind - evidence->launches * RECORD_GAP_NS) - noise >
+        most_work)
         verdict.unexplained = fdim(fmin(top, working - latency), work);
     verdict.busy += verdict.unexplained;
     verdict.margin =
@@ -65,8 +64,8 @@ static struct busy_verdict by_card(const struct busy_evidence *evidence, struct 
     static const double MOST_UNCOVERED = 0.15; /* a window, in a run of a second or two */
     double rounding = evidence->covered / 100, load = evidence->load;
     double uncovered = fdim(evidence->ceiling, evidence->covered_ceiling), most = load + rounding + uncovered;
-    double gaps = evidence->launches * GAP_NS;
-    double doubt = OTHER_SHARE * load + OTHER_NS + evidence->launches * GAP_DOUBT_NS;
+    double gaps = evidence->launches * RECORD_GAP_NS;
+    double doubt = OTHER_SHARE * load + OTHER_NS + evidence->launches * RECORD_GAP_DOUBT_NS;
     bool is_precise = load > 2 * rounding + 5 * OTHER_NS &&
                       uncovered < fmax(MOST_UNCOVERED * evidence->ceiling, other.margin) &&
                       uncovered < evidence->covered_ceiling;

@@ -12,13 +12,22 @@
 #include <math.h>
 #include <string.h>
 
-static void add_long_calls(struct stats *host, const struct record_call *call)
+/* For the spread, those that the looks met are as many of one length as have the same sum and squares. */
+static void add_long_calls(struct reading *reading, struct stats *host, const struct record_call *call)
 {
     if (!host->moments.samples)
         return;
-    host->total += (double)call->long_ns;
+    host->total += (double)MAX(call->long_ns, call->longest_ns);
     host->variance += (double)call->long_variance_us2 * NS_PER_US * NS_PER_US;
     host->moments.max = fmax(host->moments.max, (double)call->longest_ns);
+    if (!call->long_squares_us2 || !call->long_ns)
+        return;
+    double ns = (double)call->long_squares_us2 * NS_PER_US * NS_PER_US / (double)call->long_ns;
+    ns = fmin(fmax(ns, RECORD_LONG_CALL_NS), host->moments.max);
+    moments_add(&host->moments, ns, (double)call->long_ns / ns);
+    host->moments.samples--;
+    reading->profile->out_of_memory |=
+        !stats_add_to_bucket(host, stats_bucket(ns), (double)call->long_ns / ns);
 }
 
 static void take_call(struct reading *reading, record_ref ref)
@@ -39,7 +48,7 @@ static void take_call(struct reading *reading, record_ref ref)
     row.errors = MIN(call.errors, row.count);
     estimator_finish(&host, row.count, &row.host);
     if (reading_flag(&call.is_sampled))
-        add_long_calls(&row.host, &call);
+        add_long_calls(reading, &row.host, &call);
     else
         estimator_settle(&host, (double)call.head.ticks * reading->header.tick_ns, &row.host);
     if (row.count)

@@ -44,6 +44,16 @@ void estimator_finish(const struct samples *samples, uint64_t count, struct stat
     stats->variance = spread * others * (others / effective + 1);
 }
 
+/* Those that it has left out may differ twice as much, unless they are far more. */
+void estimator_widen(struct stats *stats, double ns, double count, double doubt_ns)
+{
+    double others = (double)(stats->count - stats->untimed - stats->moments.samples);
+    double difference = count > 0 && others > 0 ? fabs(ns / count - stats->total / (double)stats->count) : 0;
+    if (difference > doubt_ns)
+        stats->slack += fdim((difference + doubt_ns) * (count + 2 * fmin(fdim(others, count), count)),
+                             stats_margin(stats));
+}
+
 /* Half a sample is added to each side, or a share that no sample contradicts would seem certain. */
 double estimator_share_error(double share, double effective)
 {

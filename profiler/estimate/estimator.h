@@ -20,3 +20,7 @@ void estimator_settle(const struct samples *samples, double others_ns, struct st
 
 /* Half the width of the 95% interval of a share that so many effective samples give. */
 double estimator_share_error(double share, double effective);
+
+/* Another measure says that `count` of those that are no samples took `ns` together, give or take `doubt_ns`
+ * each. Widens the interval until it holds that too. */
+void estimator_widen(struct stats *stats, double ns, double count, double doubt_ns);

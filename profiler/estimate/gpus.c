@@ -132,6 +132,20 @@ static void cast_doubt(struct work_reader *reader, int gpu, const struct busy_ve
     map_clear(&by_name, NULL);
 }
 
+/* Comes after the looks and the card have been held against the samples alone. Returns what it adds to the
+ * rows' margins. */
+static double heed_stretches(struct work_reader *reader, int gpu)
+{
+    double added = 0;
+    EACH_WORK_ON (work, gpu) {
+        added -= work->time.slack;
+        estimator_widen(&work->time, work->stretch_ns - work->stretch_count * RECORD_GAP_NS,
+                        work->stretch_count, RECORD_GAP_DOUBT_NS);
+        added += work->time.slack;
+    }
+    return added;
+}
+
 /* The card's own figure where it has one. Elsewhere, work fills the pending time from its launch on, and
  * what that leaves of the busy time is spread over the rest of the pending time. */
 static void spread_busy(const struct record_bins *series, const struct busy_verdict *verdict,
@@ -164,6 +178,9 @@ static void add_series(struct reading *reading, int gpu, const struct record_bin
     const struct process_row *process = &reading->process;
     double busy_ns[RECORD_BINS];
     spread_busy(series, verdict, busy_ns);
+    bool has_load = false;
+    for (size_t i = 0; i < RECORD_BINS; i++)
+        has_load |= series->bins[i].load_ns > 0 && !verdict->is_shared;
     for (size_t i = 0; i < RECORD_BINS; i++) {
         const struct record_bin *bin = &series->bins[i];
         double end_ns = fmin(series->origin_ns + (double)(i + 1) * series->step_ns, series->end_ns);
@@ -173,7 +190,9 @@ static void add_series(struct reading *reading, int gpu, const struct record_bin
 #define X(name) row.name = _Generic(row.name, double : bin->name, default : totals_whole_ns(bin->name));
         RECORD_BIN_COLUMNS(X)
 #undef X
-        row.load_ns = MIN(row.load_ns, row.ns);
+        /* Where the history does not reach, as at the end, the load was at least the process's own. */
+        row.load_ns =
+            MIN(row.load_ns + has_load * (uint64_t)((1 - covered_part(bin)) * (double)row.busy_ns), row.ns);
         if (row.ns)
             profile_add_series(reading->profile, &row);
     }
@@ -188,6 +207,9 @@ static struct busy_verdict add_busy(struct work_reader *reader, const struct rea
     struct busy_evidence evidence = gather(reader, gpu, known && known->shared);
     struct busy_verdict verdict = busy_judge(&evidence);
     cast_doubt(reader, busy->gpu, &verdict);
+    double added = heed_stretches(reader, busy->gpu);
+    if (!verdict.by_card)
+        verdict.margin = fmin(verdict.margin + added, fmax(verdict.busy, evidence.span - verdict.busy));
     row.shared = verdict.is_shared;
     row.startup_ns = MIN(busy->startup_ns, reading->process.wall_ns);
     row.busy_ns = totals_whole_ns(floor(verdict.busy));

@@ -57,7 +57,8 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
     if (!reading_copy(reading, ref, RECORD_WORK, &row, sizeof row))
         return;
     const struct record_shape *shape = &row.shape;
-    if (row.key.kind >= WORK_KINDS || !(row.doubtful_ns >= 0 && row.doubtful_ns < 1e18) ||
+    if (row.key.kind >= WORK_KINDS || !reading_is_sane(row.doubtful_ns) || !reading_is_sane(row.stretch_ns) ||
+        !reading_is_sane(row.stretch_count) ||
         !(shape->occupancy >= 0 && shape->occupancy <= 1 && shape->waves >= 0 && isfinite(shape->waves)))
         reading->damaged = true;
     struct read_work fresh = {NULL,
@@ -65,6 +66,8 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
                               row.call,
                               row.library,
                               row.doubtful_ns,
+                              .stretch_ns = row.stretch_ns,
+                              .stretch_count = row.stretch_count,
                               .time.upper_bound = row.upper_bound,
                               .graph = row.graph,
                               .uncounted = row.uncounted};

@@ -11,6 +11,7 @@ struct read_work {
     record_ref call, library;
     double doubtful_ns;
     double suspect_ns; /* as in the record, until the GPU's busy time is known; then as in the profile */
+    double stretch_ns, stretch_count;
     struct pool *same_shape, *same_name;
     struct samples samples;
     struct stats time;

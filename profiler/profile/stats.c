@@ -63,14 +63,6 @@ bool stats_add_to_bucket(struct stats *stats, unsigned bucket, double weight)
     return true;
 }
 
-bool stats_add(struct stats *stats, double ns)
-{
-    stats->count++;
-    stats->total += ns;
-    moments_add(&stats->moments, ns, 1);
-    return stats_add_to_bucket(stats, stats_bucket(ns), 1);
-}
-
 bool stats_merge(struct stats *into, const struct stats *from)
 {
     if (from->bucket_count && !cover(into, from->first_bucket, from->first_bucket + from->bucket_count))

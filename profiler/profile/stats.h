@@ -59,8 +59,7 @@ struct stats {
     double *buckets; /* weights; allocated */
 };
 
-/* Adds one thing whose duration is known. These three return false if memory ran out. */
-bool stats_add(struct stats *stats, double ns);
+/* These two return false if memory ran out. */
 bool stats_add_to_bucket(struct stats *stats, unsigned bucket, double weight);
 bool stats_merge(struct stats *into, const struct stats *from);
 

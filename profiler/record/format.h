@@ -124,8 +124,9 @@ struct record_call {
 
     /* An estimate of the time that calls which were not timed took beyond what the samples say. */
     uint64_t long_ns, long_variance_us2, longest_ns;
-    uint64_t seen_ticks; /* when a look first met one of those, */
-    uint32_t seen_call;  /* and its record_call_number() */
+    uint64_t long_squares_us2; /* of the lengths of those that the looks met */
+    uint64_t seen_ticks;       /* when a look first met one of those, */
+    uint32_t seen_call;        /* and its record_call_number() */
 
     record_ref stack;
     uint32_t stack_call; /* the record_call_number() of the call that has that stack */
@@ -159,6 +160,10 @@ struct record_shape {
     float occupancy, waves;
 };
 
+/* A stream takes this much beside each launch, and the card counts it: 1.1 us in a queue on an H200, and up
+ * to 1.8 alone. */
+enum { RECORD_GAP_NS = 1100, RECORD_GAP_DOUBT_NS = 1000 };
+
 struct record_work {
     struct record_entry entry;
     struct work_key key;
@@ -170,6 +175,8 @@ struct record_work {
     uint32_t last_look;   /* the writer's own */
     double doubtful_ns;   /* the mean of the samples that were not trusted, or 0 */
     uint64_t suspect_ns;  /* the time in which looks found the GPU at work, with this row unfinished */
+    double stretch_ns,
+        stretch_count; /* its share of the stretches between samples, gaps and all, and its launches there */
     struct record_series time;
 };
 

@@ -128,12 +128,11 @@ static void after_look_up(struct call *call)
 }
 
 const struct hook hooks_context[] = {
-    {"cuCtxDestroy cuCtxDetach cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset", "ctx? dev?",
-     before_destroy, after_destroy, process_is_active},
+    {HOOK_CONTEXT_DESTROYERS, "ctx? dev?", before_destroy, after_destroy, process_is_active},
     {"cuCtxCreate cuDevicePrimaryCtxRetain cuCtxFromGreenCtx", "pctx|pContext", NULL, after_context_create},
     {"cuModuleUnload cuLibraryUnload cuGreenCtxDestroy", "", NULL, after_unload, process_is_active},
     {"cuStreamCreate* cuGreenCtxStreamCreate", "", NULL, after_stream_create},
-    {"cuStreamDestroy", "hStream", before_stream_destroy, NULL, process_is_active},
+    {HOOK_STREAM_DESTROYERS, "hStream", before_stream_destroy, NULL, process_is_active},
     {"cuStreamBegin*apture*", "hStream", before_capture, after_capture_change},
     {"cuStreamEndCapture", "hStream", NULL, after_capture_change},
     {"cuModuleGetFunction cuLibraryGetKernel cuKernelGetFunction", "hfunc|pKernel|pFunc name? kernel?", NULL,

@@ -60,6 +60,12 @@ def accuracy(bench, name, sets):
         )
 
 
+def show_means(ours, truth):
+    """For runs that have made more steps than CUPTI's."""
+    total = sum(ours[name][1] / ours[name][0] * count for name, (count, _, _) in truth.items() if name in ours)
+    print(f"    its means at CUPTI's counts: {total / sum(each[1] for each in truth.values()) - 1:+.2%}")
+
+
 def bare_and_ours():
     return [tool for tool in PEERS if tool not in ("cupti", "nsys")]
 
@@ -170,6 +176,8 @@ def workloads(bench, arguments):
             show_inside(runs[0], math.ceil(in_a_second * arguments.seconds / 4))
             show(name, switch_turns(runs, "step", count, arguments.seconds))
             runs[0].finish()
+            if compared:
+                show_means(runs[0].kernels(), compared[0].kernels())
         end(sets)
 
 

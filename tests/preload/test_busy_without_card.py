@@ -67,6 +67,21 @@ class BusyWithoutCard(BusyTest):
             self.assertAlmostEqual(self.gpu["serialising"], expected, delta=expected / 8)
             self.assertEqual(self.gpu["serialised_streams"], 4 * (expected > 0))
 
+    def test_streams_that_the_program_has_waited_for_by_events_are_not_serialised(self):
+        self.play("in_turn", "uneven")
+        self.assertEqual(self.gpu["serialising"], 0)
+
+    def test_a_stream_that_nobody_can_ask_does_not_hide_idle_time_for_good(self):
+        for how in "thread", "destroyed":
+            stacks = self.play(f"abandoned {how}", "uneven")["stacks"]
+            self.assertGreater(sum(each["ns"] for each in stacks if each["kind"] == "idle"), 300 * MS, how)
+
+    def test_rare_long_runs_between_the_samples_of_a_queue_are_in_their_kernels_interval(self):
+        for seed in range(5):
+            steps = "launch steady 100000 1500 " + f"launch k 50000 199 launch k {5 * MS} 1 " * 7
+            self.play(f"{steps} launch k 50000 200 launch steady 100000 300 sync", GPUSHIM_INTERNAL_SEED=seed)
+            self.assert_holds()
+
     def test_streams_that_an_event_joins_run_in_turn_and_the_default_stream_is_not_blamed(self):
         for how in "direct", "relayed":
             self.play(f"pipeline {how}", "waits")

@@ -236,21 +236,47 @@ static void paused_inside(const char *word UNUSED)
     often(function, 3000);
 }
 
+/* Four streams work in turn, each awaited by an event, and then the default stream. */
+static void in_turn(const char *word UNUSED)
+{
+    cudaStream_t streams[4];
+    cudaEvent_t done;
+    MUST(cudaEventCreateWithFlags(&done, cudaEventDisableTiming));
+    for (int i = 0; i < 400; i++) {
+        cudaStream_t *stream = &streams[i % 4];
+        MUST((i < 4 && cudaStreamCreate(stream)) || launch_on(*stream, "k", 200000));
+        MUST(cudaEventRecord(done, *stream) || cudaEventSynchronize(done));
+        MUST(i % 4 == 3 && (launch_on(NULL, "sum", 10000) || cudaStreamSynchronize(NULL)));
+    }
+}
+
+static void *launch_once(void *unused)
+{
+    MUST(launch_on(cudaStreamPerThread, "once", 100000));
+    return unused;
+}
+
+/* Work is left on a stream that nobody can ask any more, since its "thread" has ended or it is destroyed.
+ * Then the GPU is mostly idle. */
+static void abandoned(const char *word)
+{
+    cudaStream_t stream;
+    CUcontext context;
+    if (!strcmp(word, "thread"))
+        pthread_join(start_thread(launch_once, NULL), NULL);
+    else
+        MUST(cudaStreamCreate(&stream) || launch_on(stream, "once", 1000000) || cudaStreamDestroy(stream) ||
+             cuDevicePrimaryCtxRetain(&context, 0) || cuDevicePrimaryCtxRelease(0));
+    for (int i = 0; i < 100; i++)
+        MUST(launch_on(NULL, "k", 1000000) || cudaStreamSynchronize(NULL) || usleep(5000));
+}
+
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {CASE(slow_getter),
-                                              CASE(quickening),
-                                              CASE(full_queue),
-                                              CASE(hidden),
-                                              CASE(abreast),
-                                              CASE(namesakes),
-                                              CASE(paused_inside),
-                                              CASE(timed_layers),
-                                              CASE(validation_first),
-                                              CASE(bypassed),
-                                              CASE(gemms),
-                                              CASE(unawaited),
-                                              CASE(requests),
-                                              {NULL}};
+    static const struct named_case cases[] = {
+        CASE(slow_getter),      CASE(quickening), CASE(full_queue),    CASE(hidden),
+        CASE(abreast),          CASE(namesakes),  CASE(paused_inside), CASE(timed_layers),
+        CASE(validation_first), CASE(bypassed),   CASE(gemms),         CASE(unawaited),
+        CASE(requests),         CASE(in_turn),    CASE(abandoned),     {NULL}};
     return run_case(argv, cases);
 }

@@ -2,6 +2,7 @@
 #include "profiler/profile/filter.h"
 #include "profiler/profile/load.h"
 #include "profiler/report/report.h"
+#include "tests/unit/known_time.h"
 #include "tests/unit/unit.h"
 #include <stdlib.h>
 #include <string.h>

@@ -273,14 +273,51 @@ static void endless(const char *word UNUSED)
     }
 }
 
+static cudaStream_t doomed;
+
+/* It rests, so that the watcher has time to look. */
+static void clean_up(int signal UNUSED)
+{
+    MUST(doomed ? cudaStreamDestroy(doomed) : cudaDeviceReset()); /* NOLINT(bugprone-signal-handler) */
+    usleep(100000);
+    _exit(0);
+}
+
+/* A signal comes during a wait, and its handler destroys the "stream" or the "context". */
+static void interrupted(const char *word)
+{
+    cudaStream_t stream;
+    MUST(cudaStreamCreate(&stream) || cudaStreamDestroy(stream) || cudaDeviceReset() ||
+         cudaStreamCreate(&stream));
+    doomed = strcmp(word, "stream") ? NULL : stream;
+    for (int i = 0; i < 50; i++)
+        MUST(launch_on(stream, "k", 1000) || cudaDeviceSynchronize());
+    signal(SIGALRM, clean_up);
+    MUST(launch_on(stream, "k", 30000000000));
+    ualarm(100000, 0);
+    MUST(cudaDeviceSynchronize() + 1);
+}
+
 int main(int argc UNUSED, char **argv)
 {
-    static const struct named_case cases[] = {
-        CASE(workers),       CASE(fork_after_init), CASE(orphan),
-        CASE(fork_in_hooks), CASE(threads),         CASE(handlers),
-        CASE(descriptors),   CASE(closing_stderr),  CASE(directory),
-        CASE(long_output),   CASE(exit_in_call),    CASE(cancelled),
-        CASE(small_stack),   CASE(exit_while_busy), CASE(main_ends_first),
-        CASE(end),           CASE(endless),         {NULL}};
+    static const struct named_case cases[] = {CASE(workers),
+                                              CASE(fork_after_init),
+                                              CASE(orphan),
+                                              CASE(fork_in_hooks),
+                                              CASE(threads),
+                                              CASE(handlers),
+                                              CASE(descriptors),
+                                              CASE(closing_stderr),
+                                              CASE(directory),
+                                              CASE(long_output),
+                                              CASE(exit_in_call),
+                                              CASE(cancelled),
+                                              CASE(small_stack),
+                                              CASE(exit_while_busy),
+                                              CASE(main_ends_first),
+                                              CASE(end),
+                                              CASE(endless),
+                                              CASE(interrupted),
+                                              {NULL}};
     return run_case(argv, cases);
 }

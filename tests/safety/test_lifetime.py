@@ -18,6 +18,10 @@ class Lifetime(SafetyTest):
         self.assertEqual(calls(profile)["cuDriverGetVersion"], 1)
         self.assertEqual(sorted(each["complete"] for each in profile["processes"]), [False] * 3 + [True])
 
+    def test_a_handler_may_destroy_a_stream_or_a_context_in_the_midst_of_a_wait(self):
+        for what in "stream", "context":
+            self.run_program(LIFETIME, "interrupted", what, SIM_REALTIME=1)
+
     def test_python_workers_are_reported_by_a_parent_that_never_used_cuda(self):
         code = f"""if 1:
             import ctypes, multiprocessing

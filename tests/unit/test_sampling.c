@@ -207,6 +207,16 @@ TEST(a_call_that_loaded_a_kernel_counts_once_and_widens_no_interval)
     assert_near(with.variance, without.variance, 1);
 }
 
+TEST(another_measure_widens_an_interval_only_where_it_disagrees_and_never_moves_the_total)
+{
+    struct stats stats = {.count = 1010, .total = 1010e4, .slack = 3e5, .moments.samples = 10};
+    estimator_widen(&stats, 900 * 10900, 900, 1000);
+    assert_near(stats_margin(&stats), 3e5, 0);
+    estimator_widen(&stats, 900 * 15000, 900, 1000);
+    assert_near(stats_margin(&stats), (900 + 2 * 100) * 6000, 1);
+    assert_near(stats.total, 1010e4, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +229,8 @@ int main(void)
         cmocka_unit_test(the_interval_of_a_share_holds_about_95_times_in_100),
         cmocka_unit_test(a_total_of_nothing_but_samples_is_exact),
         cmocka_unit_test(chances_fall_towards_the_cap_and_end_there),
+        cmocka_unit_test(
+            another_measure_widens_an_interval_only_where_it_disagrees_and_never_moves_the_total),
         cmocka_unit_test(a_call_that_loaded_a_kernel_counts_once_and_widens_no_interval),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "common/random.h"
 #include "profiler/profile/stats.h"
+#include "tests/unit/known_time.h"
 #include "tests/unit/unit.h"
 #include <stdlib.h>
 

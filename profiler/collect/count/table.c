@@ -1,8 +1,8 @@
 #include "profiler/collect/count/table.h"
 
 #include "profiler/collect/count/phases.h"
-#include "profiler/collect/cuda/batches.h"
 #include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/order.h"
 #include "profiler/collect/sample/stops.h"
 
 bool table_start(struct thread *thread)
@@ -37,6 +37,7 @@ HOT bool table_turn(struct thread *thread, void *stream)
     if (UNLIKELY(stops_watch(context, stream_id(context, stream)) ||
                  OBSERVE(context->device->gap_is_awaited)))
         return false;
+    order_note(known->stream);
     thread->note = batches_enter(known->stream, true) - (uintptr_t)record;
     thread->salt = table_salt(context, phases_now());
     bool holds = !OBSERVE(captures_possible) && (only || !stream_is_implicit(stream));

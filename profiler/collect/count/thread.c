@@ -33,8 +33,7 @@ static void detach(void *state)
     struct thread *thread = state;
     if (thread != this_thread) /* from before a fork */
         return;
-    if (thread->on_detach)
-        thread->on_detach();
+    thread->on_detach();
     this_thread = NULL;
     __atomic_sub_fetch(&thread_count, 1, __ATOMIC_RELAXED);
     if (thread->row) /* it was cancelled inside a call */
@@ -71,7 +70,7 @@ static struct thread *take(void)
     return thread;
 }
 
-void thread_attach(void)
+void thread_attach(void (*on_detach)(void))
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare);
@@ -81,6 +80,7 @@ void thread_attach(void)
     if (!thread)
         return;
     __atomic_add_fetch(&thread_count, 1, __ATOMIC_RELAXED);
+    thread->on_detach = on_detach;
     thread->id = (int32_t)syscall(SYS_gettid);
     for (uint32_t i = 0; i < thread->row_count; i++)
         if (thread->rows[i])

@@ -52,7 +52,7 @@ struct thread {
     char error_detail[256]; /* why the call under way failed, if a hook knows */
     struct map tallies, kernels, call_sizes;
     uint32_t kernels_generation;
-    void (*on_detach)(void); /* if set, the thread calls it as it gives up this state */
+    void (*on_detach)(void); /* the thread calls it as it gives up this state */
     struct thread *next, *next_free;
 
     /* The watcher's: the call that its last look found. */
@@ -78,7 +78,7 @@ static inline void thread_new_epoch(void)
 }
 
 /* Sets this_thread, unless memory ran out. The record must be open. */
-void thread_attach(void);
+void thread_attach(void (*on_detach)(void));
 
 /* The first of all that there have been; `next` leads to the others. */
 struct thread *thread_first(void);

@@ -4,6 +4,7 @@
 #include "profiler/collect/count/table.h"
 #include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/cuda/markers.h"
+#include "profiler/collect/cuda/order.h"
 #include "profiler/collect/cuda/shape.h"
 #include "profiler/collect/graphs/drafts.h"
 #include "profiler/collect/sample/delivery.h"
@@ -78,6 +79,7 @@ static void join_stream(struct work_item *item)
 
 static void join_batch(struct thread *thread, struct work_item *item)
 {
+    order_note(item->pending);
     item->epoch = OBSERVE(thread_epoch);
     uint64_t note = batches_enter(item->pending, item->handle);
     if (item->tally)
@@ -161,9 +163,10 @@ static void count(struct thread *thread, struct work_item *item)
     float *waves = &item->pending->waves[work->engine];
     if (UNLIKELY(float_load(&work->waves) > float_load(waves)))
         float_store(waves, float_load(&work->waves));
+    /* Once its thread has ended, only a marker can tell of long work on a per-thread stream. */
+    bool may_be_long = work->is_collective || (item->stream == CU_STREAM_PER_THREAD && !OBSERVE(work->times));
     if (item->context->timer && (item->was_due || work->is_collective))
-        markers_note_work(item->pending, item->work_ns,
-                          work->is_collective ? INFINITY : float_load(&work->usual_ns));
+        markers_note_work(item->pending, item->work_ns, may_be_long ? INFINITY : float_load(&work->usual_ns));
     if (item->table_key && !work->is_collective)
         table_remember(thread, (struct table_entry){item->table_key, {item->tally->row}});
 }
@@ -196,8 +199,7 @@ HOT void work_end(struct thread *thread, struct work_item *item, bool succeeded)
 
 struct work_item work_of_short_path(struct thread *thread, const struct record_tally *tally, void *kernel)
 {
-    struct stream *stream = batches_stream_at(((thread->note + (uintptr_t)record) >> RECORD_NOTE_STREAM_AT) %
-                                              BATCHES_MOST_STREAMS);
+    struct stream *stream = batches_stream_of(thread->note + (uintptr_t)record);
     struct work_item item = {.context = OBSERVE(stream->context),
                              .stream = thread->launched_on,
                              .stream_id = stream_id(OBSERVE(stream->context), thread->launched_on),

@@ -150,23 +150,6 @@ static HOT void open_batch(struct stream *stream)
     lock_release(LOCK_BATCHES);
 }
 
-/* The legacy stream waits for every blocking stream, and they for it. So work that comes there between theirs
- * keeps them from running side by side. */
-static void note_order(const struct stream *stream)
-{
-    struct context *context = stream->context;
-    bool is_legacy = OBSERVE(stream->id) == stream_id(context, NULL);
-    if (OBSERVE(context->last_was_blocking) ? !is_legacy : !stream->is_blocking)
-        return;
-    PUBLISH(context->last_was_blocking, !is_legacy);
-    struct record_busy *busy = OBSERVE(context->device->busy);
-    uint64_t others = OBSERVE(context->pending_blocking);
-    if (!is_legacy || !busy || others < 2 || !OBSERVE(calls_measuring))
-        return;
-    __atomic_add_fetch(&busy->serialising, 1, __ATOMIC_RELAXED);
-    PUBLISH(busy->serialised_streams, MAX(others, OBSERVE(busy->serialised_streams)));
-}
-
 HOT uint64_t batches_enter(struct stream *stream, bool is_kernel)
 {
     if (UNLIKELY(!OBSERVE(stream->is_open)))
@@ -174,13 +157,17 @@ HOT uint64_t batches_enter(struct stream *stream, bool is_kernel)
     uint64_t batch = OBSERVE(stream->batch);
     if (is_kernel && OBSERVE(stream->kernel_batch) < batch)
         PUBLISH(stream->kernel_batch, batch);
-    note_order(stream);
     return batch << RECORD_NOTE_BATCH_AT | (uint64_t)stream->number << RECORD_NOTE_STREAM_AT;
+}
+
+struct stream *batches_stream_of(uint64_t note)
+{
+    return batches_stream_at((note >> RECORD_NOTE_STREAM_AT) % BATCHES_MOST_STREAMS);
 }
 
 struct stream *batches_pending_in(uint64_t note, const struct stream *only, uint64_t last)
 {
-    struct stream *stream = batches_stream_at((note >> RECORD_NOTE_STREAM_AT) % BATCHES_MOST_STREAMS);
+    struct stream *stream = batches_stream_of(note);
     if (!stream || (only && stream != only))
         return NULL;
     uint64_t first = OBSERVE(stream->finished) + 1;
@@ -256,6 +243,13 @@ void batches_retire(struct context *context, struct stream *stream)
             finish(each, UINT64_MAX);
     }
     lock_release(LOCK_BATCHES);
+}
+
+void batches_leave_thread(void)
+{
+    EACH_STREAM(each)
+    if (stream_has_thread_id() && OBSERVE(each->id) == stream_id_of_thread())
+        batches_retire(each->context, each);
 }
 
 bool batches_is_alone(const struct context *context, uintptr_t id)

@@ -59,6 +59,8 @@ static inline bool batches_are_held(const struct stream *stream)
  * for the ring, without its tally. */
 uint64_t batches_enter(struct stream *stream, bool is_kernel);
 
+struct stream *batches_stream_of(uint64_t note);
+
 /* The stream of a note's work if that is in a batch after the finished ones and up to `last`, or NULL. */
 struct stream *batches_pending_in(uint64_t note, const struct stream *only, uint64_t last);
 
@@ -78,6 +80,9 @@ COLD void batches_begin_account(struct device *device);
 
 /* The stream, or with NULL each of the context's, is destroyed. A stream's work outlives it. */
 void batches_retire(struct context *context, struct stream *stream);
+
+/* The same for the per-thread streams of a thread that is ending. */
+void batches_leave_thread(void);
 
 /* Whether no other stream of the context can be running a kernel. */
 bool batches_is_alone(const struct context *context, uintptr_t id);

@@ -104,6 +104,8 @@ static enum progress ask(struct stream *stream)
         uint64_t batch = batches_close(context, stream);
         if (!(result = captures_query_stream(OBSERVE(stream->handle))))
             batches_finish(context, stream, batch);
+    } else if (result != CUDA_ERROR_NOT_READY && !OBSERVE(stream->id)) {
+        batches_finish(context, stream, batches_latest()); /* what follows its last marker is short */
     }
     driver_leave(visit);
     return is_behind                               ? PROGRESS_BEHIND
@@ -153,26 +155,17 @@ void markers_suspend(struct context *context)
 {
     lock_take(LOCK_MARKERS);
     context->is_suspended = true;
-    struct driver_visit visit = driver_enter(NULL);
-    EACH_STREAM(stream)
-    {
-        struct markers *markers = OBSERVE(stream->context) == context ? stream->markers : NULL;
-        if (!markers)
-            continue;
-        for (const struct marker *marker = markers->all; marker < markers->all + MOST_MARKERS; marker++)
-            if (marker->event)
-                driver.cuEventDestroy(marker->event);
-        PUBLISH(stream->markers, NULL);
-        free(markers);
-    }
-    driver_leave(visit);
     lock_release(LOCK_MARKERS);
 }
 
+/* The events have gone with the context. */
 void markers_resume(struct context *context, bool destroyed)
 {
     lock_take(LOCK_MARKERS);
     context->is_suspended = destroyed;
+    EACH_STREAM(stream)
+    if (destroyed && OBSERVE(stream->context) == context)
+        free(__atomic_exchange_n(&stream->markers, NULL, __ATOMIC_ACQ_REL));
     if (destroyed)
         batches_retire(context, NULL);
     lock_release(LOCK_MARKERS);

@@ -14,7 +14,7 @@ static const float EARLY_STACKS = 4, EARLY_TIMES = 3;
 static const float MOST_VARIETY = 4;
 
 /* A head start is what a short program needs. The shares add up to half a percent, though only a program
- * that never stops doing new things uses more than the third. */
+ * that never stops doing new things uses more than that of BUDGET_DRAWN. */
 static const struct terms {
     float head_start_ms, share;
 } terms[BUDGET_ACCOUNTS] = {

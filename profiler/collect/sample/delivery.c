@@ -1,6 +1,7 @@
 #include "profiler/collect/sample/delivery.h"
 
 #include "profiler/collect/cuda/markers.h"
+#include "profiler/collect/sample/stretches.h"
 #include "profiler/collect/stacks/places.h"
 #include <math.h>
 #include <stdlib.h>
@@ -63,6 +64,7 @@ void delivery_expect(struct thread *thread, const struct work_item *item, struct
     sample->batch = batches_latest();
     lock_take(LOCK_SAMPLES);
     sample->thread = thread;
+    stretches_begin(sample);
     PUBLISH(work->attempts, work->attempts + 1);
     PUBLISH(work->unfinished, work->unfinished + 1);
     PUBLISH(work->operation->tried, true);
@@ -137,6 +139,7 @@ void delivery_take(struct sample *sample)
     else if (sample->quality == SAMPLE_UPPER_BOUND)
         keep_as_bound(work, sample);
     learn(work);
+    stretches_take(sample);
     if (sample->call) {
         sample->call->ns += sample->ns;
         sample->call->broken |= !kept;

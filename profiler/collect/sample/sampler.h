@@ -29,11 +29,5 @@ COLD void sampler_end(struct thread *thread, struct work_item *item, bool succee
 /* Delivers the samples that have finished, outside the time of the call under way. */
 void sampler_collect(void);
 
-/* Whether the thread's latest launch was timed. */
-static inline bool sampler_was_last(const struct thread *thread)
-{
-    return thread->ring && thread->sampled_at == thread->ring->count;
-}
-
 /* Whether the next work of the call under way is to be timed, so that the whole call is. */
 bool sampler_follows_call(const struct thread *thread);

@@ -66,8 +66,8 @@ static bool create(struct timer *timer, struct context *context, CUstream stream
     if (is_confidential(slots) || (timer->has_gate && !calibrate(timer, stream)))
         distrust(timer);
     timer->anchor_ns = (double)clock_ns();
-    return !timer_wants_starts || (!driver.cuEventCreate(&timer->anchor, CU_EVENT_DEFAULT) &&
-                                   !driver.cuEventRecord(timer->anchor, timer->own_stream));
+    return !driver.cuEventCreate(&timer->anchor, CU_EVENT_DEFAULT) &&
+           !driver.cuEventRecord(timer->anchor, timer->own_stream);
 }
 
 void timer_prepare(struct context *context, CUstream stream, bool gated)
@@ -203,7 +203,7 @@ static bool advance(struct sample *sample)
         distrust(timer);
     if (!pair->failed && !timer->distrusted)
         judge(sample);
-    if (timer_wants_starts && sample->quality != SAMPLE_LOST)
+    if ((timer_wants_starts || sample->wants_start) && sample->quality != SAMPLE_LOST)
         place_in_time(timer, sample);
     return true;
 }

@@ -10,6 +10,19 @@
 #include "profiler/collect/sample/pair.h"
 #include <sys/queue.h>
 
+enum { STRETCH_MOST_ROWS = 8 };
+
+/* What lies before a sample (stretches.h). */
+struct stretch {
+    uint64_t from;      /* the ring_count of the sample at its start */
+    uint64_t events;    /* the program's, so far */
+    unsigned row_count; /* 0 if it does not count */
+    struct stretch_row {
+        const struct record_tally *tally;
+        unsigned count;
+    } rows[STRETCH_MOST_ROWS];
+};
+
 /* One timing of one piece of work. */
 struct sample {
     /* The sampler's. */
@@ -22,6 +35,8 @@ struct sample {
     uint64_t ring_count; /* and the count of its ring just after that */
     struct stream *stream;
     uint64_t batch;
+    struct stretch before;
+    bool wants_start;
     bool contended;      /* other streams had work for its engine when it was queued */
     double tolerance_ns; /* how much of the host's delay the method's stated error covers */
     bool best_possible;  /* it may be only an upper bound, but no sample of this work would do better */
@@ -30,7 +45,7 @@ struct sample {
     struct pair pair;
     enum { SAMPLE_LOST, SAMPLE_UPPER_BOUND, SAMPLE_TRUSTED } quality;
     double ns;
-    uint64_t start_ns; /* on clock_ns()'s scale, if timer_wants_starts */
+    uint64_t start_ns; /* on clock_ns()'s scale, if it or timer_wants_starts asks for that; else 0 */
 
     /* Shared with stops.c. */
     struct timer *timer;
@@ -52,7 +67,7 @@ struct sample {
 
 struct timer {
     struct context *context;
-    TAILQ_HEAD(, sample) unfinished, free; /* the first is in the order of each stream */
+    TAILQ_HEAD(sample_list, sample) unfinished, free; /* the first is in the order of each stream */
     unsigned unfinished_count;
     bool has_gate;
     bool suspended, destroyed, distrusted;

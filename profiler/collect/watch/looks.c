@@ -54,6 +54,8 @@ static enum finding find(const struct device *device, bool may_ask, bool launch_
         return FOUND_IDLE;
     if (held || (!unfinished && !launch_blocks))
         return FOUND_NOTHING;
+    if (!unfinished && looks.found[device->ordinal] == FOUND_BEHIND) /* so the queue is full */
+        return FOUND_BEHIND;
     return !unfinished ? FOUND_PERHAPS_WORKING : is_behind ? FOUND_BEHIND : FOUND_WORKING;
 }
 
@@ -130,6 +132,9 @@ static void find_long_calls(uint64_t ns)
         uint64_t at_least_ns = (uint64_t)clock_span_ns(now - row->seen_ticks) + RECORD_LONG_CALL_NS;
         PUBLISH(row->longest_ns, MAX(row->longest_ns, at_least_ns));
         calls_add_long(row, (double)ns);
+        /* On average, a look meets a call halfway through. */
+        PUBLISH(row->long_squares_us2,
+                row->long_squares_us2 + 2 * (at_least_ns / NS_PER_US) * (ns / NS_PER_US));
     }
 }
 

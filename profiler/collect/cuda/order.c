@@ -1,0 +1,34 @@
+#include "profiler/collect/cuda/order.h"
+
+#include "profiler/collect/count/calls.h"
+#include "profiler/collect/cuda/markers.h"
+
+enum { LEAST_STREAMS = 2 };
+
+/* A stream that the program has waited for by an event is still pending, so the driver has the last word. */
+static COLD void count_if_among_others(struct context *context, struct record_busy *busy)
+{
+    uint64_t began = clock_ticks(), unfinished = 0;
+    EACH_STREAM(each)
+    if (unfinished < LEAST_STREAMS && OBSERVE(each->context) == context && OBSERVE(each->is_blocking))
+        unfinished += markers_ask(each) != PROGRESS_FINISHED;
+    if (unfinished == LEAST_STREAMS) {
+        __atomic_add_fetch(&busy->serialising, 1, __ATOMIC_RELAXED);
+        uint64_t others = OBSERVE(context->pending_blocking);
+        PUBLISH(busy->serialised_streams, MAX(others, OBSERVE(busy->serialised_streams)));
+    }
+    calls_exclude_since(began);
+}
+
+/* The legacy stream waits for every blocking stream, and they for it. */
+HOT void order_note(const struct stream *stream)
+{
+    struct context *context = stream->context;
+    bool is_legacy = OBSERVE(stream->id) == stream_id(context, NULL);
+    if (OBSERVE(context->last_was_blocking) ? !is_legacy : !stream->is_blocking)
+        return;
+    PUBLISH(context->last_was_blocking, !is_legacy);
+    struct record_busy *busy = OBSERVE(context->device->busy);
+    if (is_legacy && busy && OBSERVE(context->pending_blocking) >= LEAST_STREAMS && OBSERVE(calls_measuring))
+        count_if_among_others(context, busy);
+}
