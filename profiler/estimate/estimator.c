@@ -54,6 +54,16 @@ void estimator_widen(struct stats *stats, double ns, double count, double doubt_
                              stats_margin(stats));
 }
 
+void estimator_cap(struct stats *stats, double sampled_ns, double most_ns)
+{
+    double least_ns = fmax(stats->total - stats_margin(stats), sampled_ns);
+    if (least_ns >= most_ns || stats->total <= most_ns)
+        return;
+    stats->total = most_ns;
+    stats->variance = 0;
+    stats->slack = most_ns - least_ns;
+}
+
 /* Half a sample is added to each side, or a share that no sample contradicts would seem certain. */
 double estimator_share_error(double share, double effective)
 {

@@ -24,3 +24,7 @@ double estimator_share_error(double share, double effective);
 /* Another measure says that `count` of those that are no samples took `ns` together, give or take `doubt_ns`
  * each. Widens the interval until it holds that too. */
 void estimator_widen(struct stats *stats, double ns, double count, double doubt_ns);
+
+/* The total cannot be over `most_ns`, nor under the samples' plain sum. If the estimate is over that but its
+ * interval is not, only that part of the interval is left. */
+void estimator_cap(struct stats *stats, double sampled_ns, double most_ns);

@@ -83,6 +83,9 @@ static struct busy_evidence gather(struct work_reader *reader, const struct read
                                      .is_shared = is_shared};
     struct stats sum = {0};
     EACH_WORK_ON (work, busy->gpu) {
+        /* A rare long run that a sample has met stands for many. */
+        if (evidence.has_one_stream && moments_deviation(&work->samples.all) > work->samples.all.mean)
+            estimator_cap(&work->time, work->samples.sum, evidence.ceiling);
         totals_add(&sum, &work->time);
         evidence.sure_work += work->time.upper_bound ? 0 : work->time.total;
         evidence.sampled += work->samples.sum;

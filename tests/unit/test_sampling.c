@@ -217,6 +217,17 @@ TEST(another_measure_widens_an_interval_only_where_it_disagrees_and_never_moves_
     assert_near(stats.total, 1010e4, 0);
 }
 
+TEST(a_total_that_a_lucky_sample_has_made_impossible_comes_down_to_its_ceiling)
+{
+    struct stats lucky = {.count = 301, .total = 42e9, .slack = 112e9},
+                 sure = {.count = 301, .total = 42e9, .slack = 1e9};
+    estimator_cap(&lucky, 1e9, 11e8);
+    assert_near(lucky.total, 11e8, 0);
+    assert_near(stats_margin(&lucky), 1e8, 0);
+    estimator_cap(&sure, 1e9, 11e8);
+    assert_near(sure.total, 42e9, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -229,6 +240,7 @@ int main(void)
         cmocka_unit_test(the_interval_of_a_share_holds_about_95_times_in_100),
         cmocka_unit_test(a_total_of_nothing_but_samples_is_exact),
         cmocka_unit_test(chances_fall_towards_the_cap_and_end_there),
+        cmocka_unit_test(a_total_that_a_lucky_sample_has_made_impossible_comes_down_to_its_ceiling),
         cmocka_unit_test(
             another_measure_widens_an_interval_only_where_it_disagrees_and_never_moves_the_total),
         cmocka_unit_test(a_call_that_loaded_a_kernel_counts_once_and_widens_no_interval),

@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { LEAST_PAGE_BYTES = 4096 };
+
 static long harmless_filters; /* a count_filters() under which the read worked */
 static bool refused;
 
@@ -32,7 +34,9 @@ bool peek(enum peek how, void *to, uintptr_t from, size_t size)
             PUBLISH(refused, true);
         return got == (ssize_t)size;
     }
-    if (!from || (how == PEEK_CHECKED && size && !(is_readable(from) && is_readable(from + size - 1))))
+    uintptr_t last = from + size - 1;
+    bool in_one_page = (from ^ last) < LEAST_PAGE_BYTES;
+    if (!from || (how == PEEK_CHECKED && size && !(is_readable(from) && (in_one_page || is_readable(last)))))
         return false;
     memcpy(to, source, size);
     return true;
