@@ -54,8 +54,8 @@ NVML_READS = (
     r"nvmlDeviceGet(CudaComputeCapability|MemoryInfo|Name|UtilizationRates|ComputeRunningProcesses)(_v[23])?"
 )
 
-# The functions that frameworks call most have a short path (short_path.h). Getters neither queue work nor block,
-# so once one has proved frequent, it stops passing through gpushim.
+# The functions that frameworks call most have a short path (short_path.h). Getters neither queue work nor
+# block, so once one has proved frequent, it stops passing through gpushim.
 GETTERS = """
     cudaGetDevice cudaGetDeviceCount cudaGetLastError cudaPeekAtLastError cudaDeviceGetAttribute
     cudaStreamIsCapturing cudaStreamGetCaptureInfo cudaThreadExchangeStreamCaptureMode

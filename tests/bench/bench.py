@@ -62,7 +62,9 @@ def accuracy(bench, name, sets):
 
 def show_means(ours, truth):
     """For runs that have made more steps than CUPTI's."""
-    total = sum(ours[name][1] / ours[name][0] * count for name, (count, _, _) in truth.items() if name in ours)
+    total = sum(
+        ours[name][1] / ours[name][0] * count for name, (count, _, _) in truth.items() if name in ours
+    )
     print(f"    its means at CUPTI's counts: {total / sum(each[1] for each in truth.values()) - 1:+.2%}")
 
 

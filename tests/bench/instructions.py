@@ -6,7 +6,10 @@ from pathlib import Path
 
 LINE, PAGE = 64, 4096
 # The last level holds all that a call touches, and the program empties it before each.
-CACHES = {LINE: [("I1", 2, 1), ("D1", 2, 1), ("LL", 4096, 16)], PAGE: [("I1", 2, 1), ("D1", 2, 1), ("LL", 128, 16)]}
+CACHES = {
+    LINE: [("I1", 2, 1), ("D1", 2, 1), ("LL", 4096, 16)],
+    PAGE: [("I1", 2, 1), ("D1", 2, 1), ("LL", 128, 16)],
+}
 CALLS = 21
 
 
@@ -15,8 +18,8 @@ def simulated(bench):
 
 
 def count_call(bench, tool, case, size=None):
-    """Instructions, and with a `size` the pieces of memory that it touches. It is the median call, since a few
-    are drawn for a sample, or follow a look."""
+    """Instructions, and with a `size` the pieces of memory that it touches. It is the median call, since
+    a few are drawn for a sample, or follow a look."""
     out = bench.folder / "counts.tmp"
     flags = [f"--{level}={entries * size},{ways},{size}" for level, entries, ways in CACHES.get(size, [])]
     flags += ["--tool=callgrind", f"--cache-sim={'yes' if size else 'no'}", f"--callgrind-out-file={out}"]

@@ -76,7 +76,8 @@ SCENE(two_streams)
     multiply(handle, 10);
     OK(cudaDeviceSynchronize());
     OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) || cublasSetStream(handle, stream));
-    OK(cublasSaxpy(handle, 2000000, &(float){1}, NULL, 1, NULL, 1));
+    for (int i = 0; i < 20; i++) /* the first 16 have a time only if the host sees them end */
+        OK(cublasSaxpy(handle, 2000000, &(float){1}, NULL, 1, NULL, 1));
     OK(cublasDestroy(handle) || cudaStreamDestroy(stream));
 }
 

@@ -143,9 +143,9 @@ class Trace(JournalTest):
             self.assertGreater(kernel["ts"], launch["ts"])
             self.assertAlmostEqual(kernel["dur"], 5, delta=0.05)
         self.assertEqual(len(tracks), 1)
-        ((name, (work,)),) = tracks.items()
+        ((name, work),) = tracks.items()
         self.assertRegex(name, "GPU 0 stream 0x")
-        self.assertEqual(work["args"]["call"], "cublasSaxpy")
+        self.assertEqual({each["args"]["call"] for each in work}, {"cublasSaxpy"})
 
     def test_an_arrow_leads_from_each_call_to_its_work(self):
         events = json.loads(self.trace("kernels two_streams sync", GPUSHIM_TIMING="all"))
@@ -163,11 +163,12 @@ class Trace(JournalTest):
             }
 
         calls, work = ends("s"), ends("f")
-        self.assertEqual((len(calls), calls.keys()), (22, work.keys()))
+        self.assertEqual(calls.keys(), work.keys())
+        self.assertIn(len(calls), range(25, 42))
         for arrow, (call,) in calls.items():
             self.assertEqual([each["args"]["call"] for each in work[arrow]], [call["name"]])
         times = sorted((calls[arrow][0]["ts"], work[arrow][0]["ts"]) for arrow in calls)
-        self.assertEqual([len(set(column)) for column in zip(*times, strict=True)], [22, 22])
+        self.assertEqual([len(set(column)) for column in zip(*times, strict=True)], [len(calls)] * 2)
         self.assertEqual(times[:20], sorted(times[:20], key=lambda pair: pair[1]))
 
     def test_it_has_a_getter_only_if_that_failed(self):

@@ -53,7 +53,8 @@ def check(bench, program, case, shared=False):
     good &= (gpu["serialising"] > 4) == (case == "serialised")
     shown = [name for name, right in zip(truth, held, strict=True) if not right or len(truth) < 3][:4]
     print(
-        f"{'ok  ' if good else 'FAIL'} {case}: busy {gpu['busy_ns'] / 1e6:.1f} +-{gpu['busy_margin_ns'] / 1e6:.1f} "
+        f"{'ok  ' if good else 'FAIL'} {case}: "
+        f"busy {gpu['busy_ns'] / 1e6:.1f} +-{gpu['busy_margin_ns'] / 1e6:.1f} "
         f"ms by {gpu['busy_source']} of {int(busy) / 1e6:.1f}, {error / wall:+.2%} of {wall / 1e9:.1f} s; "
         f"unexplained {gpu['unexplained_ns'] / 1e6:.1f}; serialising {gpu['serialising']}; "
         f"{sum(held)} of {len(held)} hold, the widest +-{widest:.0%}",

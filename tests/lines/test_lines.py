@@ -338,11 +338,14 @@ class Lines(ShimTest):
         self.assertRegex(" ".join(ended.stderr.split()), rf"had not returned .* at {self.line('hangs')}\)")
 
     def test_any_number_of_stacks_takes_bounded_room_and_odd_names_stay_one_frame(self):
-        self.script("""
+        self.script(
+            """
             for i in range(12000):
                 exec(compile("cuda.run(b'k', 900000000)", f"/{'x' * 480}/a < b\\x1b (c:{i}", "exec"))
                 cuda.synchronize()
-        """, GPUSHIM_TIMING="all")
+        """,
+            GPUSHIM_TIMING="all",
+        )
         stacks = {each["stack"] for each in self.tables["stacks"] if each["kind"] == "gpu"}
         self.assertIn("[other]", stacks)
         self.assertLess(sum(map(len, stacks)), 4.1 * 2**20)

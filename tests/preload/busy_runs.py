@@ -1,5 +1,5 @@
-"""Runs on a simulated GPU in real time, which keeps the truth. A loaded host changes that too, so no test here
-rests on the host's pace."""
+"""Runs on a simulated GPU in real time, which keeps the truth. A loaded host changes that too, so no test
+here rests on the host's pace."""
 
 from harness import BUILD, ShimTest, row
 
@@ -23,7 +23,7 @@ class BusyTest(ShimTest):
         return row(self.tables["kernels"], symbol=name)["gpu"]
 
     def assert_busy(self, most_margin=1):
-        """The interval holds, and is at most that part of the wall time. Samples leave out the launches' gaps."""
+        """The interval holds, and is at most that part of the wall time. Samples leave out the gaps."""
         gaps = 3000 * sum(each["count"] for each in self.tables["work"])
         allowed = self.gpu["busy_margin_ns"] + gaps + 0.01 * self.true_ns + 3 * MS
         self.assertAlmostEqual(self.gpu["busy_ns"], self.true_ns, delta=allowed, msg=self.gpu)

@@ -1,4 +1,4 @@
-"""Where the card keeps no history, busy time is the samples' sum, under the ceiling that waits and looks give."""
+"""Where the card keeps no history, busy time is the samples' sum, under the ceiling of waits and looks."""
 
 import json
 import unittest
@@ -25,7 +25,9 @@ class BusyWithoutCard(BusyTest):
         self.assertGreaterEqual(held, 4)
 
     def test_time_in_which_the_host_does_something_else_is_not_busy(self):
-        self.play(f"getters 1 rest 100 launch k {100 * MS} 1 rest 300 launch k {100 * MS} 1 sync rest 100 sync")
+        self.play(
+            f"getters 1 rest 100 launch k {100 * MS} 1 rest 300 launch k {100 * MS} 1 sync rest 100 sync"
+        )
         self.assert_busy(0.02)
         self.assertGreater(self.gpu["startup_ns"], 99 * MS)
 
@@ -90,7 +92,13 @@ class BusyWithoutCard(BusyTest):
 
     def test_time_behind_a_host_function_or_another_gpu_or_before_a_late_event_is_not_busy(self):
         """In each case, something else takes 400 ms."""
-        for case in "late_event", "host_function own", "host_function joined", "host_function tied", "other_gpu":
+        for case in (
+            "late_event",
+            "host_function own",
+            "host_function joined",
+            "host_function tied",
+            "other_gpu",
+        ):
             with self.subTest(case):
                 self.play(case, "waits", SIM_GPUS="2xa100:noload", GPUSHIM_POLICY="off")
                 self.assertLess(self.gpu["busy_ns"], 200 * MS)

@@ -49,7 +49,9 @@ class ShortPath(ShimTest):
         self.assertLess(call["host"]["samples"], 6001)
         self.assertGreater(call["host"]["stddev_ns"], call["host"]["max_ns"] / 200)
         self.assertTrue(1e8 < call["host"]["max_ns"] < call["host"]["total_ns"], call)
-        self.assertLess(call["host"]["total_ns"] - call["host"]["margin_ns"], profile["processes"][0]["wall_ns"])
+        self.assertLess(
+            call["host"]["total_ns"] - call["host"]["margin_ns"], profile["processes"][0]["wall_ns"]
+        )
 
     def test_a_wait_for_the_queue_is_the_calls_time_though_a_sample_met_it_first(self):
         host = row(self.play("full_queue", "uneven")["calls"], name="cudaLaunchKernel")["host"]

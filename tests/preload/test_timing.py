@@ -140,7 +140,7 @@ class Timing(ShimTest):
         for pattern in "drift", "alternate":
             held = tight = 0
             for seed in range(10):
-                # With one stream, the total would be held against the host's clock, which the simulator outruns.
+                # One stream's total would be held against the host's clock, which the simulator outruns.
                 steps = f"pattern {pattern} 100000 {seed} sync stream launch other 1000 1 sync"
                 kernels = self.play(steps, SIM_TRUTH=truth, GPUSHIM_INTERNAL_SEED=seed)["kernels"]
                 (line,) = [line for line in truth.read_text().splitlines() if line.endswith(pattern)]
