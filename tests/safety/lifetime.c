@@ -278,9 +278,11 @@ static cudaStream_t doomed;
 /* It rests, so that the watcher has time to look. */
 static void clean_up(int signal UNUSED)
 {
-    MUST(doomed ? cudaStreamDestroy(doomed) : cudaDeviceReset()); /* NOLINT(bugprone-signal-handler) */
+    /* NOLINTBEGIN(bugprone-signal-handler): programs do this all the same */
+    cudaError_t error = doomed ? cudaStreamDestroy(doomed) : cudaDeviceReset();
     usleep(100000);
-    _exit(0);
+    /* NOLINTEND(bugprone-signal-handler) */
+    _exit(error);
 }
 
 /* A signal comes during a wait, and its handler destroys the "stream" or the "context". */

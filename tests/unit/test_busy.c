@@ -145,7 +145,7 @@ TEST(on_a_shared_card_the_samples_speak_and_the_looks_widen_their_intervals)
         }
         print_message("%s: kernel held %d\n", kind->name, held - before);
     }
-    assert_in_range(held, 0.93 * TRIALS * COUNT_OF(kinds), TRIALS * COUNT_OF(kinds));
+    assert_in_range(held, 93 * COUNT_OF(kinds) * TRIALS / 100, TRIALS * COUNT_OF(kinds));
 }
 
 TEST(a_card_that_worked_for_longer_than_the_process_had_work_is_shared)

@@ -82,7 +82,7 @@ static void join_batch(struct thread *thread, struct work_item *item)
     order_note(item->pending);
     item->epoch = OBSERVE(thread_epoch);
     uint64_t note = batches_enter(item->pending, item->handle);
-    if (item->tally)
+    if (thread && item->tally)
         table_note(thread->ring, note | record_ref_of(item->tally->row));
 }
 

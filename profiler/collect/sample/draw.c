@@ -10,7 +10,7 @@ enum { LONGEST_GAP = 4096 };
 void draw_plan(struct record_draw *draw, uint64_t next, float chance, uint64_t *random)
 {
     chance = fminf(fmaxf(chance, 0x1p-24F), 1);
-    double gap = chance < 1 ? floor(log1p(-random_unit(random)) / log1p(-chance)) : 0;
+    double gap = chance < 1 ? floor(log1p(-random_unit(random)) / log1p(-(double)chance)) : 0;
     double most = (double)MIN(next, LONGEST_GAP);
     *draw = (struct record_draw){next + (uint64_t)fmin(gap, most), chance, gap <= most};
 }
