@@ -10,6 +10,13 @@ typedef uint32_t record_ref;
 /* Two figures that change together, by one instruction. */
 typedef uint64_t record_pair __attribute__((vector_size(16), may_alias));
 
+/* C has no atomic store of that size, so ThreadSanitizer would call each reader a race. */
+__attribute__((no_sanitize("thread"))) static inline void record_pair_store(record_pair *pair,
+                                                                            record_pair value)
+{
+    *(volatile record_pair *)pair = value;
+}
+
 struct record_entry {
     uint32_t size, type;
 };

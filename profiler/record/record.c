@@ -295,7 +295,7 @@ double record_unpaused_ns(void)
 
 void record_note_life(void)
 {
-    *(volatile record_pair *)&record->life.both = (record_pair){clock_ticks(), clock_unix_ns()};
+    record_pair_store(&record->life.both, (record_pair){clock_ticks(), clock_unix_ns()});
 }
 
 HOT uint64_t record_measured_ticks(void)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/cuda_compat.h"
 #include "sim.h"
 #include "tests/unit/unit.h"
 
@@ -247,6 +248,7 @@ static double a_graph(void)
        launch(streams[0], MS(4)) || cuStreamEndCapture(streams[0], &graph) ||
        cuGraphInstantiateWithFlags(&executable, graph, 0) || cuGraphLaunch(executable, streams[0]));
     finish_work();
+    OK(cuGraphExecDestroy(executable) || cuGraphDestroy(graph));
     return MS(7) + SIM_LAUNCH_GAP_NS;
 }
 

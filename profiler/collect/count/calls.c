@@ -99,7 +99,7 @@ HOT void calls_leave(struct thread *thread)
     if (UNLIKELY(thread->started && (thread->weight > 0 || is_long)))
         leave_with_sample(thread, row, ns, is_long);
     else
-        *(volatile record_pair *)&row->head.both = row->head.both + (record_pair){1, ticks};
+        record_pair_store(&row->head.both, row->head.both + (record_pair){1, ticks});
     if (UNLIKELY(is_due))
         draw_plan(&row->head.draw, row->head.count, chance_after(calls_count(row)), &thread->random);
     thread->started = thread->call_size = thread->queued = 0;

@@ -94,7 +94,7 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
 /* Counts one piece of work. It `follows` if it was not the first of its call. */
 static inline void work_count(struct record_tally *tally, uint64_t bytes, bool follows)
 {
-    *(volatile record_pair *)&tally->count_and_bytes = tally->count_and_bytes + (record_pair){1, bytes};
+    record_pair_store(&tally->count_and_bytes, tally->count_and_bytes + (record_pair){1, bytes});
     PUBLISH(tally->follows, tally->follows + follows);
 }
 

@@ -117,8 +117,7 @@ static HOT void count_pending(const struct stream *stream, int change)
     if (!busy || device->pending != (change > 0))
         return;
     uint64_t now = MAX(record_measured_ns(), 1);
-    *(volatile record_pair *)&busy->pending =
-        (record_pair){record_ceiling_ns(busy, now), change > 0 ? now : 0};
+    record_pair_store(&busy->pending, (record_pair){record_ceiling_ns(busy, now), change > 0 ? now : 0});
     if (change < 0)
         PUBLISH(device->idle_since_ns, now);
 }

@@ -46,8 +46,8 @@ void stretches_begin(struct sample *sample)
     struct stretch *stretch = &sample->before;
     struct sample *earlier = TAILQ_PREV(sample, sample_list, link);
     stretch->events = device->busy ? OBSERVE(device->busy->events) : 0;
-    if (!earlier || sample->found_idle || earlier->stream != sample->stream ||
-        earlier->state != SAMPLE_CLOSED || earlier->pair.late_ns > 0 ||
+    if (!earlier || sample->found_idle || earlier->state != SAMPLE_CLOSED ||
+        earlier->stream != sample->stream || earlier->pair.late_ns > 0 ||
         earlier->before.events != stretch->events || OBSERVE(device->pending) > 1 ||
         batches_are_held(sample->stream) || !launches_alone(sample->thread))
         return;

@@ -6,7 +6,6 @@
 #include "profiler/collect/stacks/stacks.h"
 #include "profiler/profile/frames.h"
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* A gap in one GPU's work, from the first look that found it. The watcher's, except as marked. */
@@ -73,6 +72,15 @@ static const struct sign {
     {"/torch/_inductor/", "benchmark", IDLE_TUNING},
 };
 
+/* The watcher's, for a stack and for one that it reads beside that. A look must not allocate: a program may
+ * fork meanwhile, which AddressSanitizer's allocator does not survive. */
+static struct stack_text *fresh_text(bool is_second)
+{
+    static struct stack_text texts[2];
+    texts[is_second].text[texts[is_second].size = 0] = '\0';
+    return &texts[is_second];
+}
+
 struct sighting {
     struct stack_text *text;
     const char *cause;
@@ -103,10 +111,9 @@ static const char *cause_behind_backward(uintptr_t state)
     enum { MOST_THREADS = 32 };
     const char *cause = NULL;
     for (int i = 0; i < MOST_THREADS && !cause && (state = python_newer_thread(state)); i++) {
-        struct sighting sighting = {stack_text_new()};
-        if (sighting.text && python_walk_other(state, add_frame, &sighting) && sighting.serves_backward)
+        struct sighting sighting = {fresh_text(true)};
+        if (python_walk_other(state, add_frame, &sighting) && sighting.serves_backward)
             cause = sighting.cause;
-        free(sighting.text);
     }
     return cause;
 }
@@ -114,14 +121,11 @@ static const char *cause_behind_backward(uintptr_t state)
 /* Returns 0 if the thread has no frames, or they cannot be read. */
 static record_ref read_thread(uintptr_t state, const char **cause)
 {
-    struct sighting sighting = {stack_text_new()};
-    if (!sighting.text)
-        return 0;
+    struct sighting sighting = {fresh_text(false)};
     if (!python_walk_other(state, cause ? add_frame : stack_text_add_source,
                            cause ? (void *)&sighting : sighting.text))
         stacks_note_refusal();
     record_ref stack = stack_text_keep(sighting.text->text);
-    free(sighting.text);
     if (cause)
         *cause = sighting.cause ?: sighting.is_in_backward ? cause_behind_backward(state) : NULL;
     return stack;
@@ -149,14 +153,12 @@ void idle_look_at_startup(uint64_t ns)
 
 static record_ref mark_as_before(record_ref stack)
 {
-    struct stack_text *text = stack ? stack_text_new() : NULL;
-    if (!text)
+    if (!stack)
         return 0;
+    struct stack_text *text = fresh_text(false);
     stack_text_add(text, FRAMES_BEFORE);
     stack_text_add_kept(text, stack);
-    record_ref marked = stack_text_keep(text->text);
-    free(text);
-    return marked;
+    return stack_text_keep(text->text);
 }
 
 void idle_settle(struct device *device)
