@@ -242,8 +242,8 @@ TEST(each_launch_and_timing_event_counts_its_gap)
 
 static double a_graph(void)
 {
-    CUgraph graph;
-    CUgraphExec executable;
+    CUgraph graph = NULL;
+    CUgraphExec executable = NULL;
     OK(cuStreamBeginCapture(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL) || launch(streams[0], MS(3)) ||
        launch(streams[0], MS(4)) || cuStreamEndCapture(streams[0], &graph) ||
        cuGraphInstantiateWithFlags(&executable, graph, 0) || cuGraphLaunch(executable, streams[0]));

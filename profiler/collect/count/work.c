@@ -110,7 +110,7 @@ HOT void work_begin(struct thread *thread, struct work_item *item)
     join_batch(thread, item);
     if (UNLIKELY(item->blocking))
         __atomic_add_fetch(&item->pending->blocked_calls, 1, __ATOMIC_RELAXED);
-    if (!item->tally)
+    if (!thread || !item->tally)
         return;
 
     /* Whether to sample it. */
