@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 
 struct driver driver;
-bool driver_ready;
+bool driver_ready, driver_has_unseen_graph_calls;
 
 static CUresult missing(void)
 {

@@ -94,6 +94,10 @@ void driver_load(void);
  */
 extern bool driver_ready;
 
+/* Whether the program may have changed or launched a graph through a function that is newer than our
+ * headers. It is set before that function runs, and stays set. */
+extern bool driver_has_unseen_graph_calls;
+
 /* Makes `context` current, and puts this thread in relaxed capture mode so that what we ask of the driver
  * cannot break a graph capture on any thread. Pass the result to driver_leave(). */
 struct driver_visit {
