@@ -66,22 +66,20 @@ static const struct pool_library *library_of(const struct kind *kind, const void
 }
 
 /* A green context counts as its primary one elsewhere, but has fewer multiprocessors and its own life, and a
- * handle may have been fitted to either. So there is no pool in one. A primary context keeps its handle
- * through a reset, but not its id. */
+ * handle may have been fitted to either. So there is no pool in one. */
 static struct poolable here(void)
 {
     CUcontext current = NULL;
     struct poolable place = {.context = OBSERVE(driver_ready) ? context_of(NULL) : NULL};
     if (!place.context || driver.cuCtxGetCurrent(&current) || current != place.context->handle)
         return (struct poolable){0};
-    driver.cuCtxGetId(current, &place.context_id);
+    place.life = OBSERVE(place.context->life);
     return place;
 }
 
 static bool are_alike(const struct poolable *one, const struct poolable *place, const void *create)
 {
-    return one->context == place->context && one->context_id == place->context_id &&
-           one->library->create == create;
+    return one->life == place->life && one->library->create == create;
 }
 
 static bool read_settings(const struct pool_library *library, void *handle, uint64_t *values)

@@ -11,7 +11,7 @@ struct poolable {
     void *handle;
     const struct pool_library *library; /* NULL: it cannot be pooled */
     struct context *context;
-    unsigned long long context_id;
+    uint64_t life; /* the context's */
     uint64_t defaults[POOL_MOST_SETTINGS];
 };
 

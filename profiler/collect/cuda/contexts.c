@@ -3,6 +3,7 @@
 #include "profiler/collect/count/calls.h"
 #include "profiler/collect/lasting.h"
 #include <stdio.h>
+#include <string.h>
 
 int (*contexts_index_of)(const char *uuid);
 bool (*contexts_is_shared)(const char *uuid, uint64_t peak_bytes, uint64_t managed_bytes);
@@ -14,7 +15,8 @@ THREAD_LOCAL struct known_stream contexts_known_streams[];
 /* These change under LOCK_CONTEXTS. */
 static struct device *devices[MAX_GPUS];
 static struct context *contexts;
-static struct context *volatile gone; /* or a LeakSanitizer in the program would fail it for our sake */
+static struct context *gone[MAX_GPUS]; /* the latest first */
+static uint64_t last_life;
 
 void contexts_handles_changed(void)
 {
@@ -96,7 +98,7 @@ struct device *device_if_used(int ordinal)
 struct context *context_find(CUcontext handle)
 {
     struct context *context = OBSERVE(contexts);
-    while (context && context->handle != handle)
+    while (context && OBSERVE(context->handle) != handle)
         context = OBSERVE(context->next);
     return context;
 }
@@ -124,6 +126,23 @@ struct context *context_find_primary(int ordinal)
     return context_find(primary_handle(ordinal));
 }
 
+/* A call that was under way when its context ended is given the time of several more ends to return. */
+static struct context *find_room(struct device *device)
+{
+    enum { RESTING = 16 };
+    struct context **link = &gone[device->ordinal];
+    for (int i = 0; i < RESTING && *link; i++)
+        link = &(*link)->next_gone;
+    struct context *context = *link;
+    if (context) {
+        *link = context->next_gone;
+        memset(&context->timer, 0, sizeof *context - offsetof(struct context, timer));
+    } else if ((context = lasting_new(sizeof *context))) {
+        context->device = device;
+    }
+    return context;
+}
+
 static COLD struct context *discover(CUcontext handle, CUstream stream)
 {
     uint64_t began = clock_ticks();
@@ -134,11 +153,16 @@ static COLD struct context *discover(CUcontext handle, CUstream stream)
     if (!driver.cuStreamGetGreenCtx(stream, &green) && green)
         handle = primary_handle(ordinal);
     struct device *device = handle ? device_of(ordinal) : NULL;
+    unsigned long long id = 0;
+    driver.cuCtxGetId(handle, &id);
     driver_leave(visit);
     lock_take(LOCK_CONTEXTS);
     struct context *context = context_find(handle);
-    if (!context && device && (context = lasting_new(sizeof *context))) {
-        *context = (struct context){.handle = handle, .device = device, .next = contexts};
+    if (!context && device && (context = find_room(device))) {
+        PUBLISH(context->id, id);
+        PUBLISH(context->life, ++last_life);
+        PUBLISH(context->handle, handle);
+        PUBLISH(context->next, contexts);
         PUBLISH(contexts, context);
     }
     lock_release(LOCK_CONTEXTS);
@@ -180,8 +204,9 @@ void context_forget(struct context *context)
         link = &(*link)->next;
     if (*link) {
         PUBLISH(*link, context->next);
-        context->next_gone = gone;
-        gone = context;
+        PUBLISH(context->life, 0);
+        context->next_gone = gone[context->device->ordinal];
+        gone[context->device->ordinal] = context;
     }
     lock_release(LOCK_CONTEXTS);
     contexts_handles_changed();

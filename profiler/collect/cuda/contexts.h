@@ -26,23 +26,31 @@ struct device {
 
 enum { CONTEXTS_MOST_CONNECTIONS = 32 };
 
-/* Never freed: once its handle is destroyed it only drops out of the list, since threads may still hold it.
- */
+/* Never freed, since threads may still hold it when it ends. Some time after that it comes to stand for
+ * another context on the same device, so whoever keeps it past a call keeps its `life` too. */
 struct context {
     CUcontext handle;
-    struct context *next;
+    uint64_t life;         /* never used again; 0 once it has ended */
+    unsigned long long id; /* the driver's, or 0 */
+    struct context *next, *next_gone;
     struct device *device;
+    unsigned waits;            /* calls that are blocked until work of its has ended */
+    unsigned pending_blocking; /* batches.h's */
+
+    /* From here on, each life begins with zeros. */
     struct timer *timer; /* NULL until the first work, and where work cannot be timed */
     bool timer_tried;
-    uint64_t watched_streams;  /* sample/stops.h's */
-    unsigned pending_blocking; /* these three are batches.h's */
-    bool last_was_blocking, is_gone;
-    unsigned waits;      /* calls that are blocked until work of its has ended */
-    bool is_suspended;   /* markers.h's */
-    unsigned used_count; /* these two are streams.h's */
+    uint64_t watched_streams;        /* sample/stops.h's */
+    bool last_was_blocking, is_gone; /* batches.h's */
+    bool is_suspended;               /* markers.h's */
+    unsigned used_count;             /* these two are streams.h's */
     uintptr_t used_streams[CONTEXTS_MOST_CONNECTIONS];
-    struct context *next_gone;
 };
+
+static inline bool context_is_alive(const struct context *context, uint64_t life)
+{
+    return life && OBSERVE(context->life) == life;
+}
 
 /* What only NVML knows about a GPU. The shim sets these before the first use. */
 extern int (*contexts_index_of)(const char *uuid);
