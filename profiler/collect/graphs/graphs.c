@@ -12,6 +12,7 @@ struct graph {
     struct nodes nodes;
     struct map by_handle; /* its nodes; filled at the first update of one */
     struct counts counts;
+    uint64_t life; /* its context's */
     struct twin twin;
     unsigned launching;     /* threads that are inside a launch of it */
     enum graph_reason told; /* the reason that is in the record */
@@ -45,7 +46,7 @@ static void release(struct graph *graph)
 /* A reset ends a context's graphs, and their kernels' handles, with no call that names them. */
 static bool is_alive(const struct graph *graph)
 {
-    return !graph->context || context_find(graph->context->handle) == graph->context;
+    return !graph->context || context_is_alive(graph->context, graph->life);
 }
 
 static void destroy(struct graph *graph)
@@ -75,6 +76,7 @@ void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flag
     if (graph) {
         *graph = (struct graph){PTHREAD_MUTEX_INITIALIZER, context_of(NULL), nodes_read(source),
                                 .counts.may_repeat = flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH};
+        graph->life = graph->context ? OBSERVE(graph->context->life) : 0;
         twin_begin(&graph->twin, &graph->nodes, graph->context, source, flags);
         graph->twin.by_compiler = by_compiler;
     }

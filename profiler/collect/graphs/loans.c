@@ -10,6 +10,7 @@ enum { MOST_KEPT_NODES = 1 << 15 };
 struct loan {
     CUgraph graph;
     const struct context *context;
+    uint64_t life;
     unsigned holders; /* a graph may be instantiated several times */
     bool kept;
     enum graph_reason void_for;
@@ -55,7 +56,7 @@ static struct loan *lend(CUgraph graph, const struct nodes *nodes, const struct 
         free(loan);
         return NULL;
     }
-    *loan = (struct loan){graph, context, .nodes = nodes->count, .handles = handles};
+    *loan = (struct loan){graph, context, OBSERVE(context->life), .nodes = nodes->count, .handles = handles};
     handles[loan->count++] = graph;
     for (const struct node *node = nodes->all; node < nodes->all + nodes->count; node++) {
         handles[loan->count++] = node->handle;
@@ -74,7 +75,7 @@ static void let_go(struct loan *loan)
     kept_nodes -= loan->nodes;
     loan->kept = false;
     loan->void_for = REASON_LARGE;
-    if (context_find(loan->context->handle) == loan->context)
+    if (context_is_alive(loan->context, loan->life))
         driver.cuGraphDestroy(loan->graph);
 }
 

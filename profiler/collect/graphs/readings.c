@@ -13,7 +13,7 @@ static unsigned awaited;
 static struct readings *find(const struct context *context)
 {
     struct readings *readings = OBSERVE(all);
-    while (readings && readings->context != context)
+    while (readings && !context_is_alive(context, readings->life))
         readings = readings->next;
     return readings;
 }
@@ -39,7 +39,7 @@ struct readings *readings_take(struct context *context)
     lock_take(LOCK_SAMPLES);
     struct readings *readings = find(context);
     if (!readings && (readings = lasting_new(sizeof *readings))) {
-        *readings = (struct readings){context, .next = all};
+        *readings = (struct readings){context, OBSERVE(context->life), .next = all};
         PUBLISH(all, readings);
     }
     bool taken = readings && readings->state == READINGS_FREE;

@@ -15,6 +15,7 @@ struct reading_node {
 
 struct readings {
     struct context *context;
+    uint64_t life;
     CUdeviceptr on_device;
     uint64_t *on_host;
     enum { READINGS_FREE, READINGS_TAKEN, READINGS_AWAITED } state;
