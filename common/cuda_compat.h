@@ -23,6 +23,11 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *statu
 
 #if CUDA_VERSION < 12040
 typedef struct CUgreenCtx_st *CUgreenCtx;
+CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green);
 CUresult cuFuncLoad(CUfunction function);
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green);
+#endif
+
+#if CUDA_VERSION < 12050
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green);
 #endif

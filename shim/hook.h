@@ -33,7 +33,8 @@ struct hook {
 };
 
 #define HOOK_STREAM_DESTROYERS "cuStreamDestroy"
-#define HOOK_CONTEXT_DESTROYERS "cuCtxDestroy cuCtxDetach cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset"
+#define HOOK_CONTEXT_DESTROYERS \
+    "cuCtxDestroy cuCtxDetach cuGreenCtxDestroy cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset"
 
 struct attached_hook {
     const struct hook *hook;

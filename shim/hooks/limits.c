@@ -32,7 +32,7 @@ static void after_create(struct call *call)
 }
 
 /* The lock is held through a retain, so that no thread gets a context before it has its limits, or after it
- * has the program's. */
+ * has the program's. Making a green context retains the primary one. */
 enum { UNLOCKED, WAS_ACTIVE, WAS_INACTIVE };
 
 static void before_retain(struct call *call)
@@ -43,7 +43,7 @@ static void before_retain(struct call *call)
     if (!OBSERVE(driver_ready))
         return;
     lock_take(LOCK_PRIMARY_CONTEXTS);
-    driver.cuDevicePrimaryCtxGetState((CUdevice)call_argument(call, 1), &flags, &active);
+    driver.cuDevicePrimaryCtxGetState((CUdevice)call_argument(call, 0), &flags, &active);
     *call_kept(call) = active ? WAS_ACTIVE : WAS_INACTIVE;
 }
 
@@ -54,8 +54,8 @@ static void after_retain(struct call *call)
         return;
     if (!call->status) {
         /* The id also shows a context that was started through the driver's private tables. */
-        CUcontext context = *(CUcontext *)call_pointer(call, 0);
-        unsigned long long id = 0, *last_id = &last_ids[call_argument(call, 1) % MAX_GPUS];
+        CUcontext context = contexts_primary_handle((int)call_argument(call, 0));
+        unsigned long long id = 0, *last_id = &last_ids[call_argument(call, 0) % MAX_GPUS];
         driver.cuCtxGetId(context, &id);
         if (*call_kept(call) == WAS_INACTIVE || id != *last_id)
             set_limits(context);
@@ -72,6 +72,6 @@ static bool has_limits(void)
 
 const struct hook hooks_limits[] = {
     {"cuCtxCreate", "pctx", NULL, after_create, has_limits},
-    {"cuDevicePrimaryCtxRetain", "pctx dev", before_retain, after_retain, has_limits},
+    {"cuDevicePrimaryCtxRetain cuGreenCtxCreate", "dev", before_retain, after_retain, has_limits},
     {NULL},
 };

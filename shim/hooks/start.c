@@ -162,8 +162,8 @@ const struct hook hooks_start[] = {
     {"cuProfilerSt* cudaProfilerSt*", "", NULL, after_profiler_switch, starts_paused},
     {"cuptiActivity*", "kind", NULL, after_activity_switch, hook_always},
     {"cuMemFree cuMemFreeHost", "", before_free, after_free},
-    {"cuMemHostUnregister cuModuleLoad* cuModuleUnload cuLibraryLoad* cuLibraryUnload cuFuncLoad "
-     "cuCtxDestroy cuDevicePrimaryCtxReset cuDevicePrimaryCtxRelease",
+    {"cuMemHostUnregister cuModuleLoad* cuModuleUnload cuLibraryLoad* cuLibraryUnload "
+     "cuFuncLoad " HOOK_CONTEXT_DESTROYERS,
      "", before_exclusive_wait, after_exclusive_wait},
     {NULL},
 };

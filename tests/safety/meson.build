@@ -1,6 +1,7 @@
 both = [sim_runtime, sim_driver]
 safety_programs = [
   executable('hooks', 'hooks.c', dependencies: both),
+  executable('endings', 'endings.c', dependencies: both),
   executable('lifetime', 'lifetime.c', dependencies: both),
   executable('locks', 'locks.c', dependencies: [both, sim_cublas], export_dynamic: true),
   executable('races', 'races.c', dependencies: both),
@@ -44,7 +45,7 @@ foreach identity, build : {'1': [sim_major, 'gnu'], '2': [sim_major, 'sysv'], '1
   endif
 endforeach
 
-foreach name : ['bystanders', 'loader', 'hooks', 'lifetime', 'races', 'survival']
+foreach name : ['bystanders', 'loader', 'hooks', 'endings', 'lifetime', 'races', 'survival']
   test(
     name,
     python,

@@ -100,6 +100,8 @@
  *   SIM_NVML_GATE      A named pipe. nvmlInit opens it, and returns once it has read a byte or the end.
  *   SIM_NVML_LISTS     NVML lists only the caller ("self"), that under a host's pid ("host"), or "none".
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
+ *   SIM_DRIVER_VERSION  N is its version, in place of 13000. Below that, cuStreamGetCtx refuses a stream of
+ *                      cuGreenCtxStreamCreate, and destroying a green context destroys its streams.
  *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
@@ -113,6 +115,9 @@
  *                      process has kept it busy, as NVML's load counts them.
  *   SIM_REUSE_HANDLES  1 gives a destroyed object's handle to the next of its kind, as the real driver may.
  *                      Otherwise, using a destroyed context, stream, event, module, kernel or graph aborts.
+ *
+ * A green context holds its primary context, which owns all that is made in it but streams. cuCtxDestroy
+ * takes its converted handle. A created context ends at a cuCtxDetach for which there was no cuCtxAttach.
  *
  * A host function is not called: it holds its stream for the uint64_t of ns that its argument points to.
  *

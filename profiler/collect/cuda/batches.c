@@ -54,7 +54,8 @@ static struct stream *find_room(const struct context *context, unsigned most)
     return oldest;
 }
 
-static struct stream *find_or_add(struct context *context, CUstream handle, uintptr_t id, bool is_blocking)
+static struct stream *find_or_add(struct context *context, CUstream handle, uintptr_t id, bool is_blocking,
+                                  CUgreenCtx green)
 {
     bool is_shared = id != stream_id(context, handle);
     struct stream *stream = map_find(&by_id, key_of(context, id), NULL, NULL);
@@ -62,6 +63,7 @@ static struct stream *find_or_add(struct context *context, CUstream handle, uint
         return stream;
     PUBLISH(stream->context, context);
     PUBLISH(stream->handle, handle);
+    PUBLISH(stream->green, green);
     PUBLISH(stream->is_shared, is_shared);
     PUBLISH(stream->is_blocking, is_blocking);
     for (int engine = 0; engine < ENGINES; engine++)
@@ -83,11 +85,12 @@ HOT struct stream *batches_stream(struct context *context, CUstream handle)
     unsigned flags = CU_STREAM_NON_BLOCKING;
     if (id != stream_id(context, NULL))
         driver.cuStreamGetFlags(handle, &flags);
+    CUgreenCtx green = stream_is_implicit(handle) ? NULL : contexts_green_of(handle);
     struct stream *stream = NULL;
     lock_take(LOCK_BATCHES);
     if (!context->is_gone)
-        stream = find_or_add(context, handle, id, !(flags & CU_STREAM_NON_BLOCKING))
-                     ?: find_or_add(context, handle, (uintptr_t)&context->device, false);
+        stream = find_or_add(context, handle, id, !(flags & CU_STREAM_NON_BLOCKING), green)
+                     ?: find_or_add(context, handle, (uintptr_t)&context->device, false, NULL);
     lock_release(LOCK_BATCHES);
     if (known && known->context == context)
         known->stream = stream;

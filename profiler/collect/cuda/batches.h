@@ -19,6 +19,7 @@ struct stream {
     uintptr_t id; /* its stream_id(), or 0 once it is destroyed */
     struct context *context;
     CUstream handle;
+    CUgreenCtx green; /* with which its handle ends, or NULL */
     unsigned number;
     bool is_shared;   /* among the streams for which there was no room */
     bool is_blocking; /* the legacy stream waits for it, and it for that */

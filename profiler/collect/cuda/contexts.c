@@ -109,8 +109,7 @@ HOT bool contexts_are_several(void)
     return first && OBSERVE(first->next);
 }
 
-/* The handle of a device's primary context, without creating it. */
-static CUcontext primary_handle(int ordinal)
+CUcontext contexts_primary_handle(int ordinal)
 {
     unsigned flags;
     int active = 0;
@@ -121,9 +120,20 @@ static CUcontext primary_handle(int ordinal)
     return handle;
 }
 
-struct context *context_find_primary(int ordinal)
+CUgreenCtx contexts_green_of(CUstream stream)
 {
-    return context_find(primary_handle(ordinal));
+    CUgreenCtx green = NULL;
+    return driver.cuStreamGetGreenCtx(stream, &green) ? NULL : green;
+}
+
+/* Under CUDA 12, only the second answers for a stream of cuGreenCtxStreamCreate. */
+static CUcontext ask_context_of(CUstream stream)
+{
+    CUcontext handle = NULL;
+    CUgreenCtx green;
+    return driver.cuStreamGetCtx(stream, &handle) && driver.cuStreamGetCtx_v2(stream, &handle, &green)
+               ? NULL
+               : handle;
 }
 
 /* A call that was under way when its context ended is given the time of several more ends to return. */
@@ -147,11 +157,10 @@ static COLD struct context *discover(CUcontext handle, CUstream stream)
 {
     uint64_t began = clock_ticks();
     CUdevice ordinal = -1;
-    CUgreenCtx green = NULL;
     struct driver_visit visit = driver_enter(handle);
     driver.cuCtxGetDevice(&ordinal);
-    if (!driver.cuStreamGetGreenCtx(stream, &green) && green)
-        handle = primary_handle(ordinal);
+    if (contexts_green_of(stream_is_implicit(stream) ? NULL : stream)) /* it refuses the per-thread stream */
+        handle = contexts_primary_handle(ordinal);
     struct device *device = handle ? device_of(ordinal) : NULL;
     unsigned long long id = 0;
     driver.cuCtxGetId(handle, &id);
@@ -187,7 +196,7 @@ HOT struct context *context_of(CUstream stream)
         return NULL;
     uintptr_t key = (uintptr_t)stream + (uintptr_t)handle;
     uint32_t generation = OBSERVE(contexts_streams_generation);
-    if (!implicit && (driver.cuStreamGetCtx(stream, &handle) || !handle))
+    if (!implicit && !(handle = ask_context_of(stream)))
         return NULL;
     contexts_note_handle(handle);
     struct context *context = context_find(handle) ?: discover(handle, stream);

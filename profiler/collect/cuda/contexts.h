@@ -134,9 +134,15 @@ struct device *device_of(int ordinal);
 /* The same if the process has used it, which takes no call of the driver. */
 struct device *device_if_used(int ordinal);
 
-/* The context with this handle, or the primary context of this device, if it has been seen. */
+/* The context with this handle, if it has been seen. */
 struct context *context_find(CUcontext handle);
-struct context *context_find_primary(int ordinal);
+
+/* That of a device's primary context, or NULL if it is not active. It holds the context for a moment, so
+ * something must keep that from being the last hold: LOCK_PRIMARY_CONTEXTS, or a green context. */
+CUcontext contexts_primary_handle(int ordinal);
+
+/* The green context that a stream belongs to, or NULL. */
+CUgreenCtx contexts_green_of(CUstream stream);
 
 bool contexts_are_several(void);
 

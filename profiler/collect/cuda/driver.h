@@ -11,6 +11,7 @@ driver_elapsed_time cuEventElapsedTime;
 
 #define DRIVER_FUNCTIONS(X)                        \
     X(cuArray3DGetDescriptor)                      \
+    X(cuCtxFromGreenCtx)                           \
     X(cuCtxGetCurrent)                             \
     X(cuCtxGetDevice)                              \
     X(cuCtxGetFlags)                               \
@@ -73,6 +74,7 @@ driver_elapsed_time cuEventElapsedTime;
     X(cuStreamCreate)                              \
     X(cuStreamGetCaptureInfo_v3)                   \
     X(cuStreamGetCtx)                              \
+    X(cuStreamGetCtx_v2)                           \
     X(cuStreamGetFlags)                            \
     X(cuStreamGetGreenCtx)                         \
     X(cuStreamGetId)                               \

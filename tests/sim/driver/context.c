@@ -34,27 +34,39 @@ CUresult context_current(CUcontext *context)
     return (*context)->sticky;
 }
 
-static CUresult activate(CUcontext context, CUdevice device)
+void context_begin(CUcontext context)
 {
     static uint64_t last_life;
+    for (size_t kind = 0; kind < COUNT_OF(context->owned); kind++)
+        TAILQ_INIT(&context->owned[kind]);
+    context->life = ++last_life;
+    context->sticky = CUDA_SUCCESS;
+    context->legacy = stream_new(context, CU_STREAM_NON_BLOCKING);
+    context->active = true;
+}
+
+void context_end_streams(CUcontext context)
+{
+    context->active = false;
+    for (void *stream; (stream = TAILQ_FIRST(&context->owned[STREAM]));)
+        stream_drop(stream);
+}
+
+static CUresult activate(CUcontext context, CUdevice device)
+{
     int number = 0;
     while (numbers_taken[number])
         REQUIRE(++number < MAX_CONTEXTS, CUDA_ERROR_OUT_OF_MEMORY);
     enum machine_answer answer = machine_take(driver.devices[device], 1, SIM_CONTEXT_BYTES);
     REQUIRE(answer != MACHINE_FULL, CUDA_ERROR_OUT_OF_MEMORY);
     REQUIRE(answer != MACHINE_FORBIDDEN, CUDA_ERROR_DEVICE_UNAVAILABLE);
-    for (size_t kind = 0; kind < COUNT_OF(context->owned); kind++)
-        TAILQ_INIT(&context->owned[kind]);
     numbers_taken[number] = true;
     context->number = number;
     context->device = device;
-    context->life = ++last_life;
-    context->sticky = CUDA_SUCCESS;
     context->limits[CU_LIMIT_STACK_SIZE] = 1024;
     context->limits[CU_LIMIT_PRINTF_FIFO_SIZE] = 1 << 20;
     context->limits[CU_LIMIT_MALLOC_HEAP_SIZE] = 8 << 20;
-    context->legacy = stream_new(context, CU_STREAM_NON_BLOCKING);
-    context->active = true;
+    context_begin(context);
     return CUDA_SUCCESS;
 }
 
@@ -62,10 +74,9 @@ static void deactivate(CUcontext context)
 {
     if (!context || !context->active)
         return;
-    context->active = false;
+    context_end_streams(context);
+    green_end_all(context);
     void *object;
-    while ((object = TAILQ_FIRST(&context->owned[STREAM])))
-        stream_drop(object);
     while ((object = TAILQ_FIRST(&context->owned[EVENT])))
         object_destroy(object);
     while ((object = TAILQ_FIRST(&context->owned[MEMORY])))
@@ -157,6 +168,10 @@ API cuCtxDestroy(CUcontext context)
 {
     VALID(context);
     TRY(object_check(context, CONTEXT));
+    if (context->primary) {
+        stack.depth -= context == top();
+        return green_destroy(context);
+    }
     LOCKED(&driver_lock);
     REQUIRE(context != primaries[context->device], CUDA_ERROR_INVALID_CONTEXT);
     if (context == top())
@@ -164,6 +179,24 @@ API cuCtxDestroy(CUcontext context)
     deactivate(context);
     object_destroy(context);
     return CUDA_SUCCESS;
+}
+
+API cuCtxAttach(CUcontext *context, unsigned flags)
+{
+    VALID(context && !flags);
+    TRY(context_current(context));
+    LOCKED(&driver_lock);
+    REQUIRE(context_owner(*context) != primaries[(*context)->device], CUDA_ERROR_INVALID_CONTEXT);
+    (*context)->retained++;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxDetach(CUcontext context)
+{
+    TRY(driver_check());
+    REQUIRE(context && context == top() && context_owner(context) != primaries[context->device],
+            CUDA_ERROR_INVALID_CONTEXT);
+    return __atomic_fetch_sub(&context->retained, 1, __ATOMIC_RELAXED) ? CUDA_SUCCESS : cuCtxDestroy(context);
 }
 
 API cuCtxPushCurrent(CUcontext context)
@@ -241,7 +274,7 @@ API cuCtxSetLimit(CUlimit limit, size_t value)
     VALID(limit != CU_LIMIT_STACK_SIZE || value <= 512 << 10);
     REQUIRE(value <= driver.devices[context->device]->total, CUDA_ERROR_OUT_OF_MEMORY);
     LOCKED(&driver_lock);
-    context->limits[limit] = value;
+    context_owner(context)->limits[limit] = value;
     return CUDA_SUCCESS;
 }
 
@@ -252,7 +285,7 @@ API cuCtxGetLimit(size_t *value, CUlimit limit)
     VALID(value);
     REQUIRE(limit < CU_LIMIT_MAX, CUDA_ERROR_UNSUPPORTED_LIMIT);
     LOCKED(&driver_lock);
-    *value = context->limits[limit];
+    *value = context_owner(context)->limits[limit];
     return CUDA_SUCCESS;
 }
 
@@ -272,4 +305,24 @@ API cuGetExportTable(const void **table, const CUuuid *id)
     VALID(table && id && !strncmp(id->bytes, SIM_EXPORT_TABLE, sizeof id->bytes));
     *table = functions;
     return CUDA_SUCCESS;
+}
+
+/* The first versions, which programs built before CUDA 11 call. */
+#undef cuCtxDestroy
+#undef cuDevicePrimaryCtxRelease
+#undef cuDevicePrimaryCtxReset
+
+API cuCtxDestroy(CUcontext context)
+{
+    return cuCtxDestroy_v2(context);
+}
+
+API cuDevicePrimaryCtxRelease(CUdevice device)
+{
+    return cuDevicePrimaryCtxRelease_v2(device);
+}
+
+API cuDevicePrimaryCtxReset(CUdevice device)
+{
+    return cuDevicePrimaryCtxReset_v2(device);
 }

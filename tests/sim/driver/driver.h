@@ -2,13 +2,13 @@
  * lock, the lock of a GPU's busy time. A launch takes only its stream's, and in real time the last. */
 #pragma once
 
-#include <cuda.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/queue.h>
 
+#include "common/cuda_compat.h"
 #include "common/macros.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/sim.h"
@@ -61,6 +61,8 @@ extern struct driver {
     const struct machine_gpu *devices[MACHINE_MAX_GPUS];
 } driver;
 
+int driver_version(void);
+
 static inline CUresult driver_check(void)
 {
     return driver.ready ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
@@ -103,8 +105,9 @@ enum { MAX_CONTEXTS = 128 };
 struct CUctx_st {
     struct object object;
     CUdevice device;
-    int number; /* unique among active contexts, below MAX_CONTEXTS */
-    int retained;
+    int number;        /* unique among active contexts, below MAX_CONTEXTS */
+    int retained;      /* or for a created one, attached */
+    CUcontext primary; /* of a green one, which owns nothing but its streams */
     _Atomic bool active;
     _Atomic uint64_t life; /* a primary context keeps its handle over a reset, but not this */
     _Atomic CUresult sticky;
@@ -120,6 +123,22 @@ struct CUctx_st {
 
 /* The calling thread's context, if it is fit for work. */
 CUresult context_current(CUcontext *context);
+
+static inline CUcontext context_owner(CUcontext context)
+{
+    return context && context->primary ? context->primary : context;
+}
+
+/* The first gives a context its legacy stream, and the second ends it and its streams. They need driver_lock.
+ */
+void context_begin(CUcontext context);
+void context_end_streams(CUcontext context);
+
+/* green.c */
+
+CUgreenCtx green_of(CUcontext context);
+CUresult green_destroy(CUcontext context);
+void green_end_all(CUcontext primary); /* needs driver_lock */
 
 /* busy.c: when each GPU was busy. */
 
@@ -171,6 +190,7 @@ struct CUstream_st {
     pthread_mutex_t lock;
     unsigned flags, queued;
     int priority;
+    bool is_green;                /* it was made by cuGreenCtxStreamCreate */
     _Atomic uint64_t tail;        /* when its last work ends */
     _Atomic uint64_t holds_until; /* it holds a connection until then */
     unsigned *_Atomic holds_for;  /* or until this word is set */

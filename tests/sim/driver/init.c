@@ -71,10 +71,15 @@ API cuInit(unsigned flags)
     return init_result;
 }
 
+int driver_version(void)
+{
+    return machine_knob("SIM_OLD_DRIVER") ? 12020 : (int)machine_knob("SIM_DRIVER_VERSION") ?: 13000;
+}
+
 API cuDriverGetVersion(int *version)
 {
     VALID(version);
-    *version = machine_knob("SIM_OLD_DRIVER") ? 12020 : 13000;
+    *version = driver_version();
     return CUDA_SUCCESS;
 }
 
@@ -98,7 +103,7 @@ static int version_of(const char *name, size_t length)
     } additions[] = {
         {"cuCtxCreate_v3", 11040},      {"cuCtxCreate_v4", 12050},     {"cuCtxGetDevice_v2", 13000},
         {"cuCtxSynchronize_v2", 13000}, {"cuDeviceGetUuid_v2", 11040}, {"cuEventElapsedTime_v2", 12080},
-        {"cuGetProcAddress_v2", 12000},
+        {"cuGetProcAddress_v2", 12000}, {"cuStreamGetCtx_v2", 12050},
     };
     for (size_t i = 0; i < COUNT_OF(additions); i++)
         if (strlen(additions[i].name) == length && !strncmp(additions[i].name, name, length))

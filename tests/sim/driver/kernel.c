@@ -187,7 +187,7 @@ CUresult kernel_launch(const CUlaunchConfig *shape, CUfunction function, void **
     CUstream stream = shape->hStream;
     TRY(stream_resolve(&stream));
     TRY(module_resolve(&function, stream->object.context));
-    REQUIRE(function->context == stream->object.context, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(function->context == context_owner(stream->object.context), CUDA_ERROR_INVALID_HANDLE);
     TRY(check_shape(shape, function, cooperative));
     module_load_function(function);
     struct work work = kernel_work(function->name, parameters);

@@ -26,7 +26,7 @@ void *object_new(enum kind kind, size_t size, CUcontext context)
     }
     object->kind = kind;
     object->id = ++last_id;
-    object->context = context;
+    object->context = context = kind == STREAM ? context : context_owner(context);
     if (context)
         TAILQ_INSERT_TAIL(&context->owned[kind], object, link);
     return object;

@@ -56,6 +56,7 @@ API cuStreamGetCtx(CUstream stream, CUcontext *context)
 {
     RESOLVE(stream);
     VALID(context);
+    REQUIRE(!stream->is_green || driver_version() >= 13000, CUDA_ERROR_NOT_SUPPORTED);
     *context = stream->object.context;
     return CUDA_SUCCESS;
 }
@@ -89,7 +90,7 @@ API cuEventRecord(CUevent event, CUstream stream)
     intercept("record");
     RESOLVE(stream);
     TRY(object_check(event, EVENT));
-    REQUIRE(event->object.context == stream->object.context, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(event->object.context == context_owner(stream->object.context), CUDA_ERROR_INVALID_HANDLE);
     cuuint64_t id = 0;
     if (stream->capture) {
         CUstreamCaptureStatus status;
