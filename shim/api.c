@@ -1,11 +1,11 @@
 /* Prepares a function on its first call. Any thread; allocates; takes no lock. */
 #include "shim/hook.h"
 
+#include "common/patterns.h"
 #include "profiler/collect/lasting.h"
 #include "shim/loader.h"
 #include "shim/short_path.h"
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 
 /* The first two read a call's time, so their `after` hooks must be the last. */
@@ -23,14 +23,6 @@ static bool next_word(const char **list, char separator, char word[64])
     return length;
 }
 
-static bool is_listed(const char *patterns, const char *name)
-{
-    for (char pattern[64]; next_word(&patterns, ' ', pattern);)
-        if (!fnmatch(pattern + (*pattern == '!'), name, 0))
-            return *pattern != '!';
-    return false;
-}
-
 static uint8_t position_of(const char *choices, const char *parameters)
 {
     for (char choice[64]; next_word(&choices, '|', choice);) {
@@ -45,7 +37,7 @@ static uint8_t position_of(const char *choices, const char *parameters)
 
 bool hook_matches(const struct hook *hook, const struct description *function, struct attached_hook *attached)
 {
-    if (!is_listed(hook->functions, function->name) || (function->legacy && *hook->parameters))
+    if (!patterns_match(hook->functions, function->name) || (function->legacy && *hook->parameters))
         return false;
     *attached = (struct attached_hook){hook};
     const char *wanted = hook->parameters;
@@ -116,7 +108,8 @@ struct api *api_prepare(struct library *library, unsigned index)
     struct attached_hook hooks[HOOK_MOST_A_FUNCTION];
     uint8_t count = find_hooks(&function, watched_only, hooks);
     bool is_sampled = function.cannot_block && !watched_only && is_profiling() && !sees_every_call();
-    bool destroys = count && is_listed(HOOK_STREAM_DESTROYERS " " HOOK_CONTEXT_DESTROYERS, function.name);
+    bool destroys =
+        count && patterns_match(HOOK_STREAM_DESTROYERS " " HOOK_CONTEXT_DESTROYERS, function.name);
     struct api *api = lasting_new(sizeof *api + count * sizeof *hooks), *first = NULL;
     if (api) {
         *api = (struct api){

@@ -12,8 +12,7 @@ enum { HOOK_MOST_ARGUMENTS = 10, HOOK_MOST_A_FUNCTION = 8 };
 struct call;
 
 struct hook {
-    /* Names as written in source code, joined by spaces. Each may be a shell pattern. The first that
-     * fits decides, and one that starts with "!" rules the function out. */
+    /* Names as written in source code, or patterns for them (common/patterns.h). */
     const char *functions;
     /* Parameter names, joined by spaces, for call_argument(). "a|b" takes whichever there is. The hook does
      * not apply to a function that lacks one, unless it ends in "?". */

@@ -1,8 +1,8 @@
 #include "shim/owners.h"
 
+#include "common/patterns.h"
 #include "profiler/collect/count/calls.h"
 #include "shim/modules.h"
-#include <fnmatch.h>
 #include <string.h>
 
 /* A program's own extension of a framework is in none of these modules, so its leaks still show. */
@@ -21,7 +21,7 @@ static COLD struct owner look_up(const void *address)
     struct owner owner = {modules_is_library(address)};
     const char *path = modules_segment(address).path ?: "";
     for (size_t i = 0; i < COUNT_OF(frameworks); i++)
-        owner.framework = fnmatch(frameworks[i].path, path, 0) ? owner.framework : frameworks[i].name;
+        owner.framework = patterns_match(frameworks[i].path, path) ? frameworks[i].name : owner.framework;
     calls_exclude_since(began);
     return owner;
 }
