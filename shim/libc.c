@@ -4,6 +4,7 @@
 #include "shim/loader.h"
 #include "shim/modules.h"
 #include "shim/nvtx.h"
+#include "shim/unseen.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
@@ -37,6 +38,9 @@ static void *find_wrapper(void *handle, const char *symbol, const void *caller)
         void *given = binding_hand_out(library, index, real);
         wrapper = given == real ? NULL : given;
     }
+    if (unseen_is_graph_symbol(symbol) && !loader_is_spare() && (real = find_real(handle, symbol, caller)) &&
+        modules_define_at(real, "cuInit", NULL).count)
+        wrapper = unseen_hand_out(real);
     errno = saved;
     return wrapper;
 }
@@ -101,7 +105,7 @@ EXPORT int dlclose(void *handle)
 EXPORT int dladdr(const void *address, Dl_info *info)
 {
     void *module; /* dladdr1 is the same function under a name that we leave alone */
-    int found = dladdr1(address, info, &module, RTLD_DL_LINKMAP);
+    int found = dladdr1(unseen_behind(address) ?: address, info, &module, RTLD_DL_LINKMAP);
     if (!found || !loader_is_ours(address) || info->dli_saddr != address)
         return found;
     void *real = binding_behind(address, info->dli_sname, __builtin_return_address(0));

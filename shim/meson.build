@@ -69,6 +69,7 @@ shim_sources = files(
   'shortage.c',
   'short_path.c',
   'process.c',
+  'unseen.c',
   'workers.c',
 )
 shim_objects = []

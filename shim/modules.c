@@ -14,6 +14,10 @@ struct tables {
     const uint32_t *gnu_hash, *old_hash;
     const ElfW(Half) * versions;
     const char *version_list;
+    struct relocations {
+        const ElfW(Rela) * all;
+        size_t bytes, relative; /* the first that many name no symbol */
+    } data, calls;
 };
 
 struct search {
@@ -23,6 +27,8 @@ struct search {
     struct definitions found;
     struct module_data data;
     bool passed_us;
+    void (*note)(const char *symbol);
+    size_t place; /* of the module in the loader's list */
 };
 
 static const void *at(uintptr_t address)
@@ -47,6 +53,11 @@ static struct tables tables_of(const struct dl_phdr_info *module)
         tables.old_hash = entry->d_tag == DT_HASH ? table : tables.old_hash;
         tables.versions = entry->d_tag == DT_VERSYM ? table : tables.versions;
         tables.version_list = entry->d_tag == DT_VERDEF ? table : tables.version_list;
+        tables.data.all = entry->d_tag == DT_RELA ? table : tables.data.all;
+        tables.data.bytes = entry->d_tag == DT_RELASZ ? value : tables.data.bytes;
+        tables.data.relative = entry->d_tag == DT_RELACOUNT ? value : tables.data.relative;
+        tables.calls.all = entry->d_tag == DT_JMPREL ? table : tables.calls.all;
+        tables.calls.bytes = entry->d_tag == DT_PLTRELSZ ? value : tables.calls.bytes;
     }
     return tables;
 }
@@ -167,6 +178,36 @@ static int visit_up_to_us(struct dl_phdr_info *module, size_t size UNUSED, void 
     return search->passed_us;
 }
 
+static void note_imports(const struct tables *tables, struct relocations list, const struct search *search)
+{
+    for (size_t i = list.relative; tables->symbols && tables->names && i < list.bytes / sizeof *list.all;
+         i++) {
+        const ElfW(Sym) *symbol = &tables->symbols[ELF64_R_SYM(list.all[i].r_info)];
+        if (symbol->st_shndx == SHN_UNDEF)
+            search->note(tables->names + symbol->st_name);
+    }
+}
+
+/* New modules join the end of the list. The loader's lock keeps two walks apart. */
+static int visit_new(struct dl_phdr_info *module, size_t size UNUSED, void *context)
+{
+    static unsigned long long added, removed;
+    static size_t done;
+    struct search *search = context;
+    if (!search->place &&
+        __atomic_exchange_n(&added, module->dlpi_adds, __ATOMIC_ACQ_REL) == module->dlpi_adds)
+        return 1;
+    if (__atomic_exchange_n(&removed, module->dlpi_subs, __ATOMIC_ACQ_REL) != module->dlpi_subs)
+        PUBLISH(done, 0);
+    if (search->place++ < OBSERVE(done))
+        return 0;
+    struct tables tables = tables_of(module);
+    note_imports(&tables, tables.data, search);
+    note_imports(&tables, tables.calls, search);
+    PUBLISH(done, search->place);
+    return 0;
+}
+
 static struct search walk(int (*visit)(struct dl_phdr_info *, size_t, void *), struct search search)
 {
     module_list_enter();
@@ -205,6 +246,11 @@ struct definitions modules_define_at(const void *address, const char *symbol, co
 struct definitions modules_define_after_us(const char *symbol, const char *version)
 {
     return walk(visit_after_us, (struct search){0, symbol, version}).found;
+}
+
+void modules_list_new_imports(void (*note)(const char *symbol))
+{
+    walk(visit_new, (struct search){.note = note});
 }
 
 bool modules_we_are_next(const void *address, const char *symbol)

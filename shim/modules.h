@@ -42,5 +42,9 @@ struct definitions modules_define_at(const void *address, const char *symbol, co
 /* Those in all the modules that were loaded after the shim, whatever their scope. */
 struct definitions modules_define_after_us(const char *symbol, const char *version);
 
+/* Gives `note` each symbol that a module takes from another, for the modules that have come since the last
+ * call. Some come again. It runs under the loader's lock. */
+void modules_list_new_imports(void (*note)(const char *symbol));
+
 /* Whether the shim follows the module that holds this address, with no definition of the function between. */
 bool modules_we_are_next(const void *address, const char *symbol);

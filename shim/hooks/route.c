@@ -1,7 +1,9 @@
-/* Hands out wrappers through cuGetProcAddress, which is how cudart and every library reach the driver. */
+/* Hands out wrappers through cuGetProcAddress, which is how cudart and every library reach the driver, and
+ * looks for the ways to it that have none. */
 #include "shim/binding.h"
 #include "shim/hook.h"
 #include "shim/modules.h"
+#include "shim/unseen.h"
 #include <string.h>
 
 static bool is_only_counted(const struct library *library, unsigned index)
@@ -18,7 +20,8 @@ static void *wrapper_for(struct library *library, const char *name, void *real, 
     for (unsigned index = library_search(library, name);; index++) {
         const char *symbol = library_symbol(library, index);
         if (!length || strncmp(symbol, name, length) != 0)
-            return real;
+            return unseen_touches_graphs(name) && !modules_segment(real).before_us ? unseen_hand_out(real)
+                                                                                   : real;
         if ((!symbol[length] || symbol[length] == '_') && modules_define_at(real, symbol, NULL).first == real)
             return for_library && is_only_counted(library, index) ? real
                                                                   : binding_hand_out(library, index, real);
@@ -47,7 +50,19 @@ static void after_get_proc_address(struct call *call)
     *function = wrapper_for(*library, name, *function, is_for_library(call));
 }
 
+static void before_graph_use(struct call *call UNUSED)
+{
+    unseen_check_links();
+}
+
+static bool driver_may_be_newer(void)
+{
+    int version = record ? OBSERVE(record->driver_version) : 0;
+    return options_get()->timing != TIMING_OFF && (!version || version > CUDA_VERSION);
+}
+
 const struct hook hooks_route[] = {
+    {"cuGraphInstantiate* cuGraphLaunch", "", before_graph_use, NULL, driver_may_be_newer},
     {"cuGetProcAddress", "symbol pfn", NULL, after_get_proc_address, hook_always},
     {NULL},
 };

@@ -4,6 +4,7 @@ safety_programs = [
   executable('endings', 'endings.c', dependencies: both),
   executable('lifetime', 'lifetime.c', dependencies: both),
   executable('locks', 'locks.c', dependencies: [both, sim_cublas], export_dynamic: true),
+  executable('newer', 'newer.c', dependencies: both),
   executable('races', 'races.c', dependencies: both),
   executable('growth', 'growth.c', dependencies: both),
   executable('weak', 'weak.c', pie: true),
@@ -11,6 +12,14 @@ safety_programs = [
   shared_module('interposer', 'interposer.c', dependencies: sim_headers),
   shared_module('interposer_dlsym', 'interposer.c', c_args: '-DHOOKS_DLSYM', dependencies: sim_headers),
 ]
+# A call goes through the procedure linkage table, or else through the global offset table.
+foreach name, flags : {
+  'call': ['-DLINKED=cuGraphNewerPrint', '-fplt'],
+  'table': ['-DLINKED=cuGraphNodeSetEnabled_v9'],
+  'getter': ['-DLINKED=cuGraphNewerGetCount'],
+}
+  safety_programs += shared_module('newer_' + name, 'newer.c', c_args: flags, dependencies: sim_driver)
+endforeach
 foreach major, runtime : sim_runtimes
   safety_programs += shared_module('plugin' + major, 'plugin.c', dependencies: runtime, link_with: sim_driver_library)
 endforeach
@@ -45,7 +54,7 @@ foreach identity, build : {'1': [sim_major, 'gnu'], '2': [sim_major, 'sysv'], '1
   endif
 endforeach
 
-foreach name : ['bystanders', 'loader', 'hooks', 'endings', 'lifetime', 'races', 'survival']
+foreach name : ['bystanders', 'loader', 'hooks', 'endings', 'lifetime', 'newer', 'races', 'survival']
   test(
     name,
     python,

@@ -36,6 +36,7 @@ sim_driver_library = shared_library(
   'driver/mapping.c',
   'driver/memory.c',
   'driver/module.c',
+  'driver/newer.c',
   'driver/object.c',
   'driver/rare.c',
   'driver/stream.c',

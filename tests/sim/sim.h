@@ -101,7 +101,9 @@
  *   SIM_NVML_LISTS     NVML lists only the caller ("self"), that under a host's pid ("host"), or "none".
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
  *   SIM_DRIVER_VERSION  N is its version, in place of 13000. Below that, cuStreamGetCtx refuses a stream of
- *                      cuGreenCtxStreamCreate, and destroying a green context destroys its streams.
+ *                      cuGreenCtxStreamCreate, and destroying a green context destroys its streams. From
+ *                      SIM_NEWER_DRIVER on, the functions of driver/newer.c work, which no header has. One is
+ *                      cuGraphNodeSetEnabled_v9, which cuGetProcAddress gives to those who name that version.
  *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
  *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
@@ -149,6 +151,7 @@ enum {
     SIM_GATE_PATIENCE_S = 10,
     SIM_NODE_BYTES = 2048,
     SIM_BODY_RUNS = 3,
+    SIM_NEWER_DRIVER = 99000,
     SIM_CONTEXT_BYTES = 512 << 20,
 
     SIM_LAUNCH_GAP_NS = 1100,

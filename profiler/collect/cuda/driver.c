@@ -4,7 +4,8 @@
 #include <dlfcn.h>
 
 struct driver driver;
-bool driver_ready, driver_has_unseen_graph_calls;
+bool driver_ready;
+__attribute__((used)) bool driver_has_unseen_graph_calls; /* assembly sets it */
 
 static CUresult missing(void)
 {

@@ -101,9 +101,15 @@ static int version_of(const char *name, size_t length)
         const char *name;
         int version;
     } additions[] = {
-        {"cuCtxCreate_v3", 11040},      {"cuCtxCreate_v4", 12050},     {"cuCtxGetDevice_v2", 13000},
-        {"cuCtxSynchronize_v2", 13000}, {"cuDeviceGetUuid_v2", 11040}, {"cuEventElapsedTime_v2", 12080},
-        {"cuGetProcAddress_v2", 12000}, {"cuStreamGetCtx_v2", 12050},
+        {"cuCtxCreate_v3", 11040},
+        {"cuCtxCreate_v4", 12050},
+        {"cuCtxGetDevice_v2", 13000},
+        {"cuCtxSynchronize_v2", 13000},
+        {"cuDeviceGetUuid_v2", 11040},
+        {"cuEventElapsedTime_v2", 12080},
+        {"cuGetProcAddress_v2", 12000},
+        {"cuStreamGetCtx_v2", 12050},
+        {"cuGraphNodeSetEnabled_v9", SIM_NEWER_DRIVER},
     };
     for (size_t i = 0; i < COUNT_OF(additions); i++)
         if (strlen(additions[i].name) == length && !strncmp(additions[i].name, name, length))
