@@ -130,6 +130,8 @@ def list_cases(scratch, nsys, sanitizer):
     together = [
         *cases("static", "capture 0, capture 1, capture 2, broken_capture, green 0, green 1, cooperative"),
         *cases("static", "programmatic, persistent, host_function, nulls, destroyed, lifetime"),
+        *cases("static", "green_alone 0, green_alone 1, detach, small_stack 64"),
+        *cases("stalls", "resident 5 384, resident 3 640, resident 31 64"),
         *cases("stalls", "backlog 0, backlog 1, backlog 2, each_other 16 0, each_other 8 1, each_other 60 0"),
         *cases("stalls", "each_thread 16, large_pair, full_gpu 0, full_gpu 1, full_gpu 2, crowd 12 7 0"),
         *cases("stalls", "crowd 0 7 0, crowd 1 16 1, crowd 1 16 2, crowd 1 7 3, crowd 1 7 4"),

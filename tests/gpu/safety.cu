@@ -92,20 +92,110 @@ static void per_thread(int)
     SHOW(value_of(sum));
 }
 
+static CUgreenCtx new_green()
+{
+    CUdevResource whole, part;
+    CUdevResourceDesc description;
+    CUgreenCtx context;
+    unsigned parts = 1;
+    MUST(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+    MUST(cuDevSmResourceSplitByCount(&part, &parts, &whole, NULL, 0, 16));
+    MUST(cuDevResourceGenerateDesc(&description, &part, 1));
+    MUST(cuGreenCtxCreate(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    return context;
+}
+
+static CUcontext new_context()
+{
+    CUcontext context;
+#if CUDA_VERSION >= 13000
+    MUST(cuCtxCreate(&context, NULL, 0, 0));
+#else
+    MUST(cuCtxCreate(&context, 0, 0));
+#endif
+    return context;
+}
+
+/* Without the runtime, which would hold the primary context. */
+static void add_by_driver(CUstream stream)
+{
+    const char *code = ".version 7.0\n.target sm_70\n.address_size 64\n"
+                       ".visible .entry plus(.param .u64 sum) { .reg .u64 a; ld.param.u64 a, [sum];"
+                       "red.add.u32 [a], 1; ret; }";
+    CUmodule module;
+    CUfunction function;
+    CUdeviceptr sum;
+    unsigned value = 0;
+    void *arguments[] = {&sum};
+    MUST(cuModuleLoadData(&module, code) || cuModuleGetFunction(&function, module, "plus"));
+    MUST(cuMemAlloc(&sum, sizeof value) || cuMemsetD32Async(sum, 0, 1, stream));
+    for (int i = 0; i < 250; i++)
+        MUST(count("plus", cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL)));
+    MUST(cuMemcpyDtoHAsync(&value, sum, sizeof value, stream) || cuStreamSynchronize(stream));
+    SHOW(value);
+    /* Its end is never waited for. */
+    MUST(count("plus", cuLaunchKernel(function, 2, 1, 1, 1, 1, 1, 0, stream, arguments, NULL)));
+}
+
+/* Destroying the green context ends the primary one, unless that is `held`. Then the stream is left instead,
+ * and the watcher has time to ask about it. */
+static void green_alone(int held)
+{
+    CUcontext context;
+    MUST(cuInit(0) || (held && cuDevicePrimaryCtxRetain(&context, 0)));
+    for (int round = 0; round < 3; round++) {
+        CUgreenCtx green = new_green();
+        CUstream stream;
+        unsigned flags;
+        int active;
+        MUST(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+        MUST(cuCtxFromGreenCtx(&context, green) || cuCtxPushCurrent(context));
+        add_by_driver(round == 2 ? NULL : stream);
+        MUST(cuCtxPopCurrent(&context) || (!held && cuStreamDestroy(stream)));
+        MUST(cuGreenCtxDestroy(green) || cuDevicePrimaryCtxGetState(0, &flags, &active));
+        SHOW(active);
+        usleep(300000);
+    }
+}
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#pragma nv_diag_suppress 1215, 1444
+static void detach(int)
+{
+    MUST(cuInit(0));
+    for (int round = 0; round < 2; round++) {
+        CUcontext context = new_context(), current;
+        MUST(cuCtxAttach(&context, 0));
+        for (int holds = 2; holds; holds--) {
+            add_by_driver(NULL);
+            MUST(cuCtxDetach(context) || cuCtxGetCurrent(&current));
+            SHOW(current == context);
+        }
+        usleep(300000);
+    }
+}
+
+/* The thread has that many KiB. It starts CUDA, and the report is written from it. */
+static void small_stack(int kibibytes)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    auto run = [](void *) -> void * {
+        simple(0);
+        show_launches();
+        exit(0);
+    };
+    MUST(pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, kibibytes << 10));
+    MUST(pthread_create(&thread, &attributes, run, NULL) || pthread_join(thread, NULL));
+}
+
 static void green(int first)
 {
     unsigned *sum = first ? new_mapped<unsigned>() : new_sum();
     for (int round = 0; round < 3; round++) {
-        CUdevResource whole, part;
-        CUdevResourceDesc description;
-        CUgreenCtx context;
+        CUgreenCtx context = new_green();
         CUcontext converted;
         CUstream stream;
-        unsigned parts = 1;
-        MUST(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
-        MUST(cuDevSmResourceSplitByCount(&part, &parts, &whole, NULL, 0, 16));
-        MUST(cuDevResourceGenerateDesc(&description, &part, 1));
-        MUST(cuGreenCtxCreate(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
         MUST(cuGreenCtxStreamCreate(&stream, context, CU_STREAM_NON_BLOCKING, 0));
         add_often(stream, sum, 50);
         MUST(cuCtxFromGreenCtx(&converted, context));
@@ -285,12 +375,7 @@ static void destroyed(int)
         MUST(cudaDeviceReset());
     }
     for (int round = 0; round < 2; round++) {
-        CUcontext context;
-#if CUDA_VERSION >= 13000
-        MUST(cuCtxCreate(&context, NULL, 0, 0));
-#else
-        MUST(cuCtxCreate(&context, 0, 0));
-#endif
+        CUcontext context = new_context();
         simple(0);
         LAUNCH(linger, 0, 50 * MS);
         MUST(cuCtxDestroy(context));
@@ -322,10 +407,11 @@ int main(int argc, char **argv)
 #name, name \
     }
     const std::map<std::string, void (*)(int)> cases = {
-        CASE(simple),        CASE(capture),     CASE(broken_capture), CASE(per_thread),
-        CASE(green),         CASE(cooperative), CASE(programmatic),   CASE(persistent),
-        CASE(host_function), CASE(full),        CASE(nulls),          CASE(sticky),
-        CASE(destroyed),     CASE(lifetime),    CASE(running_at_exit)};
+        CASE(simple),        CASE(capture),     CASE(broken_capture),  CASE(per_thread),
+        CASE(green),         CASE(cooperative), CASE(programmatic),    CASE(persistent),
+        CASE(host_function), CASE(full),        CASE(nulls),           CASE(sticky),
+        CASE(destroyed),     CASE(lifetime),    CASE(running_at_exit), CASE(green_alone),
+        CASE(detach),        CASE(small_stack)};
     if (argc < 2 || !cases.count(argv[1]))
         return 2;
     setlinebuf(stdout);

@@ -2,6 +2,7 @@
  * stall: `stalls CASE NUMBER...`. Each is at the edge of what the driver allows. */
 #include "safety.cuh"
 
+#include <algorithm>
 #include <atomic>
 #include <unistd.h>
 #include <utility>
@@ -12,6 +13,20 @@ static shared *state;
 static unsigned *sum;
 
 template <int> __global__ void different() {}
+
+/* Raises the first flag. Its values are all live at once, so that it needs many registers. */
+extern "C" __global__ void wide(shared *state)
+{
+    unsigned values[40], mixed = 0;
+#pragma unroll
+    for (int i = 0; i < 40; i++)
+        values[i] = state->flags[8 + i];
+#pragma unroll
+    for (int i = 0; i < 40; i++)
+        mixed = mixed * state->flags[7] + values[39 - i];
+    state->flags[0] = mixed + 1;
+    __threadfence_system();
+}
 
 template <int... each> static std::vector<void (*)()> list_kernels(std::integer_sequence<int, each...>)
 {
@@ -227,12 +242,32 @@ static void full_gpu()
     settle();
 }
 
+/* BLOCKS THREADS: that many blocks on each multiprocessor wait for a kernel with many registers, which has
+ * the threads that they leave, or 128. */
+static void resident()
+{
+    int multiprocessors, room;
+    cudaFuncAttributes attributes;
+    MUST(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+    MUST(cudaDeviceGetAttribute(&room, cudaDevAttrMaxThreadsPerMultiProcessor, 0));
+    MUST(cudaFuncGetAttributes(&attributes, wide));
+    SHOW(attributes.numRegs);
+    auto streams = new_streams(2);
+    for (int round = 0; round < 3; round++) {
+        wait_on(streams[0], 0, 1, numbers[0] * multiprocessors, numbers[1]);
+        usleep(20000);
+        unsigned threads = std::min(128, room - numbers[0] * numbers[1]);
+        MUST(launch("wide", wide, {dim3(1), dim3(threads), 0, streams[1]}, state));
+        settle();
+    }
+}
+
 int main(int argc, char **argv)
 {
     const std::map<std::string, void (*)()> cases = {
         {"backlog", backlog},       {"each_other", each_other}, {"each_thread", each_thread},
         {"large_pair", large_pair}, {"crowd", crowd},           {"overfull", overfull},
-        {"persistent", persistent}, {"full_gpu", full_gpu}};
+        {"persistent", persistent}, {"full_gpu", full_gpu},     {"resident", resident}};
     if (argc < 2 || argc > 5 || !cases.count(argv[1]))
         return 2;
     for (int i = 2; i < argc; i++)
