@@ -20,6 +20,7 @@ common = declare_dependency(
       'patterns.c',
       'proc.c',
       'shorten.c',
+      'spare_stack.c',
       'text.c',
       'values.c',
     ),

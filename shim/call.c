@@ -1,5 +1,6 @@
 /* The full path of a wrapped call. Any thread. After a function's first call on a thread, it takes no lock,
  * allocates nothing and makes no system call, except once to lead a module past a getter. */
+#include "common/spare_stack.h"
 #include "profiler/collect/sample/delivery.h"
 #include "profiler/collect/watch/watcher.h"
 #include "shim/binding.h"
@@ -76,6 +77,7 @@ static void leave_thread(void)
 HOT void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,
                      const uint64_t *words)
 {
+    SPARE_STACK_IF_CRAMPED(call_begin, space, library, index, caller, words);
     /* A weak reference binds to us even where CUDA is not installed. In each library, this is an error. */
     enum { ABSENT = CUDA_ERROR_NO_DEVICE };
     struct call *call = (struct call *)space;
@@ -143,6 +145,7 @@ HOT void call_leave(struct thread *thread, const struct library *library, int st
 
 HOT int call_end(struct call_space *space, int status)
 {
+    SPARE_STACK_IF_CRAMPED(call_end, space, status);
     struct call *call = (struct call *)space;
     const struct api *api = call->api;
     if (LIKELY(call->real))

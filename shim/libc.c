@@ -1,5 +1,6 @@
 /* The C library functions that the shim stands in for: dlsym, dladdr, dlclose and getenv. Any thread, and
  * valid before any constructor has run. */
+#include "common/spare_stack.h"
 #include "shim/binding.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
@@ -25,6 +26,7 @@ static void *find_real(void *handle, const char *symbol, const void *caller)
 /* The wrapper for what this look-up finds, or NULL to leave it to the real dlsym. */
 static void *find_wrapper(void *handle, const char *symbol, const void *caller)
 {
+    SPARE_STACK_IF_CRAMPED(find_wrapper, handle, symbol, caller);
     int saved = errno;
     void *real = NULL, *wrapper = NULL;
     for (struct library *const *each = libraries; *each && !wrapper && !loader_is_spare(); each++) {

@@ -1,9 +1,11 @@
 /* The numbers and the layouts here are NVTX's binary interface with its tools, in versions 2 and 3. */
 #include "shim/nvtx.h"
 
+#include "common/spare_stack.h"
 #include "profiler/collect/count/phases.h"
 #include "shim/loader.h"
 #include "shim/modules.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,10 +27,14 @@ static const char ignored[] = "";
 
 char *nvtx_tool_path(const void *caller)
 {
+    SPARE_STACK_IF_CRAMPED(nvtx_tool_path, caller);
     const char *timing = getenv("GPUSHIM_TIMING"); /* the options are not fixed until CUDA is used */
     if ((timing && strcasestr(timing, "off")) || modules_is_library(caller))
         return NULL;
-    return (char *)modules_segment(ignored).path;
+    const char *path = modules_segment(ignored).path;
+    if (spare_stack_cramped.is_left) /* NVTX is about to, and the first time takes the most stack */
+        dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    return (char *)path;
 }
 
 static const char *to_utf8(const wchar_t *wide, char name[PHASES_NAME_SIZE])
@@ -109,6 +115,7 @@ static const char *create_wide_domain(const wchar_t *name)
 
 static int push_named(const void *domain, const char *name)
 {
+    SPARE_STACK_IF_CRAMPED(push_named, domain, name);
     int saved = errno;
     phases_push(domain, name);
     errno = saved;
@@ -123,6 +130,7 @@ static int push_in(const void *domain, const struct attributes *attributes)
 
 static int pop_in(const void *domain)
 {
+    SPARE_STACK_IF_CRAMPED(pop_in, domain);
     int saved = errno;
     if (domain != ignored)
         phases_pop(domain);
@@ -132,6 +140,7 @@ static int pop_in(const void *domain)
 
 static uint64_t start_narrow(const char *name)
 {
+    SPARE_STACK_IF_CRAMPED(start_narrow, name);
     int saved = errno;
     uint64_t id = phases_start(name);
     errno = saved;
@@ -146,6 +155,7 @@ static uint64_t start_in(const void *domain, const struct attributes *attributes
 
 static void end(uint64_t id)
 {
+    SPARE_STACK_IF_CRAMPED(end, id);
     int saved = errno;
     if (id)
         phases_end(id);

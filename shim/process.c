@@ -2,6 +2,7 @@
 
 #include "common/message.h"
 #include "common/module_list.h"
+#include "common/spare_stack.h"
 #include "profiler/collect/count/call_sizes.h"
 #include "profiler/collect/count/phases.h"
 #include "profiler/collect/cuda/captures.h"
@@ -110,6 +111,7 @@ static bool may_ask_driver(void)
  * and before the program closes stderr. It waits for nothing: samples that are still running are lost. */
 static void begin_exit(void)
 {
+    SPARE_STACK_AT_EXIT(begin_exit);
     BORROW_THREAD;
     if (has_record())
         message_hold_stderr();
@@ -121,6 +123,7 @@ static void begin_exit(void)
 
 static void begin_exit_with_driver(void)
 {
+    SPARE_STACK_AT_EXIT(begin_exit_with_driver);
     BORROW_THREAD;
     watcher_stop(may_ask_driver());
     begin_exit();
@@ -141,11 +144,12 @@ static void flush_output_first(void)
 }
 
 /* The last exit handler: it is registered before the loader's own, so it follows every destructor. */
-static void finish(int status UNUSED, void *unused UNUSED)
+static void finish(int status, void *unused)
 {
     bool recorded = has_record();
     if (!recorded && !workers_may_exist())
         return;
+    SPARE_STACK_AT_EXIT(finish, status, unused);
     BORROW_THREAD;
     struct profile profile = {0};
     if (recorded)

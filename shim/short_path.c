@@ -1,5 +1,6 @@
 #include "shim/short_path.h"
 
+#include "common/spare_stack.h"
 #include "shim/binding.h"
 #include "shim/hooks/work.h"
 #include "shim/shortage.h"
@@ -62,6 +63,7 @@ HOT bool short_path_turn(void *stream)
 
 int short_path_end_call(struct thread *thread, const struct library *library, int status)
 {
+    SPARE_STACK_IF_CRAMPED(short_path_end_call, thread, library, status);
     if (thread == this_thread) /* or this is the child of a fork inside the call */
         call_leave(thread, library, status);
     short_path.inside = 0;
@@ -71,6 +73,7 @@ int short_path_end_call(struct thread *thread, const struct library *library, in
 int short_path_end_launch(struct thread *thread, const struct record_tally *tally, struct api *const *place,
                           uint8_t was_inside, int status)
 {
+    SPARE_STACK_IF_CRAMPED(short_path_end_launch, thread, tally, place, was_inside, status);
     const struct api *api = OBSERVE(*place);
     if (thread == this_thread && !lock_any_held()) {
         int saved = errno;

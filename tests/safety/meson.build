@@ -1,6 +1,7 @@
 both = [sim_runtime, sim_driver]
 safety_programs = [
   executable('hooks', 'hooks.c', dependencies: both),
+  executable('cramped', 'cramped.c', dependencies: [both, sim_cublas]),
   executable('endings', 'endings.c', dependencies: both),
   executable('lifetime', 'lifetime.c', dependencies: both),
   executable('locks', 'locks.c', dependencies: [both, sim_cublas], export_dynamic: true),
@@ -54,7 +55,7 @@ foreach identity, build : {'1': [sim_major, 'gnu'], '2': [sim_major, 'sysv'], '1
   endif
 endforeach
 
-foreach name : ['bystanders', 'loader', 'hooks', 'endings', 'lifetime', 'newer', 'races', 'survival']
+foreach name : ['bystanders', 'loader', 'hooks', 'cramped', 'endings', 'lifetime', 'newer', 'races', 'survival']
   test(
     name,
     python,

@@ -84,11 +84,13 @@ int machine_processes(const struct machine_gpu *gpu, struct machine_process *pro
 
 static uint64_t used_bytes(const struct machine_gpu *gpu, int *users)
 {
-    struct machine_process processes[MACHINE_MAX_PROCESSES];
+    struct machine_process *processes =
+        malloc(MACHINE_MAX_PROCESSES * sizeof *processes); /* half a small stack */
     *users = machine_processes(gpu, processes);
     uint64_t used = gpu->used + gpu->graphics + (getenv("SIM_STATE") ? 0 : own.gpus[gpu->index].bytes);
     for (int i = 0; i < *users; i++)
         used += processes[i].bytes;
+    free(processes);
     return MIN(used, gpu->total);
 }
 

@@ -1,4 +1,5 @@
 #include "profiler/collect/stacks/recall.h"
+#include "common/spare_stack.h"
 
 #include "profiler/collect/stacks/native.h"
 #include "profiler/collect/stacks/python.h"
@@ -79,6 +80,8 @@ __attribute__((noinline)) record_ref recall_stack(enum budget_account account, c
 {
     if (!stacks_give_lines())
         return 0;
+    if (spare_stack_cramped.is_left) /* its depth says nothing of the program's */
+        return stacks_take(account);
     uint64_t began = clock_ticks();
     uintptr_t depth = (uintptr_t)__builtin_dwarf_cfa();
     bool is_native = python_presence() != PYTHON_KNOWN;
