@@ -1,238 +1,185 @@
 """Graphs on a real GPU: `check_graphs.py BUILD [FOLDER TO KEEP THE PROFILES IN]`.
 
-Results must be the same as without the shim, and counts and times as CUPTI's. GRAPHS_PROGRAM may name a
-build of graphs.cu, and GRAPHS_ONLY some of "kinds", "costs" and "frameworks".
+Results must be the same as without the shim, and counts and times as CUPTI's. GRAPHS_ONLY may name some of
+the parts that main() lists, GRAPHS_SEEDS the fuzzer's seeds, and GRAPHS_WORKLOADS some of workloads.py.
+GRAPHS_PROGRAMS may name a folder with builds of graphs.cu, graph_fuzz.cu, graph_users.cu, graph_costs.cu and
+sleeping_waits.cu: `nvcc -O2 -arch=sm_90 NAME.cu -o FOLDER/NAME -lcuda`.
+
+This file has the parts about results. Those about times and costs have files of their own.
 """
 
-import json
+import collections
 import os
-import statistics
-import subprocess
+import re
 import sys
-import time
-import traceback
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from lockstep import HERE, Bench, read_kernels, read_truth, total_error
+from check_graphs_common import (
+    EAGER,
+    TOOLS,
+    attempt,
+    counts_of,
+    fault_of,
+    figures,
+    node_samples,
+    nodes_of,
+    part_seconds,
+    profile_of,
+    program,
+    results,
+    run_case,
+    run_part,
+    say,
+    starting,
+    tell,
+)
+from check_graphs_costs import check_costs, check_waits
+from check_graphs_times import check_frameworks, check_users, start_workloads
+from lockstep import Bench, read_kernels
 
-TOOLS = ["bare", "gpushim", "cupti"]
-WORKLOADS = ["torch_graph_llama", "torch_graph_mlp", "jax_graph", "torch_graph_compiled"]
-REPEATABLE = {
-    "XLA_FLAGS": "--xla_gpu_autotune_level=0",
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",
-    "TORCHINDUCTOR_DETERMINISTIC": "1",
-}
 # For each kind of graph, part of the reason why its nodes have no times. "" means that they must have some.
 KINDS = dict.fromkeys(["captured", "by_hand", "node_updates", "child_updates", "whole_updates"], "")
 KINDS |= dict.fromkeys(["two_streams", "threads", "branches", "waiting_3", "behind_a_waiter"], "")
 KINDS |= dict.fromkeys(["waiting_wide", "beside_a_wide_waiter"], "")
-KINDS |= {"waiting_8": "connections", "memory_nodes": "memory", "host_nodes": "host", "event_nodes": "events"}
-KINDS |= {"conditional_nodes": "conditional", "dependent_launches": "dependent", "user_objects": "objects"}
-EAGER = "gpushim GPUSHIM_TIMING=all"  # which runs a twin about every 20th launch
-BEGAN = time.monotonic()
-results = []
-
-
-def say(good, text):
-    results.append(good)
-    print("ok  " if good else "FAIL", f"{time.monotonic() - BEGAN:3.0f} s", text, flush=True)
-
-
-def run_case(bench, program, tool, case):
-    """Returns what it printed, and the stem of its files."""
-    stem = bench.folder / f"{case}-{tool.split()[-1].split('=')[-1]}"
-    words, variables = bench.command(tool, [program, case], stem)
-    done = subprocess.run(words, env=variables, capture_output=True, text=True, timeout=15, check=False)
-    return [*done.stdout.splitlines(), f"= status {done.returncode}"], stem
-
-
-def starting(mark, lines):
-    return [line for line in lines if line.startswith(mark)]
-
-
-def figures(lines):
-    return {line.split()[1]: float(line.split()[2]) for line in starting("# ", lines)}
-
-
-def profile_of(stem):
-    return json.loads(Path(f"{stem}.json").read_text())
-
-
-def reasons_of(profile):
-    return sorted({graph["reason"] for graph in profile["graphs"]})
-
-
-def counts_of(kernels):
-    return {name: each[0] for name, each in kernels.items()}
+KINDS |= dict.fromkeys(["host_nodes", "event_nodes", "dependent_launches", "user_objects"], "")
+KINDS |= {"waiting_8": "connections", "memory_nodes": "memory", "conditional_nodes": "conditional"}
+SIDE_BY_SIDE = 6
+LAST_SEED_S = 35  # no seed starts later than this
 
 
 def judge_kind(case, reason, started):
     runs = {tool: each.result() for tool, each in started.items()}
-    bare = starting("= ", runs["bare"][0])
-    truth = counts_of(read_kernels("cupti", runs["cupti"][1])) if "cupti" in runs else None
-    for tool in runs.keys() - {"bare", "cupti"}:
+    for tool in sorted(runs.keys() - {"bare", "cupti"}):
         lines, stem = runs[tool]
-        same = starting("= ", lines) == bare and "FAILED" not in str(bare) and "gave up 0" in str(bare)
-        if not same:
-            say(False, f"{case}, {tool}: {sorted(set(lines))[:6]}, and bare {sorted(set(bare))[:6]}")
+        if fault := fault_of(lines, runs["bare"][0]):
+            say(False, f"{case}, {tool}: {fault}")
             continue
+        truth = counts_of(read_kernels("cupti", runs["cupti"][1])) if "cupti" in runs else None
         profile, ours = profile_of(stem), counts_of(read_kernels(tool, stem))
         unknown = {each["symbol"] for each in profile["kernels"] if each["uncounted"]}
         counted = truth is None or ours == {name: truth[name] for name in truth.keys() - unknown}
-        reasons = reasons_of(profile)
+        reasons = sorted({graph["reason"] for graph in profile["graphs"]})
         timed = reasons == [""] if reason else "" in reasons
-        samples = sum(each["time"]["samples"] for each in profile["work"] if each["graph"])
         good = counted and (reason in str(reasons) and not timed if reason else timed)
-        say(good, f"{case}, {tool}: {samples} samples of nodes {reasons} {'' if counted else (ours, truth)}")
+        text = f"{node_samples(profile)} samples of nodes {reasons} {'' if counted else (ours, truth)}"
+        say(good, f"{case}, {tool}: {text}")
 
 
-def check_kinds(bench, program):
-    with ThreadPoolExecutor(6) as pool:
+def check_kinds(bench):
+    path = program(bench, "graphs")
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
         started = {
-            case: {tool: pool.submit(run_case, bench, program, tool, case) for tool in [*TOOLS, EAGER]}
+            case: {tool: pool.submit(run_case, bench, path, tool, case) for tool in [*TOOLS, EAGER]}
             for case in KINDS
         }
         for case, runs in started.items():
             attempt(judge_kind, case, KINDS[case], runs)
 
 
-def check_alone(bench, program):
+def check_full_gpu(bench, path):
     with ThreadPoolExecutor(1) as pool:
-        runs = {tool: pool.submit(run_case, bench, program, tool, "full_gpu") for tool in TOOLS[:2]}
-        attempt(judge_kind, "full_gpu", "full", runs)
-    profile = profile_of(run_case(bench, program, "gpushim", "branches")[1])
+        runs = {tool: pool.submit(run_case, bench, path, tool, "full_gpu") for tool in TOOLS[:2]}
+        judge_kind("full_gpu", "full", runs)
+
+
+def check_branches(bench, path):
+    profile = profile_of(run_case(bench, path, "gpushim", "branches")[1])
     whole = profile["graphs"][0]["time"]["mean_ns"]
-    nodes = sum(each["time"].get("total_ns", 0) for each in profile["work"] if each["graph"]) / 900
+    nodes = sum(each["time"].get("total_ns", 0) for each in nodes_of(profile)) / 900
     say(
         whole < 250e3 and 590e3 < nodes < 640e3,
         f"3 branches of 200 us: whole {whole:.0f}, nodes {nodes:.0f} ns",
     )
-    bare, ours = (run_case(bench, program, tool, "server") for tool in ["bare", EAGER])
+
+
+def check_memory(bench, path):
+    bare, ours = (run_case(bench, path, tool, "server") for tool in ["bare", EAGER])
     more = {name: value - figures(bare[0])[name] for name, value in figures(ours[0]).items()}
     timed = sum(not graph["reason"] for graph in profile_of(ours[1])["graphs"])
-    good = more["gpu_mib"] <= 64 and starting("= ", bare[0]) == starting("= ", ours[0])
-    say(good, f"500 graphs, 20 used, {timed} with times: {more} more than {figures(bare[0])}")
+    fault = fault_of(ours[0], bare[0])
+    text = f"500 graphs, 20 used, {timed} with times: {more} more than {figures(bare[0])} {fault}"
+    say(more["gpu_mib"] <= 64 and not fault, text)
 
 
-def take_turns(runs, case, count, rounds):
-    """How much slower the second run is than the first: in all, and in the median turn."""
-    turns = []
-    for run in runs:
-        run.pin()
-    for turn in range(rounds):
-        order = 1 if turn % 2 else -1
-        turns.append([run.step(case, count) for run in runs[::order]][::order])
-    bare, ours = map(sum, zip(*turns, strict=True))
-    return ours / bare - 1, statistics.median(b / a - 1 for a, b in turns), bare / rounds / 1000
+def check_alone(bench):
+    """The kinds that need the GPU to themselves."""
+    for check in check_full_gpu, check_branches, check_memory:
+        attempt(check, bench, program(bench, "graphs"))
 
 
-def check_costs(bench, program):
-    runs = [bench.start(tool, program) for tool in [*TOOLS[:2], "gpushim GPUSHIM_TIMING=host"]]
-    for run in runs:
-        run.step("replay", 30)
-    for case, count, rounds, most in ("replay", 50, 60, 0.005), ("capture", 10, 50, 0.1):
-        slower, median, each = take_turns(runs[:2], case, count, rounds)
-        counting = take_turns(runs[::2], case, count, 10)[1]
-        text = f"{slower:+.2%} (median turn {median:+.2%}, counting alone {counting:+.2%}) on {each:.0f} us"
-        say(slower <= most, f"{case}: {text}")
-    take_turns(runs[:2], "destroy", 100, 4)
-    bare, ours, _ = (figures(run.finish().splitlines()) for run in runs)
-    say(ours["p99"] <= 1.05 * bare["p99"], f"ns: {ours}, and bare {bare}")
-    extra = [each["launch_after_destroy"] - each["launch"] for each in (ours, bare)]
-    say(
-        extra[0] < extra[1] + 50,
-        f"a launch after a destruction takes {extra[0]:+.0f} ns (bare {extra[1]:+.0f})",
+def run_seed(bench, path, seed):
+    """Returns each tool's run, and its fault. Where there is one, a second bare run tells if bare repeats."""
+    if part_seconds() > LAST_SEED_S:
+        return None
+    runs = {tool: run_case(bench, path, tool, seed) for tool in ["bare", "gpushim", EAGER]}
+    bare = runs["bare"][0]
+    faults = {tool: fault for tool, (lines, _) in runs.items() if (fault := fault_of(lines, bare))}
+    if "bare" in faults:
+        faults = {tool: fault for tool, fault in faults.items() if tool == "bare" or fault != faults["bare"]}
+    elif faults and (fault := fault_of(run_case(bench, path, "bare", seed)[0], bare)):
+        faults = {"bare does not repeat": fault}
+    return runs, faults
+
+
+def tell_coverage(outputs):
+    """What the driver made of the fuzzer's calls: an action that is always refused tests little."""
+    tally = collections.defaultdict(lambda: [0, 0])
+    for action, *counts in re.findall(r"(\w+): family \d, (\d+) accepted, (\d+) refused", str(outputs)):
+        tally[action] = [sum(pair) for pair in zip(tally[action], map(int, counts), strict=True)]
+    tell("accepted/refused:", *(f"{action} {a}/{b}" for action, (a, b) in sorted(tally.items()) if a + b))
+    wrong = sum(" 0 objects" not in line for each in outputs for line in each if "objects released" in line)
+    tell(f"{wrong} of bare's outcomes have an object that was released early or late")
+
+
+def judge_samples(tool, stems):
+    profiles = [profile_of(stem) for stem in stems]
+    samples = [*map(node_samples, profiles)]
+    reasons = collections.Counter(graph["reason"][:50] for each in profiles for graph in each["graphs"])
+    text = (
+        f"fuzz, {tool}: {sum(samples)} samples of nodes, in {sum(map(bool, samples))} of {len(stems)} seeds"
     )
-    describe("400 kernels", profile_of(runs[1].stem))
+    say(any(samples), f"{text}; graphs by reason: {dict(reasons.most_common(8))}")
 
 
-def describe(name, profile):
-    for graph in profile["graphs"]:
-        nodes = [each for each in profile["work"] if each["graph"] == graph["name"]]
-        spent = sum(each["time"].get("total_ns", 0) for each in nodes) / graph["count"]
-        read = sum(
-            each["time"].get("sample_mean_ns", each["time"].get("mean_ns", 0)) * each["count"]
-            for each in nodes
-        )
-        whole = graph["time"].get("mean_ns", 0)
-        print(
-            f"     {name}: {graph['count']} x {graph['nodes']} nodes, whole {whole:.0f},",
-            f"nodes {spent:.0f} (as read {read / graph['count']:.0f}) ns {graph['reason']}",
-        )
-
-
-def compare(name, profile, stem):
-    """Only what ran in graphs, since autotuning does not repeat."""
-    truth = {symbol: (row[1], row[3]) for symbol, row in read_truth(stem).items() if row[1]}
-    ours = {}
-    for each in profile["work"]:
-        if each["graph"] and each["kind"] == "kernel":
-            count, ns = ours.get(each["name"], (0, 0))
-            ours[each["name"]] = count + each["count"], ns + each["time"].get("total_ns", 0)
-    differing = sorted(counts_of(ours).items() ^ counts_of(truth).items())
-    say(not differing, f"{name}: {sum(counts_of(truth).values())} launches {str(differing[:6])[:600]}")
-    error, total = total_error(ours, truth), sum(each[1] for each in truth.values())
-    ranks = [sorted(each, key=lambda symbol, each=each: -each[symbol][1]) for each in (ours, truth)]
-    large = [symbol for symbol in ranks[1] if truth[symbol][1] > total / 100 and symbol in ours]
-    means = [[each[symbol][1] / each[symbol][0] for each in (ours, truth)] for symbol in large]
-    misses = sum(abs(a - b) > max(0.05 * b, 200) for a, b in means)
-    places = [ranks[0].index(symbol) + 1 for symbol in large]
-    say(
-        abs(error) <= 0.03 and not misses,
-        f"{name}: total {error:+.1%}, {misses} of {len(large)} miss, ranks {places}",
-    )
-    print("     ours/CUPTI ns:", *(f"{a:.0f}/{b:.0f}" for a, b in means), flush=True)
-
-
-def check_workload(name, runs):
-    slower, median, each = take_turns(runs[:2], "step", 50, 40)
-    runs[2].step("step", 2000)
-    with ThreadPoolExecutor() as pool:
-        outputs = list(pool.map(lambda run: run.finish().strip(), runs))
-    say(
-        len(set(outputs)) == 1,
-        f"{name}: {outputs}, {slower:+.2%} (median {median:+.2%}) on {each:.0f} us",
-    )
-    profile = profile_of(runs[1].stem)
-    describe(name, profile)
-    compare(name, profile, runs[2].stem)
-    rated = sum(each["gpu"]["samples"] > 0 for each in profile["problems"])
-    phases = str({each["phase"] for each in profile["work"] if each["graph"]})[:80]
-    print(f"     {rated} of {len(profile['problems'])} GEMM sizes have a rate; phases of nodes: {phases}")
-
-
-def attempt(check, *arguments):
-    try:
-        check(*arguments)
-    except Exception:
-        say(False, traceback.format_exc(-2)[-700:])
+def check_fuzz(bench):
+    path = program(bench, "graph_fuzz")
+    seeds = os.environ.get("GRAPHS_SEEDS", "").split() or range(1, 25)
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        outcomes = zip(seeds, pool.map(lambda seed: run_seed(bench, path, seed), seeds), strict=True)
+        done = {seed: outcome for seed, outcome in outcomes if outcome}
+    failed = {seed: faults for seed, (_, faults) in done.items() if faults}
+    text = f"fuzz: {len(done)} of {len(seeds)} seeds had time to run, and these differ: {[*failed]}"
+    say(bool(done) and not failed, text)
+    for seed, faults in [*failed.items()][:6]:
+        tell(f"seed {seed}, {[*faults]}: {[*faults.values()][-1]}")
+    tell_coverage([starting("= ", runs["bare"][0]) for runs, _ in done.values()])
+    for tool in "gpushim", EAGER:
+        ended = [runs[tool][1] for runs, _ in done.values() if runs[tool][0][-1] == "= status 0"]
+        attempt(judge_samples, tool, ended)
 
 
 def main():
-    parts = os.environ.get("GRAPHS_ONLY", "kinds costs frameworks")
+    parts = {
+        "kinds": check_kinds,
+        "fuzz": check_fuzz,
+        "frameworks": lambda bench: check_frameworks(workloads),
+        "users": check_users,
+        "alone": check_alone,
+        "waits": check_waits,
+        "costs": check_costs,
+    }
+    chosen = os.environ.get("GRAPHS_ONLY", "").replace(",", " ").split() or parts
+    if unknown := set(chosen) - set(parts):
+        sys.exit(f"GRAPHS_ONLY has {sorted(unknown)}, but the parts are {[*parts]}")
     with Bench(*sys.argv[1:]) as bench:
-        bench.tracer()
-        workloads = {
-            name: [
-                bench.workload(tool, name, TORCHINDUCTOR_CACHE_DIR=f"{bench.folder}/{tool}.tmp", **REPEATABLE)
-                for tool in TOOLS
-            ]
-            for name in WORKLOADS
-            if "frameworks" in parts
-        }
-        program = os.environ.get("GRAPHS_PROGRAM") or bench.compile(HERE / "graphs.cu")
-        everyone = [run for runs in workloads.values() for run in runs]
-        with ThreadPoolExecutor(len(everyone) + 1) as pool:
-            for run in everyone:
-                pool.submit(attempt, run.step, "step", 1)
-            if "kinds" in parts:
-                check_kinds(bench, program)
-        for name, runs in workloads.items():
-            attempt(check_workload, name, runs)
-        if "costs" in parts:
-            attempt(check_costs, bench, program)
-            attempt(check_alone, bench, program)
+        attempt(bench.tracer)
+        workloads = {}
+        if "frameworks" in chosen:  # they load meanwhile, and leave the GPU alone until they are asked
+            attempt(start_workloads, bench, workloads)
+        for name, check in parts.items():
+            if name in chosen:
+                run_part(check, bench)
+    print(f"{results.count(False)} of {len(results)} failed")
     sys.exit(not all(results))
 
 

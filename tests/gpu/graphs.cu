@@ -1,61 +1,12 @@
-/* Graphs of every kind on a real GPU: `graphs CASE`. Lines that begin with "= " must not depend on the shim.
- * Those that begin with "# " are measurements. With the path of a channel for its case, it replays graphs as
- * lockstep.py describes. */
-#include "../bench/serve.h"
-#include "safety.cuh"
-#include <algorithm>
-#include <atomic>
-#include <chrono>
+/* Graphs of every kind on a real GPU: `graphs CASE`. */
+#include "graphs.cuh"
 #include <fstream>
 
-enum { WORDS = 1 << 16, LAUNCHES = 900, BRANCH_NS = 100000 };
-
-/* The result depends on the order of every such kernel, and on there being one at a time. */
-extern "C" __global__ void stir(unsigned *words, unsigned salt, unsigned ns)
-{
-    unsigned at = blockIdx.x * blockDim.x + threadIdx.x, word = words[at];
-    for (unsigned long long start = now_ns(); ns && now_ns() - start < ns;) {
-    }
-    words[at] = word * 2654435761U + salt + at;
-}
+enum { LAUNCHES = 900, BRANCH_NS = 100000 };
 
 extern "C" __global__ void count_down(unsigned *left, cudaGraphConditionalHandle handle)
 {
     cudaGraphSetConditional(handle, ++*left % 3);
-}
-
-static unsigned *words;
-static cudaStream_t stream, other;
-
-static void queue_stir(cudaStream_t on, unsigned salt, unsigned ns = 0, unsigned part = 0)
-{
-    stir<<<8, 256, 0, on>>>(words + part * 4096, salt, ns);
-}
-
-template <typename Work> static cudaGraph_t capture(Work work, cudaStream_t on = stream)
-{
-    cudaGraph_t graph;
-    MUST(cudaStreamBeginCapture(on, cudaStreamCaptureModeThreadLocal));
-    work();
-    MUST(cudaStreamEndCapture(on, &graph));
-    return graph;
-}
-
-static cudaGraph_t chain(int length, unsigned salt, unsigned ns = 0)
-{
-    return capture([&] {
-        for (int i = 0; i < length; i++)
-            queue_stir(stream, salt + i, ns);
-    });
-}
-
-static cudaGraphExec_t instantiate(cudaGraph_t graph, bool destroy = true, unsigned long long flags = 0)
-{
-    cudaGraphExec_t executable;
-    MUST(cudaGraphInstantiate(&executable, graph, flags));
-    if (destroy)
-        MUST(cudaGraphDestroy(graph));
-    return executable;
 }
 
 /* `before` comes ahead of each launch. */
@@ -73,32 +24,6 @@ template <typename Work> static void replay(cudaGraphExec_t executable, Work bef
 static void replay(cudaGraphExec_t executable)
 {
     replay(executable, [](int) {});
-}
-
-struct stirring {
-    unsigned *at;
-    unsigned salt, ns;
-    void *arguments[3];
-    cudaKernelNodeParams parameters;
-    stirring(unsigned its_salt, unsigned blocks = 8)
-        : at(words), salt(its_salt),
-          ns(2000), arguments{&at, &salt, &ns}, parameters{(void *)stir, dim3(blocks), dim3(256), 0,
-                                                           arguments}
-    {
-    }
-    operator const cudaKernelNodeParams *() const
-    {
-        return &parameters;
-    }
-};
-
-static std::vector<cudaGraphNode_t> nodes_of(cudaGraph_t graph)
-{
-    size_t count;
-    MUST(cudaGraphGetNodes(graph, nullptr, &count));
-    std::vector<cudaGraphNode_t> nodes(count);
-    MUST(cudaGraphGetNodes(graph, nodes.data(), &count));
-    return nodes;
 }
 
 static cudaGraph_t with_transfers()
@@ -228,8 +153,6 @@ static void branches()
     replay(instantiate(graph, true, cudaGraphInstantiateFlagUseNodePriority));
 }
 
-static shared *state;
-
 /* Each branch waits for the next, and the last for the host. The graph's first launches queue up behind that.
  */
 template <int WIDTH, int BLOCKS = 1, int THREADS = 1> static void waiting()
@@ -341,17 +264,12 @@ static void dependent_launches()
 
 static void user_objects()
 {
-    static std::atomic<int> released;
+    static std::atomic<bool> released;
     cudaGraph_t graph = chain(3, 0);
-    cudaUserObject_t object;
-    MUST(cudaUserObjectCreate(
-        &object, &released, [](void *) { released++; }, 1, cudaUserObjectNoDestructorSync));
-    MUST(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    give_object(graph, &released);
     replay(instantiate(graph), [](int) { MUST(released); });
     MUST(cudaDeviceSynchronize());
-    for (int i = 0; i < 1000 && !released; i++)
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    printf("= released %d\n", released.load());
+    printf("= released %d\n", await_release(released));
 }
 
 /* It must run alone. */
@@ -386,78 +304,8 @@ static void server()
     printf("# gpu_mib %f\n# host_mib %f\n", mebibytes(true), mebibytes(false));
 }
 
-static void prepare()
-{
-    MUST(cudaMalloc(&words, WORDS * sizeof *words) || cudaMemset(words, 1, WORDS * sizeof *words));
-    stream = new_stream();
-    other = new_stream();
-    state = new_mapped<shared>();
-    load_kernels();
-    queue_stir(stream, 0, 0, 15);
-    MUST(cudaDeviceSynchronize());
-}
-
-static std::vector<double> replays;
-
-static void run_replays(long count)
-{
-    static cudaGraphExec_t executable = instantiate(chain(400, 0, 2000));
-    /* The first of a turn has to wait for the GPU to come back from the other process. */
-    for (bool first = true; count--; first = false) {
-        double began = read_ns(CLOCK_MONOTONIC);
-        MUST(cudaGraphLaunch(executable, stream) || cudaStreamSynchronize(stream));
-        if (!first)
-            replays.push_back(read_ns(CLOCK_MONOTONIC) - began);
-    }
-}
-
-static void run_captures(long count)
-{
-    while (count--)
-        instantiate(chain(400, 0));
-}
-
-static std::vector<double> launches[2];
-
-/* Every other time, a graph is destroyed just before the launches, which would pay for any cache that it
- * emptied. */
-static void run_destructions(long count)
-{
-    for (; count--; MUST(cudaStreamSynchronize(stream))) {
-        cudaGraphExec_t executable = instantiate(chain(1, 0));
-        MUST(count % 2 ? cudaGraphExecDestroy(executable) : 0);
-        double began = read_ns(CLOCK_MONOTONIC);
-        for (int i = 0; i < 16; i++)
-            stir<<<1 + i, 32, 0, stream>>>(words, 0, 0);
-        launches[count % 2].push_back((read_ns(CLOCK_MONOTONIC) - began) / 16);
-        MUST(count % 2 ? 0 : cudaGraphExecDestroy(executable));
-    }
-}
-
-static void show_percentile(const char *name, std::vector<double> &times, int percent)
-{
-    std::sort(times.begin(), times.end());
-    printf("# %s %f\n", name, times.empty() ? 0 : times[(times.size() - 1) * percent / 100]);
-}
-
 int main(int, char **argv)
 {
-    const bench_case turns[] = {
-        {"replay", run_replays}, {"capture", run_captures}, {"destroy", run_destructions}, {}};
-    if (argv[1][0] == '/') {
-        serve(argv[1], turns, prepare, [] {});
-        show_percentile("p50", replays, 50);
-        show_percentile("p97", replays, 97);
-        show_percentile("p99", replays, 99);
-        show_percentile("most", replays, 100);
-        show_percentile("launch", launches[0], 50);
-        show_percentile("launch_after_destroy", launches[1], 50);
-        return 0;
-    }
-#define CASE(name)  \
-    {               \
-#name, name \
-    }
     const std::map<std::string, void (*)()> cases = {CASE(captured),
                                                      CASE(by_hand),
                                                      CASE(node_updates),
@@ -479,14 +327,5 @@ int main(int, char **argv)
                                                      CASE(user_objects),
                                                      CASE(full_gpu),
                                                      CASE(server)};
-    prepare();
-    cases.at(argv[1])();
-    std::vector<unsigned> result(WORDS);
-    SHOW(cudaDeviceSynchronize());
-    SHOW(cudaMemcpy(result.data(), words, WORDS * sizeof *words, cudaMemcpyDeviceToHost));
-    SHOW(cudaGetLastError());
-    unsigned long long sum = 0;
-    for (unsigned word : result)
-        sum = sum * 1099511628211U + word;
-    printf("= sum %llx, gave up %u\n", sum, state->gave_up);
+    run_case(cases.at(argv[1]));
 }

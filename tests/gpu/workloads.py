@@ -230,6 +230,29 @@ def torch_graph_llama():
     return replayer(decode)
 
 
+def torch_graph_growing():
+    """Attention over a sequence whose length is in device memory, and grows at each replay."""
+    import torch
+
+    heads, width, longest = 8, 64, 4096
+    with torch.device("cuda"):
+        x, weights = torch.randn(1, 512).bfloat16(), torch.randn(6, 512, 512).bfloat16() / 23
+        keys, values = torch.randn(2, longest, heads, width).bfloat16()
+        query_ends, key_ends = (torch.tensor([0, 1], dtype=torch.int32) for _ in range(2))
+
+    def decode():
+        key_ends[1:].add_(2).remainder_(longest)
+        for each in weights:
+            query = (x @ each).view(1, heads, width)
+            attended = torch.ops.aten._flash_attention_forward(
+                query, keys, values, query_ends, key_ends, 1, longest, 0.0, False, False
+            )[0]
+            x.copy_(torch.nn.functional.layer_norm(x + attended.view(1, -1), [512]))
+        return x
+
+    return replayer(decode)
+
+
 def mlp_blocks():
     import torch
     from torch import nn
@@ -278,6 +301,45 @@ def jax_graph():
     return step, lambda: digest(numpy.asarray(state))
 
 
+def jax_flax():
+    """A training step of a small transformer. Its buffers move at each step, so XLA updates its graph."""
+    import jax
+    import numpy
+    import optax
+    from flax import linen
+
+    class Model(linen.Module):
+        @linen.compact
+        def __call__(self, x):
+            for _ in range(2):
+                x = x + linen.MultiHeadDotProductAttention(num_heads=4)(linen.LayerNorm()(x))
+                x = x + linen.Dense(256)(linen.gelu(linen.Dense(1024)(linen.LayerNorm()(x))))
+            return x
+
+    model, optimizer = Model(), optax.adamw(1e-4)
+    draw = numpy.random.default_rng(1)
+    x, target = (jax.device_put(draw.standard_normal((16, 64, 256), "float32")) for _ in range(2))
+    # Drawn on the host, since compiling flax's own initialization takes longer than the whole run.
+    weights = jax.tree.map(
+        lambda each: draw.standard_normal(each.shape, "float32") / 16,
+        jax.eval_shape(model.init, jax.random.key(1), x),
+    )
+    state = jax.device_put(weights), jax.jit(optimizer.init)(weights), None
+
+    @jax.jit
+    def train(weights, moments, x, target):
+        loss, slopes = jax.value_and_grad(lambda each: ((model.apply(each, x) - target) ** 2).mean())(weights)
+        changes, moments = optimizer.update(slopes, moments, weights)
+        return optax.apply_updates(weights, changes), moments, loss
+
+    def step():
+        nonlocal state
+        state = train(*state[:2], x, target)
+        state[2].block_until_ready()
+
+    return step, lambda: float(state[2])
+
+
 @functools.cache
 def inside():
     return ctypes.CDLL(os.environ["INSIDE"])
@@ -307,6 +369,7 @@ def main():
     slow = dict.fromkeys(["torch_resnet", "torch_vit", "torch_mobilenet"], "torchvision")
     slow["torch_decode"] = "transformers.models.gpt2.modeling_gpt2"
     slow["torch_llama"] = "transformers.models.llama.modeling_llama"
+    slow["jax_flax"] = "optax"
     importlib.import_module(slow.get(name, name.split("_")[0]))
     if name.startswith("torch"):
         sys.modules["torch"].manual_seed(1)
