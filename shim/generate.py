@@ -40,9 +40,10 @@ class Library:
     in_toolkit: bool = True
 
 
-# The last can end a context, so a build from headers before CUDA 12.4 must see it too.
+# A green context can begin and end a primary one, so a build from headers before CUDA 12.4 must see it too.
 DRIVER_EXTRA = (
     "CUresult cuProfilerStart(void); CUresult cuProfilerStop(void); CUresult cuGreenCtxDestroy(void *hCtx);"
+    "CUresult cuGreenCtxCreate(void *phCtx, void *desc, CUdevice dev, unsigned int flags);"
 )
 # The first is a cudaKernel_t, which CUDA 12.0 lacks.
 LAUNCH = "(void *kernel, dim3 gridDim, dim3 blockDim, void **args, size_t sharedMem, cudaStream_t stream);"

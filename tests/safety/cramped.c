@@ -64,6 +64,15 @@ static void *fail(void *unused UNUSED)
     return NULL;
 }
 
+static void *split(void *unused UNUSED)
+{
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    MUST(status_of(child));
+    return NULL;
+}
+
 static void *leave(void *unused UNUSED)
 {
     launch("last", 100);
@@ -89,22 +98,24 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void *(*run)(void *);
-    } cases[] = {CASE(start), CASE(work), CASE(graph), CASE(fail), CASE(leave)};
+    } cases[] = {CASE(start), CASE(work), CASE(graph), CASE(fail), CASE(split), CASE(leave)};
     MUST(argc != 3 || !setlocale(LC_ALL, ""));
     if (getenv("STARTED"))
         MUST(cudaFree(NULL) || cublasCreate(&(cublasHandle_t){NULL}));
     size_t bytes = strtoul(argv[2], NULL, 10) ?: (size_t)PTHREAD_STACK_MIN;
     int file = open("stack", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     char *stack = (char *)mmap(NULL, GUARD + bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + GUARD;
+    int sharing = strcmp(argv[1], "split") ? MAP_SHARED : MAP_PRIVATE; /* a child needs its own */
     MUST(ftruncate(file, (off_t)bytes) ||
-         mmap(stack, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) != stack);
+         mmap(stack, bytes, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, file, 0) != stack);
     memset(stack, 0xff, bytes);
     pthread_t thread;
     pthread_attr_t attributes;
     MUST(pthread_attr_init(&attributes) || pthread_attr_setstack(&attributes, stack, bytes));
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         if (!strcmp(argv[1], cases[i].name))
-            return pthread_create(&thread, &attributes, cases[i].run, NULL) || pthread_join(thread, NULL);
+            return pthread_create(&thread, &attributes, cases[i].run, NULL) || pthread_join(thread, NULL) ||
+                   write(file, stack, bytes) < 0;
     if (!strcmp(argv[1], "handler"))
         leave_from_handler(stack, bytes);
     return 2;

@@ -55,7 +55,11 @@ foreach identity, build : {'1': [sim_major, 'gnu'], '2': [sim_major, 'sysv'], '1
   endif
 endforeach
 
-foreach name : ['bystanders', 'loader', 'hooks', 'cramped', 'endings', 'lifetime', 'newer', 'races', 'survival']
+safety_tests = ['bystanders', 'loader', 'hooks', 'endings', 'lifetime', 'newer', 'races', 'survival']
+if get_option('optimization') != '0' # which makes every frame larger
+  safety_tests += 'cramped'
+endif
+foreach name : safety_tests
   test(
     name,
     python,

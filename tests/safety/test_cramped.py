@@ -7,7 +7,7 @@ from safety import EVERY_OPTION, HERE, PLUGINS, SafetyTest, kernels
 
 CRAMPED = HERE / "cramped"
 KIB = 1024
-CASES = "start", "work", "graph", "fail", "leave", "handler"
+CASES = "start", "work", "graph", "fail", "split", "leave", "handler"
 # How much the loader takes to bind a symbol late depends on the processor.
 VARIABLES = {"LC_ALL": "C.UTF-8", "LD_BIND_NOW": 1, "SIM_GPUS": 8}
 

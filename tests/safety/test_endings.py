@@ -55,17 +55,13 @@ class Endings(SafetyTest):
 
 
 class Growth(SafetyTest):
-    def check_flat(self, **variables):
+    def test_memory_is_flat_over_thousands_of_contexts(self):
+        variables = {"ROUNDS": 3000, "SIM_REUSE_HANDLES": 1, "GPUSHIM_TIMING": "host"}
         for way in *WAYS, "detach":
             with self.subTest(way):
-                result = self.run_program(
-                    ENDINGS, *way.split(), ROUNDS=3000, SIM_REUSE_HANDLES=1, **variables
-                )
-                early, late = map(int, result.stdout.split())
+                early, late = map(int, self.run_program(ENDINGS, *way.split(), **variables).stdout.split())
                 self.assertLess(late - early, 40 << 10)  # lasting memory comes 32 KiB at a time
-
-    def test_memory_is_flat_over_thousands_of_contexts_without_a_timer(self):
-        self.check_flat(GPUSHIM_TIMING="host")
+                self.assertLessEqual(max(path.stat().st_size for path in self.records()), 128 << 10)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@
 
 #include "driver.h"
 
+struct CUdevResourceDesc_st; /* which headers before CUDA 12.4 lack */
+
 /* Under driver_lock. */
 static CUcontext greens[8];
 
