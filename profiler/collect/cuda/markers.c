@@ -29,7 +29,7 @@ static bool poll(struct stream *stream)
         if (marker->batch > OBSERVE(stream->finished)) {
             if (driver.cuEventQuery(marker->event) == CUDA_ERROR_NOT_READY)
                 return true;
-            batches_finish(stream->context, stream, marker->batch);
+            batches_finish(OBSERVE(stream->context), stream, marker->batch);
         }
         markers->first = (markers->first + 1) % MOST_MARKERS;
     }
