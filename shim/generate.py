@@ -85,7 +85,9 @@ SIZED = "cublasSgemm cublasGemmEx cublasSgemmStridedBatched cublasGemmStridedBat
 # What the libraries' getters ask the driver, which must not pass for the program's own calls.
 INNER_GETTERS = r"cu(Ctx|Stream|Device|GreenCtx)Get\w+|cuDriverGetVersion|cuPointerGetAttributes?"
 # As COUNTED, but with hooks, and so without a short path.
-HOOKED = r"cublasLtMatmul|cuEventRecord\w*|cuStreamWaitEvent|cuLaunchHostFunc"
+HOOKED = (
+    r"cublasLtMatmul|cuEventRecord\w*|cuStreamWaitEvent|cuLaunchHostFunc|cu(da)?GraphExec\w*NodeSetParams\w*"
+)
 
 SHORT = dict.fromkeys(GETTERS.split(), "getter") | dict.fromkeys(COUNTED.split(), "counted")
 SHORT |= dict.fromkeys(SIZED.split(), "sized")

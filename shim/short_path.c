@@ -1,6 +1,7 @@
 #include "shim/short_path.h"
 
 #include "common/spare_stack.h"
+#include "profiler/collect/graphs/repeats.h"
 #include "shim/binding.h"
 #include "shim/hooks/work.h"
 #include "shim/shortage.h"
@@ -59,6 +60,33 @@ HOT bool short_path_turn(void *stream)
         return true;
     bool is_measured = short_path.inside == (thread->row ? INSIDE_CALL : 0);
     return is_measured && !lock_any_held() && !OBSERVE(shortages_open) && table_turn(thread, stream);
+}
+
+HOT bool short_path_begin_captured(const struct slot *slot, const struct table_launch *launch,
+                                   const void *config)
+{
+    struct thread *thread = this_thread;
+    bool is_outermost = !thread->row;
+    struct record_call_head *row = is_outermost ? slot->row : &thread->row->head;
+    if (short_path.inside != (is_outermost ? 0 : INSIDE_CALL) || lock_any_held() ||
+        (is_outermost && draw_is_due(&row->draw, row->count)) ||
+        !(short_path.kernel = repeats_note_launch(thread, row, launch, config, !thread->queued)))
+        return false;
+    short_path.inside = INSIDE_CALL | INSIDE_DRIVER;
+    thread->queued++;
+    PUBLISH(thread->row, (struct record_call *)row);
+    return true;
+}
+
+HOT int short_path_finish_captured(struct thread *thread, const struct library *library, uint8_t was_inside,
+                                   int status)
+{
+    if (UNLIKELY(status) && thread == this_thread) {
+        repeats_take_back(thread, short_path.kernel);
+        thread->has_loose_ends = true;
+    }
+    short_path.inside = INSIDE_CALL;
+    return was_inside ? status : short_path_finish_call(thread, library, status);
 }
 
 int short_path_end_call(struct thread *thread, const struct library *library, int status)

@@ -63,6 +63,12 @@ bool slot_turn(struct slot *slot, struct library *library, unsigned index);
 /* The same for a launch on this stream. */
 bool short_path_turn(void *stream);
 
+/* A launch on the stream of a brief capture (repeats.h). `config` is its CUlaunchConfig, or NULL. */
+bool short_path_begin_captured(const struct slot *slot, const struct table_launch *launch,
+                               const void *config);
+int short_path_finish_captured(struct thread *thread, const struct library *library, uint8_t was_inside,
+                               int status);
+
 /* These end a call that has failed or has more to do, and return its status. */
 COLD int short_path_end_call(struct thread *thread, const struct library *library, int status);
 COLD int short_path_end_launch(struct thread *thread, const struct record_tally *tally,

@@ -90,11 +90,16 @@ int call_end(struct call_space *space, int status);
     if (!slot->row || short_path.inside) \
         return call;                     \
     TRY_counted(call, is_rest)
-#define TRY_launch(call, is_rest, kernel, gx, gy, gz, bx, by, bz, shared, stream, ...)                    \
+#define TRY_launch(call, is_rest, ...) TRY_any_launch(call, is_rest, NULL, __VA_ARGS__)
+#define TRY_any_launch(call, is_rest, config, kernel, gx, gy, gz, bx, by, bz, shared, stream, ...)        \
     struct table_launch launch = {kernel, gx, gy, gz, bx, by, bz, shared};                                \
     void *on = !stream && per_thread ? CU_STREAM_PER_THREAD : stream;                                     \
     struct record_tally *tally;                                                                           \
-    if (LIKELY(is_rest ? short_path_turn(on) : table_is_turned(thread, on))) {                            \
+    if (is_rest && UNLIKELY(on && on == thread->capture.short_stream)) {                                  \
+        uint8_t was_inside = short_path.inside;                                                           \
+        if (short_path_begin_captured(slot, &launch, config))                                             \
+            return (result)short_path_finish_captured(thread, this_library, was_inside, (int)call);       \
+    } else if (LIKELY(is_rest ? short_path_turn(on) : table_is_turned(thread, on))) {                     \
         if (!short_path.inside) {                                                                         \
             if (LIKELY(tally = short_path_begin_launch(thread, slot, 0, launch, is_rest)))                \
                 return (result)short_path_finish_launch(thread, tally, place, 0, (int)call);              \
@@ -103,11 +108,11 @@ int call_end(struct call_space *space, int status);
             return (result)short_path_finish_launch(thread, tally, place, INSIDE_CALL, (int)call);        \
         }                                                                                                 \
     }
-#define TRY_configured(call, is_rest, config, kernel, ...)                                          \
-    if (LIKELY(config)) {                                                                           \
-        TRY_launch(call, is_rest, kernel, config->gridDimX, config->gridDimY, config->gridDimZ,     \
-                   config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes, \
-                   config->hStream)                                                                 \
+#define TRY_configured(call, is_rest, config, kernel, ...)                                                  \
+    if (LIKELY(config)) {                                                                                   \
+        TRY_any_launch(call, is_rest, config, kernel, config->gridDimX, config->gridDimY, config->gridDimZ, \
+                       config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes,     \
+                       config->hStream)                                                                     \
     }
 
 #define SPREAD(...) __VA_ARGS__

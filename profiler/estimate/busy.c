@@ -22,10 +22,11 @@ static double noise_of(const struct busy_evidence *evidence)
 }
 
 /* The part of the looks' working time that may be no work: a launch's way to the GPU and back, of `each_ns`.
- * While the GPU is behind, only the gaps are left of that. */
+ * While the GPU is behind, only the gaps are left of that, and our own delays. */
 static double latency_of(const struct busy_evidence *evidence, double each_ns)
 {
-    return fmin(evidence->launches * each_ns, evidence->working + evidence->late_working - evidence->behind +
+    return evidence->delays +
+           fmin(evidence->launches * each_ns, evidence->working + evidence->late_working - evidence->behind +
                                                   evidence->launches * RECORD_GAP_NS);
 }
 
@@ -47,7 +48,9 @@ static struct busy_verdict by_samples(const struct busy_evidence *evidence, bool
     if (working - latency - noise > most_work)
         verdict.lack = fdim(fmin(top, working + noise), work);
     latency = latency_of(evidence, BUSY_LATENCY_NS + is_shared * TURN_NS);
-    if (fmax(evidence->working - latency, evidence->behind - evidence->launches * RECORD_GAP_NS) - noise >
+    if (fmax(evidence->working - latency,
+             evidence->behind - evidence->delays - evidence->launches * RECORD_GAP_NS) -
+            noise >
         most_work)
         verdict.unexplained = fdim(fmin(top, working - latency), work);
     verdict.busy += verdict.unexplained;
@@ -65,7 +68,8 @@ static struct busy_verdict by_card(const struct busy_evidence *evidence, struct 
     double rounding = evidence->covered / 100, load = evidence->load;
     double uncovered = fdim(evidence->ceiling, evidence->covered_ceiling), most = load + rounding + uncovered;
     double gaps = evidence->launches * RECORD_GAP_NS;
-    double doubt = OTHER_SHARE * load + OTHER_NS + evidence->launches * RECORD_GAP_DOUBT_NS;
+    double doubt =
+        OTHER_SHARE * load + OTHER_NS + evidence->delays + evidence->launches * RECORD_GAP_DOUBT_NS;
     bool is_precise = load > 2 * rounding + 5 * OTHER_NS &&
                       uncovered < fmax(MOST_UNCOVERED * evidence->ceiling, other.margin) &&
                       uncovered < evidence->covered_ceiling;

@@ -14,6 +14,7 @@ struct busy_evidence {
     double sure_work;         /* without the rows that are upper bounds */
     double sampled;           /* the plain sum of the samples */
     double launches;          /* and other things that a stream takes, such as events */
+    double delays;            /* of gpushim's */
     bool has_one_stream;
 
     /* The waits and the looks, as in struct record_busy. */

@@ -44,6 +44,22 @@ void estimator_finish(const struct samples *samples, uint64_t count, struct stat
     stats->variance = spread * others * (others / effective + 1);
 }
 
+void estimator_allow_for_runs(struct stats *stats, const struct record_runs *runs, double most_ns,
+                              double launches)
+{
+    if (!(runs->say > 0 && runs->squared_says > 0))
+        return;
+    double mean = runs->ns / runs->say, effective = fmax(runs->say * runs->say / runs->squared_says, 1);
+    double others = (double)(stats->count - stats->untimed - stats->moments.samples),
+           spread = mean * mean / 4;
+    stats->slack += runs->doubt_ns / runs->say * (double)stats->count;
+    if (effective > 1.05)
+        spread = fdim(runs->squared_ns / runs->say, mean * mean) * effective / (effective - 1) *
+                 pow(widening(fmax(effective - 1, 2)), 2);
+    stats->variance =
+        fmax(stats->variance, fmin(spread * others * others, pow(most_ns * launches, 2)) / effective);
+}
+
 /* Those that it has left out may differ twice as much, unless they are far more. */
 void estimator_widen(struct stats *stats, double ns, double count, double doubt_ns)
 {

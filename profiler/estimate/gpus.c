@@ -72,6 +72,7 @@ static struct busy_evidence gather(struct work_reader *reader, const struct read
     uint64_t wall_ns = reader->reading->process.wall_ns;
     double span = fdim((double)wall_ns, (double)busy->startup_ns);
     struct busy_evidence evidence = {.launches = (double)busy->events,
+                                     .delays = (double)busy->delays_ns,
                                      .has_one_stream = busy->streams == 1,
                                      .span = span,
                                      .ceiling = fmin((double)record_ceiling_ns(busy, wall_ns), span),

@@ -1,14 +1,15 @@
 #include "profiler/estimate/graphs.h"
 
 #include "common/random.h"
+#include "profiler/estimate/fit.h"
 #include "profiler/profile/totals.h"
 #include <math.h>
 
 struct read_graph {
     struct record_graph entry;
     struct stats whole; /* without a histogram */
-    double nodes_ns;
-    double timed;              /* launches of its nodes */
+    struct fit fit;
+    double moved_ns;           /* by which its nodes have been fitted */
     uint64_t kernels, untimed; /* launches */
 };
 
@@ -24,7 +25,6 @@ void estimate_take_graph(struct work_reader *reader, record_ref ref)
     struct read_graph fresh = {0};
     if (!reading_copy(reading, ref, RECORD_GRAPH, &fresh.entry, sizeof fresh.entry))
         return;
-    reading->damaged |= !reading_is_sane(fresh.entry.summed_ns) || !reading_is_sane(fresh.entry.covered_ns);
     struct read_graph *graph = arena_copy(&reader->arena, &fresh, sizeof fresh);
     reading->profile->out_of_memory |= !graph || !map_add(&reader->graphs, random_mix(ref), graph) ||
                                        !map_add(&reader->graphs, random_mix(fresh.entry.name), graph);
@@ -48,45 +48,14 @@ void estimate_take_mix(struct work_reader *reader, record_ref ref)
     }
 }
 
-/* For how long at least one node ran. */
-static double covered_ns(const struct read_graph *graph)
-{
-    const struct record_graph *entry = &graph->entry;
-    return graph->nodes_ns * (entry->summed_ns > 0 ? fmin(entry->covered_ns / entry->summed_ns, 1) : 1);
-}
-
-/* A node's reading includes the gap before it, so in a chain they add up to the graph. What they lack of that
- * is the error in a stamp's own time, as far as that can be off. */
-static double lacking_ns(const struct read_graph *graph)
-{
-    enum { STAMP_ERROR_NS = 100 };
-    bool is_chain = covered_ns(graph) > 0.99 * graph->nodes_ns;
-    return is_chain && !graph->whole.upper_bound
-               ? fmin(fdim(graph->whole.total, graph->nodes_ns), STAMP_ERROR_NS * graph->timed)
-               : 0;
-}
-
-/* Nor can the nodes have run for longer than the graph, beyond its own sampling error, as they seem to where
- * stamps end their overlap. */
-static void fit_node(struct read_work *work, const struct read_graph *graph)
-{
-    struct stats *time = &work->time;
-    double covered = covered_ns(graph);
-    if (graph->whole.untimed || covered <= 0)
-        return;
-    double excess = time->total * fdim(1, (graph->whole.total + 2 * sqrt(graph->whole.variance)) / covered);
-    time->slack += excess;
-    time->total += lacking_ns(graph) * (double)(time->count - time->untimed) / graph->timed - excess;
-}
-
 /* No sample is one of the rest, so it has a total and no spread. A total of 0 would be read back as no time.
  */
 static void keep_rest(struct read_work *work, const struct read_graph *graph)
 {
     struct stats *time = &work->time;
-    if (graph->nodes_ns <= 0)
+    if (graph->fit.nodes_ns <= 0)
         return;
-    double held = covered_ns(graph) + lacking_ns(graph);
+    double held = graph->fit.nodes_ns + graph->moved_ns;
     double share = graph->whole.total > 0 ? fdim(1, held / graph->whole.total) : 0;
     struct stats rest = {time->count,
                          0,
@@ -123,7 +92,7 @@ static void absorb_warm_ups(struct work_reader *reader)
 
 static void add_whole(struct reading *reading, const struct read_work *work, const struct read_graph *graph)
 {
-    bool lacks_times = graph->untimed > graph->kernels / 100 || graph->nodes_ns <= 0;
+    bool lacks_times = graph->untimed > graph->kernels / 100 || graph->fit.nodes_ns <= 0;
     profile_add_graphs(reading->profile,
                        &(struct graph_row){reading_text(reading, graph->entry.name), work->key.gpu,
                                            work->time.count, graph->entry.nodes, work->time,
@@ -134,26 +103,37 @@ void estimate_divide_graphs(struct work_reader *reader)
 {
     struct reading *reading = reader->reading;
     for (const struct read_work *work = reader->first; work; work = work->next) {
-        bool is_launch = work->key.kind == WORK_GRAPH;
-        struct read_graph *graph = graph_at(reader, is_launch ? work->key.name : work->graph);
-        if (graph && is_launch) {
+        struct read_graph *graph = work->key.kind == WORK_GRAPH ? graph_at(reader, work->key.name) : NULL;
+        if (graph)
             totals_add(&graph->whole, &work->time);
-        } else if (graph) {
-            graph->nodes_ns += work->time.total;
-            graph->timed += (double)(work->time.count - work->time.untimed);
+    }
+    for (struct read_work *work = reader->first; work; work = work->next) {
+        struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
+        if (graph) {
+            const struct moments *whole = &graph->whole.moments;
+            estimator_allow_for_runs(&work->time, &work->runs,
+                                     whole->samples > 2 ? moments_deviation(whole) : INFINITY,
+                                     (double)graph->whole.count);
+            fit_add(&graph->fit, &work->time);
+            graph->fit.is_partial |= graph->entry.has_waits;
             graph->kernels += work->key.kind == WORK_KERNEL ? work->time.count : 0;
             graph->untimed += work->key.kind == WORK_KERNEL ? work->time.untimed : 0;
         }
     }
     for (struct read_work *work = reader->first; work; work = work->next) {
-        bool is_launch = work->key.kind == WORK_GRAPH;
-        const struct read_graph *graph = graph_at(reader, is_launch ? work->key.name : work->graph);
-        if (graph && is_launch && work->time.count)
-            add_whole(reading, work, graph);
-        if (graph && !is_launch)
+        struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
+        if (graph) {
             work->graph_name = reading_text(reading, graph->entry.name);
+            graph->moved_ns += fit_node(&graph->fit, &graph->whole, graph->entry.has_branches, &work->time);
+        }
+    }
+    for (struct read_work *work = reader->first; work; work = work->next) {
+        const struct read_graph *graph =
+            work->key.kind == WORK_GRAPH ? graph_at(reader, work->key.name) : NULL;
+        if (graph && work->time.count)
+            add_whole(reading, work, graph);
         if (graph)
-            (is_launch ? keep_rest : fit_node)(work, graph);
+            keep_rest(work, graph);
     }
     absorb_warm_ups(reader);
 }

@@ -3,6 +3,7 @@ estimate_sources = files(
   'estimate.c',
   'estimator.c',
   'file.c',
+  'fit.c',
   'gpus.c',
   'graphs.c',
   'idle.c',

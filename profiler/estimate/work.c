@@ -59,6 +59,8 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
     const struct record_shape *shape = &row.shape;
     if (row.key.kind >= WORK_KINDS || !reading_is_sane(row.doubtful_ns) || !reading_is_sane(row.stretch_ns) ||
         !reading_is_sane(row.stretch_count) ||
+        !reading_is_sane(row.runs.say + row.runs.squared_says + row.runs.ns + row.runs.squared_ns +
+                         row.runs.doubt_ns) ||
         !(shape->occupancy >= 0 && shape->occupancy <= 1 && shape->waves >= 0 && isfinite(shape->waves)))
         reading->damaged = true;
     struct read_work fresh = {NULL,
@@ -68,6 +70,7 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
                               row.doubtful_ns,
                               .stretch_ns = row.stretch_ns,
                               .stretch_count = row.stretch_count,
+                              .runs = row.runs,
                               .time.upper_bound = row.upper_bound,
                               .graph = row.graph,
                               .uncounted = row.uncounted};

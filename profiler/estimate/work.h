@@ -12,6 +12,7 @@ struct read_work {
     double doubtful_ns;
     double suspect_ns; /* as in the record, until the GPU's busy time is known; then as in the profile */
     double stretch_ns, stretch_count;
+    struct record_runs runs;
     struct pool *same_shape, *same_name;
     struct samples samples;
     struct stats time;

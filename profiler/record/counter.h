@@ -21,6 +21,13 @@ struct record_entry {
     uint32_t size, type;
 };
 
+/* For a sum that has one writer at a time. */
+static inline void record_add_real(double *sum, double amount)
+{
+    amount += *sum;
+    __atomic_store(sum, &amount, __ATOMIC_RELAXED);
+}
+
 /* For a count that has one writer, and readers that take no lock. gcc would spend three instructions on it.
  */
 static inline void record_count_up(uint64_t *count)

@@ -97,7 +97,7 @@ struct record_series {
 
 /* Raise the first number when a layout in this file changes. The rest follows tables.def by itself. */
 enum {
-    RECORD_VERSION = (10 << 24)
+    RECORD_VERSION = (11 << 24)
 #define COMPUTED_TABLE(...)
 #define COMPUTED(...)
 #define COLUMN(type, name, ...) +sizeof(STORED_##type) * sizeof #name
@@ -164,6 +164,12 @@ struct record_shape {
  * to 1.8 alone. */
 enum { RECORD_GAP_NS = 1100, RECORD_GAP_DOUBT_NS = 1000 };
 
+/* The nodes of one run of a twin rise and fall together, so their mean is one sample of how a row varies. */
+struct record_runs {
+    double say, squared_says;        /* as in struct samples */
+    double ns, squared_ns, doubt_ns; /* by their say. The last is an error of the method */
+};
+
 struct record_work {
     struct record_entry entry;
     struct work_key key;
@@ -177,6 +183,7 @@ struct record_work {
     uint64_t suspect_ns;  /* the time in which looks found the GPU at work, with this row unfinished */
     double stretch_ns,
         stretch_count; /* its share of the stretches between samples, gaps and all, and its launches there */
+    struct record_runs runs;
     struct record_series time;
 };
 
@@ -211,6 +218,7 @@ struct record_busy {
     };
     uint64_t startup_ns; /* when the first work came */
     uint64_t events;     /* that the program recorded, each of which the card counts as it does a launch */
+    uint64_t delays_ns;  /* for which gpushim has held streams, which the looks take for work */
     uint64_t serialising, serialised_streams;
 
     /* The time that the looks stand for, by what they found. A look that came late may have waited for the
@@ -232,7 +240,8 @@ struct record_graph {
     struct record_entry entry;
     record_ref name, reason; /* why its nodes were last not timed */
     uint32_t nodes;
-    double summed_ns, covered_ns; /* of the twins: their nodes' times, and those with overlap counted once */
+    uint32_t has_branches; /* which may run side by side, so that its nodes need not add up to it */
+    uint32_t has_waits;    /* for the host or for events, which no node's time holds */
 };
 
 /* What one launch of a graph adds to the tallies, and how many such launches there were. */

@@ -37,7 +37,8 @@ static bool is_part(void *any)
 
 static bool is_noticeable(const struct entry *between)
 {
-    return between->time.total > (double)between->count;
+    enum { LEAST_NS = 100 }; /* for each launch */
+    return between->time.total > (double)between->count * LEAST_NS;
 }
 
 void graphs_nest_nodes(struct listing *listing, const struct profile *profile)

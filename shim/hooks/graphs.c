@@ -3,8 +3,8 @@
 #include "profiler/collect/graphs/graphs.h"
 #include "profiler/collect/graphs/drafts.h"
 #include "profiler/collect/graphs/loans.h"
+#include "profiler/collect/graphs/repeats.h"
 #include "shim/hook.h"
-#include "shim/owners.h"
 #include <string.h>
 
 static bool succeeded(const struct call *call)
@@ -36,6 +36,30 @@ static void before_edit(struct call *call)
     const char *rest = call->api->description.parameters;
     for (unsigned place = 0; rest && place < 3; place++, rest = strchr(rest + 1, ' '))
         loans_note_edit(pointer_at(call, place));
+}
+
+static void before_rewrite(struct call *call UNUSED)
+{
+    PUBLISH(drafts_were_edited, true);
+}
+
+static void before_capture_begin(struct call *call UNUSED)
+{
+    if (repeats_are_expected())
+        loans_let_spare_go();
+}
+
+static void after_capture_begin(struct call *call)
+{
+    if (!call->status && call->thread)
+        repeats_begin(call->thread);
+}
+
+static void after_capture_end(struct call *call)
+{
+    if (!call->status && call->thread && call_pointer(call, 0))
+        drafts_end_capture(call->thread, stream_id(NULL, call_stream(call, call_pointer(call, 1))),
+                           RESULT(CUgraph, 0));
 }
 
 static void after_clone(struct call *call)
@@ -79,22 +103,29 @@ static void after_instantiate(struct call *call)
     uint64_t began = clock_ticks();
     if (succeeded(call))
         graphs_note_instantiation(RESULT(CUgraphExec, 0), call_pointer(call, 1),
-                                  parameters ? parameters->flags : call_argument(call, 2),
-                                  owners_is_xla(call->caller));
+                                  parameters ? parameters->flags : call_argument(call, 2));
     calls_exclude_since(began);
+}
+
+/* Returns whether the update was made. */
+static bool note_outcome(const struct call *call)
+{
+    if (call->status && OBSERVE(driver_ready))
+        graphs_note_refusal(pointer_at(call, 0));
+    return succeeded(call);
 }
 
 static void after_update(struct call *call)
 {
     uint64_t began = clock_ticks();
-    if (succeeded(call))
+    if (note_outcome(call))
         graphs_note_update(call_pointer(call, 0), call_pointer(call, 1));
     calls_exclude_since(began);
 }
 
 static void note_node_update(struct call *call, CUgraphNodeType type, const void *parameters)
 {
-    if (succeeded(call))
+    if (note_outcome(call))
         graphs_note_node_update(pointer_at(call, 0), pointer_at(call, 1), type, parameters);
 }
 
@@ -115,7 +146,7 @@ static void after_other_update(struct call *call)
 
 static void after_enable(struct call *call)
 {
-    if (succeeded(call))
+    if (note_outcome(call))
         graphs_note_enabled(call_pointer(call, 0), call_pointer(call, 1), (unsigned)call_argument(call, 2));
 }
 
@@ -142,7 +173,7 @@ static void after_add_any(struct call *call)
 static void after_any_update(struct call *call)
 {
     const CUgraphNodeParams *node = pointer_at(call, 2);
-    if (succeeded(call))
+    if (note_outcome(call))
         note_node_update(call, node->type,
                          node->type == CU_GRAPH_NODE_TYPE_GRAPH    ? (const void *)node->graph.graph
                          : node->type == CU_GRAPH_NODE_TYPE_MEMCPY ? (const void *)&node->memcpy.copyParams
@@ -167,6 +198,11 @@ const struct hook hooks_graphs[] = {
     {"!cuGraphics* !cuGraphExec* !cuGraphNodeSetEnabled cuGraphAdd* cuGraphRe* cuGraph*Set* cuGraph*Copy* "
      "cuGraphDestroyNode cuGraphCond* cuStreamBegin*ToGraph",
      "", before_edit},
+    {"!cuGraphics* !cuGraphExec* !cuGraphNodeSetEnabled cuGraph*Dependencies cuGraph*Set* cuGraph*Copy* "
+     "cuGraphDestroyNode cuStreamBegin*ToGraph cuStreamUpdateCapture*",
+     "", before_rewrite},
+    {"cuStreamBeginCapture", "", before_capture_begin, after_capture_begin},
+    {"cuStreamEndCapture", "phGraph hStream", NULL, after_capture_end},
     {"cuGraphClone", "phGraphClone originalGraph", NULL, after_clone},
     {"cuGraphAddChildGraphNode", "hGraph phGraphNode childGraph", NULL, after_add_child},
     {"cuGraphChildGraphNodeGetGraph", "phGraph", NULL, after_get_child},

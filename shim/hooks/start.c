@@ -115,7 +115,7 @@ static void after_profiler_switch(struct call *call)
         calls_set_measuring(strstr(call->api->callee.name, "Start"));
 }
 
-/* torch.profiler and its like trace kernels through CUPTI, and must not find our gate among the program's. */
+/* torch.profiler and its like trace kernels through CUPTI, and our events would show in their times. */
 static void after_activity_switch(struct call *call)
 {
     enum { KERNEL = 3, CONCURRENT_KERNEL = 10 };

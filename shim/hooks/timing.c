@@ -1,5 +1,6 @@
 /* What the timing of GPU work needs beside the work itself: the program's waits, which tell that work has
  * ended and at which samples are read, and the program's own timing events. */
+#include "profiler/collect/cuda/events.h"
 #include "profiler/collect/cuda/markers.h"
 #include "profiler/collect/graphs/readings.h"
 #include "profiler/collect/sample/stops.h"
@@ -51,7 +52,7 @@ static void before_context_wait(struct call *call)
     struct context *context = known ? context_find(handle) : NULL;
     begin_wait(call, context, NULL, true);
     if (context)
-        timer_await(context, 0);
+        timer_await(context, 0, NULL, NULL);
 }
 
 static HOT void before_stream_wait(struct call *call)
@@ -61,7 +62,7 @@ static HOT void before_stream_wait(struct call *call)
     struct stream *stream = context ? batches_own(context, handle) : NULL;
     begin_wait(call, context, stream, stream && batches_are_pending(stream));
     if (context)
-        timer_await(context, stream_id(context, handle));
+        timer_await(context, stream_id(context, handle), handle, NULL);
 }
 
 static void before_download(struct call *call)
@@ -69,7 +70,7 @@ static void before_download(struct call *call)
     CUstream stream = call_stream(call, NULL);
     struct context *context = context_for(stream);
     if (context)
-        timer_await(context, stream_id(context, stream));
+        timer_await(context, stream_id(context, stream), stream, NULL);
 }
 
 /* No look can ask about a per-thread stream, so its own thread does, whenever some wait of its has ended. */
@@ -89,7 +90,7 @@ static void before_event_wait(struct call *call)
     begin_wait(call, contexts_are_several() ? NULL : context, NULL, false); /* the event may be another's */
     uintptr_t id = context ? stops_stream_of(context, call_pointer(call, 0)) : 0;
     if (id)
-        timer_await(context, id);
+        timer_await(context, id, NULL, call_pointer(call, 0));
 }
 
 static void after_event_wait(struct call *call)
@@ -102,14 +103,13 @@ static void after_event_wait(struct call *call)
 static void after_event_create(struct call *call)
 {
     if (!call->status)
-        stopwatch_note_event(*(CUevent *)call_pointer(call, 0),
-                             !(call_argument(call, 1) & CU_EVENT_DISABLE_TIMING));
+        events_note_created(*(CUevent *)call_pointer(call, 0), (unsigned)call_argument(call, 1));
 }
 
 static void before_event_destroy(struct call *call)
 {
     if (OBSERVE(driver_ready))
-        stopwatch_note_event(call_pointer(call, 0), false);
+        events_forget(call_pointer(call, 0));
 }
 
 static void after_event_reading(struct call *call)

@@ -3,6 +3,7 @@
 #include "shim/hooks/work.h"
 
 #include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/events.h"
 #include "profiler/collect/cuda/shape.h"
 #include "profiler/collect/graphs/graphs.h"
 #include "profiler/collect/sample/stopwatch.h"
@@ -95,6 +96,7 @@ static HOT void before_configured_launch(struct call *call)
     enum order order = order_of(config);
     if (UNLIKELY(!locate_launch(call, WORK_KERNEL, config->hStream, order == SERIAL)))
         return;
+    call->work.config = config;
     call->work.may_be_serial = order == DEPENDENT && call->work.handle && owners_is_xla(call->caller);
     work_begin(call->thread, &call->work);
 }
@@ -198,8 +200,10 @@ static HOT void before_event_record(struct call *call)
     if (!locate(call, WORK_KINDS, call_pointer(call, 0)))
         return;
     call->work.records = call_pointer(call, 1);
-    call->work.serial = stopwatch_note_record(call->work.records);
+    call->work.serial = events_can_time(call->work.records);
     work_begin(NULL, &call->work);
+    if (call->work.serial && !call->work.captured)
+        stopwatch_note_record();
 }
 
 static HOT void before_event_wait(struct call *call)

@@ -9,6 +9,7 @@ This file has the parts about results. Those about times and costs have files of
 """
 
 import collections
+import itertools
 import os
 import re
 import sys
@@ -107,17 +108,29 @@ def check_alone(bench):
         attempt(check, bench, program(bench, "graphs"))
 
 
+def sound_part(lines):
+    """Up to the last outcome before any failure. Some updates that driver 580 accepts make a launch fail."""
+    results = starting("= ", lines)
+    sound = [*itertools.takewhile(lambda line: "FAILED" not in line and line != "= status -11", results)]
+    if sound == results:
+        return sound
+    return sound[: max((at + 1 for at, line in enumerate(sound) if "outcome" in line), default=0)]
+
+
+def differences(lines, sound):
+    ours = itertools.chain(starting("= ", lines), itertools.repeat(""))
+    return [f"{a[:200]!r} where bare has {b[:200]!r}" for a, b in zip(ours, sound, strict=False) if a != b]
+
+
 def run_seed(bench, path, seed):
     """Returns each tool's run, and its fault. Where there is one, a second bare run tells if bare repeats."""
     if part_seconds() > LAST_SEED_S:
         return None
     runs = {tool: run_case(bench, path, tool, seed) for tool in ["bare", "gpushim", EAGER]}
-    bare = runs["bare"][0]
-    faults = {tool: fault for tool, (lines, _) in runs.items() if (fault := fault_of(lines, bare))}
-    if "bare" in faults:
-        faults = {tool: fault for tool, fault in faults.items() if tool == "bare" or fault != faults["bare"]}
-    elif faults and (fault := fault_of(run_case(bench, path, "bare", seed)[0], bare)):
-        faults = {"bare does not repeat": fault}
+    sound = sound_part(runs["bare"][0])
+    faults = {tool: found[0] for tool, (lines, _) in runs.items() if (found := differences(lines, sound))}
+    if faults and (found := differences(run_case(bench, path, "bare", seed)[0], sound)):
+        faults = {"bare does not repeat": found[0]}
     return runs, faults
 
 
@@ -148,7 +161,8 @@ def check_fuzz(bench):
         outcomes = zip(seeds, pool.map(lambda seed: run_seed(bench, path, seed), seeds), strict=True)
         done = {seed: outcome for seed, outcome in outcomes if outcome}
     failed = {seed: faults for seed, (_, faults) in done.items() if faults}
-    text = f"fuzz: {len(done)} of {len(seeds)} seeds had time to run, and these differ: {[*failed]}"
+    rounds = sum("accepted" in line for runs, _ in done.values() for line in sound_part(runs["bare"][0]))
+    text = f"fuzz: {rounds} rounds of {len(done)} seeds were sound bare, and these seeds differ: {[*failed]}"
     say(bool(done) and not failed, text)
     for seed, faults in [*failed.items()][:6]:
         tell(f"seed {seed}, {[*faults]}: {[*faults.values()][-1]}")

@@ -92,7 +92,7 @@ def count_faults(outcome):
     found = {}
     for row in outcome.kernels:
         name = next((name for name in wanted if name in row["symbol"] and "_" in name), row["symbol"])
-        if row["count"] and (name in wanted or name in ("gpushim_gate", "[unnamed]")):
+        if row["count"] and (name in wanted or name == "[unnamed]"):
             found[name] = found.get(name, 0) + row["count"]
     return [] if found == wanted else [f"counted {found}, launched {wanted}"]
 

@@ -78,7 +78,8 @@ static cudaGraphNode_t add_by_hand(cudaGraph_t graph, const step &its, described
                               &what.node));
     for (auto &each : attributes_of(its))
         if (its.type == cudaGraphNodeTypeKernel)
-            MUST(cudaGraphKernelNodeSetAttribute(node, each.id, &each.val));
+            if (int status = cudaGraphKernelNodeSetAttribute(node, each.id, &each.val))
+                printf("= attribute %d refused: %d\n", each.id, status);
     return node;
 }
 

@@ -147,14 +147,16 @@ static void refuse_updates(family &all, executable &its)
     }
 }
 
-/* Most often it enables them again, after some launches. */
+/* Most often it enables them again, after some launches. With children or programmatic edges in the graph,
+ * driver 580 then gives results that do not repeat. */
 static void disable_nodes(family &all, executable &its)
 {
-    std::vector<int> which = steps_of(all, *its.from, 4);
+    bool is_plain = std::none_of(all.steps.begin(), all.steps.end(),
+                                 [](const step &each) { return each.may_overlap || each.parent >= 0; });
+    std::vector<int> which = steps_of(all, *its.from, is_plain ? 4 : 0);
     for (bool enabled : {false, !one_in(4)}) {
         for (int index : which)
-            if (!all.steps[index].stays_enabled)
-                note(cudaGraphNodeSetEnabled(its.handle, its.from->nodes[index], enabled));
+            note(cudaGraphNodeSetEnabled(its.handle, its.from->nodes[index], enabled));
         launch_often(all, its, [] {});
     }
 }

@@ -104,7 +104,7 @@ struct step {
     std::vector<int> after;
     step_set earlier, holds, readable;
     bool may_overlap;   /* its one edge may be programmatic */
-    bool stays_enabled; /* CUDA does not say what order is left when either end of such an edge is disabled */
+    bool ends_overlap;  /* it is at either end of such an edge */
     unsigned salt, source, event;
     unsigned function, grid, block, shared_bytes, bytes;
     unsigned cluster;
@@ -130,7 +130,7 @@ static void vary(step &its, change depth)
                                          cudaMemcpyDeviceToHost};
     if (depth >= EVERYTHING) {
         its.programmatic = its.may_overlap && !one_in(4);
-        its.cooperative = !its.stays_enabled && one_in(10);
+        its.cooperative = !its.ends_overlap && one_in(10);
         its.function = !its.cooperative && one_in(8) ? PAIRED : 0;
         its.direction = any_of(directions);
     }
@@ -182,7 +182,7 @@ static int add_branch(plan &all, const std::vector<cudaGraphNodeType> &types, in
         if (type == cudaGraphNodeTypeKernel && after.size() == 1 && one_in(3)) {
             step &its = all.steps[index], &before = all.steps[after[0]];
             if (before.type == type && before.lane == lane)
-                its.may_overlap = its.stays_enabled = before.stays_enabled = true;
+                its.may_overlap = its.ends_overlap = before.ends_overlap = true;
         }
         after = {index};
     }

@@ -1,7 +1,6 @@
 """PyTorch with NCCL and torch.profiler. Lines that begin with "= " must not depend on the shim."""
 
 import collections
-import os
 
 import torch
 import torch.distributed as distributed
@@ -28,9 +27,6 @@ with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) a
         values.bitwise_not_()
     torch.cuda.synchronize()
 seen = collections.Counter(event.name for event in trace.events() if event.device_type.name == "CUDA")
-# `all` was asked to time every launch, so there the other profiler sees the gates too.
-if os.environ.get("GPUSHIM_TIMING") == "all":
-    del seen["gpushim_gate"]
 print("= traced", sorted(seen.items()))
 print("= launched bitwise_not 50")
 distributed.destroy_process_group()

@@ -30,6 +30,7 @@ static CUgraphNode nodes[MOST], last[STREAMS];
 static size_t graph_count, executable_count, node_count, last_count;
 static unsigned grid = 1, block = 32, released;
 static cublasHandle_t blas;
+static CUevent stopwatch[2];
 
 #define MUST(call) must((int)(call), __LINE__)
 
@@ -159,7 +160,7 @@ STEP(other) /* empty|host|event|free */
     const char *kind = *words++;
     added(*kind == 'h'     ? cuGraphAddHostNode(NEXT, &(CUDA_HOST_NODE_PARAMS){say, "host"})
           : *kind == 'f'   ? cuGraphAddMemFreeNode(NEXT, 0)
-          : kind[1] == 'v' ? cuGraphAddEventRecordNode(NEXT, NULL)
+          : kind[1] == 'v' ? cuGraphAddEventRecordNode(NEXT, stopwatch[0])
                            : cuGraphAddEmptyNode(NEXT));
 }
 
@@ -255,6 +256,15 @@ STEP(run) /* NAME NS */
 {
     const CUDA_KERNEL_NODE_PARAMS *kernel = kernel_parameters();
     MUST(cuLaunchKernel(kernel->func, grid, 1, 1, block, 1, 1, 0, stream, kernel->kernelParams, NULL));
+}
+
+STEP(run_cluster) /* SIZE NAME NS */
+{
+    CUlaunchAttribute cluster = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                 .value.clusterDim = {(unsigned)number(), 1, 1}};
+    const CUDA_KERNEL_NODE_PARAMS *kernel = kernel_parameters();
+    MUST(cuLaunchKernelEx(&(CUlaunchConfig){grid, 1, 1, block, 1, 1, 0, stream, &cluster, 1}, kernel->func,
+                          kernel->kernelParams, NULL));
 }
 
 STEP(transfer) /* BYTES: a copy and a memset */
@@ -368,6 +378,13 @@ STEP(enable) /* NODE 0|1 */
     MUST(cuGraphNodeSetEnabled(executable, node, (unsigned)number()));
 }
 
+STEP(disable_newly) /* NODE: by a function that is newer than the headers */
+{
+    CUresult (*set)(CUgraphExec, CUgraphNode, unsigned);
+    MUST(cuGetProcAddress("cuGraphNodeSetEnabled", (void **)&set, SIM_NEWER_DRIVER, 0, NULL));
+    MUST(set(executable, nodes[number()], 0));
+}
+
 STEP(drop)
 {
     MUST(cuGraphExecDestroy(executable));
@@ -394,8 +411,6 @@ STEP(query) /* prints whether the stream has work */
 {
     puts(cuStreamQuery(stream) ? "busy" : "idle");
 }
-
-static CUevent stopwatch[2];
 
 STEP(tic)
 {

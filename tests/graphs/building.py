@@ -23,9 +23,8 @@ class GraphTest(ShimTest):
         self.output = self.run_program(
             *words, SIM_TRUTH=paths["truth"], GPUSHIM_OUTPUT=paths["profile.json"], **variables
         ).stdout
-        everything, bare = self.truth(paths["truth"]), self.truth(paths["bare"])
-        self.ran = {name: each for name, each in everything.items() if not name.startswith("gpushim")}
-        self.twins = everything.get("gpushim_export", [0])[0]
+        self.ran, bare = self.truth(paths["truth"]), self.truth(paths["bare"])
+        self.twins = int((self.folder / "truth.twins").read_text())
         for name in self.ran.keys() | bare.keys():
             held = slice(1 if "held" in name else 2)
             self.assertEqual(self.ran[name][held], bare[name][held], name)

@@ -137,9 +137,11 @@ class Counts(GraphTest):
         self.counted("capture run a 5000 end instantiate launch 30", SIM_OLD_DRIVER=1)
 
     def test_the_report_puts_a_graphs_kernels_under_it_and_says_why_they_have_no_time(self):
-        text = self.report(f"{CHAIN} other host instantiate launch 20")
+        text = self.report(f"{CHAIN} other free instantiate launch 20")
         self.assertRegex(text, r"Graphs.*\n.*\n.* 20 .* graph \w{6}\n.* 20 .*   a\n")
-        self.assertRegex(text, r"The nodes of graph \w{6} are not timed, because it calls the host\.")
+        self.assertRegex(
+            text, r"The nodes of graph \w{6} are not timed, because it allocates or frees memory\."
+        )
         self.assertNotIn("leave out", text)
 
 
@@ -147,7 +149,7 @@ class Totals(GraphTest):
     """A host that stalls can make these times upper bounds."""
 
     def test_nothing_is_counted_twice(self):
-        for last in "", "other host":
+        for last in "", "other free":
             profile = self.counted(f"run a 100000 sync {CHAIN} {last} instantiate launch 100", SIM_REALTIME=1)
             self.assertAlmostEqual(total(profile["work"]), 60.1e6, delta=3e6)
             self.assertAlmostEqual(profile["processes"][0]["gpu_ns"], 60.1e6, delta=3e6)
@@ -159,7 +161,7 @@ class Totals(GraphTest):
         runs = {"old": CHAIN, "same": CHAIN, "slower": f"{CHAIN} grid 2 kernel c 300000 grid 1"}
         names = {}
         for name, graph in runs.items():
-            steps = [f"{graph} other host instantiate launch 99", other][:: 1 if name == "old" else -1]
+            steps = [f"{graph} other free instantiate launch 99", other][:: 1 if name == "old" else -1]
             profile = self.counted(" ".join(steps), SIM_REALTIME=1)
             names[name] = row(profile["graphs"], count=99)["name"]
             (self.folder / name).write_text(json.dumps(profile))

@@ -4,19 +4,19 @@ Every run here is also held against one without the shim: each kernel must run a
 """
 
 import json
+import random
 import unittest
 
 from building import CHAIN, GraphTest, total
 from harness import CLI, row
 
 HELD = 2**64 - 1
-# A twin is built at the 4th launch, and first runs at the 17th.
+# A twin first runs at the 17th launch.
 LOOP = "repeat 40 launch 10 sync done"
 MANY = "new repeat 400 kernel k 3000 done"
-# Stamps are exact on the simulator. A whole graph's first samples are not: the host polls for their ends.
+# Events are exact on the simulator. A whole graph's first samples are not: the host polls for their ends.
 POLLING_ERROR = 0.001
-# The most that a node gains in being fitted to its graph's time.
-STAMP_ERROR_NS = 100
+EVENT_NODE_NS = 1550
 
 
 class Twins(GraphTest):
@@ -37,14 +37,22 @@ class Twins(GraphTest):
             self.assert_means(profile, a=100000, b=200000, c=300000)
             for name, ns in {"DtoD": 1100, "memset": 1200}.items():
                 time = row(profile["work"], name=name)["time"]
-                self.assertEqual((time["min_ns"], time["max_ns"]), (ns, ns))
-                self.assertAlmostEqual(time["mean_ns"], ns, delta=STAMP_ERROR_NS)
+                self.assertEqual((time["min_ns"], time["max_ns"]), (EVENT_NODE_NS, EVENT_NODE_NS))
+                self.assertAlmostEqual(time["total_ns"], 400 * ns, delta=time["margin_ns"])
             self.assertEqual(profile["graphs"][0]["reason"], "")
             self.assertAlmostEqual(total(profile["work"]) / total(profile["graphs"]), 1, delta=POLLING_ERROR)
 
     def test_children_are_timed_node_by_node(self):
         steps = f"{CHAIN} new other empty child 0 kernel d 7000 new child 1 instantiate {LOOP}"
         self.assert_means(self.counted(steps), a=100000, b=200000, c=300000, d=7000)
+
+    def test_no_event_comes_between_nodes_of_a_child_that_may_overlap_or_end_it_together(self):
+        for second in "after 0 kernel b 200000 programmatic 0 1 1", "after 0 kernel b 200000":
+            profile = self.counted(
+                f"new kernel a 100000 {second} new child 0 kernel d 7000 instantiate {LOOP}"
+            )
+            self.assertEqual([each["symbol"] for each in profile["kernels"] if each["gpu"]["samples"]], ["d"])
+            self.assert_means(profile, d=7000)
 
     def test_parallel_branches_stay_parallel(self):
         fork = "new kernel a 10000 kernel b 200000 after 1 0 kernel c 300000 after 2 1 2 kernel d 10000"
@@ -58,9 +66,11 @@ class Twins(GraphTest):
         self.assert_means(self.counted(f"capture {hops} join 0 end instantiate {LOOP}"), a=50000)
 
     def test_of_many_destroyed_graphs_the_newest_are_kept(self):
-        server = f"repeat 81 {MANY} instantiate destroy done pause 20000 {MANY} instantiate destroy"
-        self.assert_no_twin(f"{server} use 0 {LOOP} drop", "too many")
-        self.assert_means(self.counted(f"{server} use 81 {LOOP} drop"), k=3000)
+        server = (
+            f"repeat 92 {MANY} instantiate destroy done" + f" pause 20000 {MANY} instantiate destroy" * 10
+        )
+        self.assert_no_twin(f"{server} use 9 {LOOP} drop", "too many")
+        self.assert_means(self.counted(f"{server} use 101 {LOOP} drop"), k=3000)
 
     def test_a_gemm_in_a_graph_has_its_rate_and_its_phase_its_time(self):
         profile = self.counted(f"capture push mlp gemm 2048 pop run a 5000 end instantiate {LOOP}")
@@ -98,40 +108,99 @@ class Twins(GraphTest):
             self.assertGreater(self.twins, 2)
             self.assertAlmostEqual(row(profile["kernels"], symbol="x")["gpu"]["mean_ns"], 101000, delta=1500)
 
-    def test_an_update_that_the_twin_missed_keeps_it_from_running(self):
+    def test_a_twin_follows_any_number_of_updates_between_two_launches(self):
         burst = " ".join(f"set 1 x {ns}000" for ns in range(1, 30))
-        self.assert_no_twin(f"{CHAIN} instantiate {burst} {LOOP}", "updated")
-        self.assert_no_twin(f"{CHAIN} instantiate update set 1 x 7000 {LOOP}", "updated")
-        self.assert_no_twin(f"{CHAIN} instantiate launch 5 enable 1 0 {LOOP}", "disabled")
+        for updates in burst, "update set 1 x 29000", "launch 5 block 256 set 1 x 29000":
+            self.assert_means(self.counted(f"{CHAIN} instantiate {updates} {LOOP}"), x=29000)
 
-    def test_a_graph_that_is_edited_or_taken_apart_after_its_instantiation_has_no_twin(self):
-        for edit in "edit 1 x 7000", "kernel x 7000", "attribute 1 8 1", "edit 1 x 7000 destroy":
-            self.assert_no_twin(f"{CHAIN} instantiate {edit} {LOOP}", "changed")
-        self.counted(f"{CHAIN} instantiate launch 5 edit 1 x 7000 destroy {LOOP}")
-        self.assertGreater(self.twins, 0)
+    def test_a_capture_that_repeats_at_every_step_is_followed_through_each_change(self):
+        def steps(name, count):
+            captured = f"capture push layer gemm 256 pop run a 100000 run {name} 200000 transfer 4096 end"
+            return (
+                f"{captured} instantiate"
+                if not count
+                else f"repeat {count} {captured} update destroy launch 1 sync done"
+            )
+
+        profile = self.counted(f"{steps('x', 0)} {steps('x', 300)} {steps('y', 300)} grid 2 {steps('y', 9)}")
+        self.assert_means(profile, a=100000, x=200000, y=200000)
+        self.assertEqual(row(profile["kernels"], symbol="a")["captured"], 610)
+        # A change is read from the driver, which knows no phase.
+        self.assertEqual(sum(each["count"] for each in profile["work"] if each["phase"] == "layer"), 607)
+
+    def test_an_update_that_may_have_left_the_graph_unlike_its_source_ends_its_twins(self):
+        def clustered(size):
+            return f"capture run a 100000 run_cluster {size} b 200000 end"
+
+        for repeats in 0, 9:
+            same = f"repeat {repeats} {clustered(2)} update launch 1 done" if repeats else ""
+            self.assert_no_twin(f"{clustered(2)} instantiate {same} {clustered(4)} update {LOOP}", "updated")
+        self.assert_means(self.counted(f"{clustered(2)} instantiate {clustered(2)} update {LOOP}"), b=400000)
+        fork = "new kernel a 100000 kernel b 200000 after 1 {} kernel c 300000 after 2 {} {} kernel d 400000"
+        self.assert_no_twin(
+            f"{fork.format(0, 1, 2)} instantiate {fork.format(4, 6, 5)} update {LOOP}", "updated"
+        )
+        self.assert_means(
+            self.counted(f"{fork.format(0, 1, 2)} instantiate {fork.format(4, 5, 6)} update {LOOP}"), d=400000
+        )
+        self.assert_no_twin(f"{CHAIN} instantiate {CHAIN} kernel d 1000 update {LOOP}", "updated")
+        self.assertEqual(self.output, "refused\n")
+
+    def test_no_twin_runs_once_a_node_has_been_disabled(self):
+        for again in "", "launch 5 enable 1 1":
+            self.assert_no_twin(f"{CHAIN} instantiate launch 5 enable 1 0 {again} {LOOP}", "disabled")
+
+    def test_a_graph_that_is_edited_after_its_instantiation_has_a_twin_only_of_what_it_was(self):
+        spent = f"repeat 8 {MANY} instantiate done repeat 9 {CHAIN} instantiate done"
+        last = 8 * 400 + 9 * 3 + 1
+        for edit in "edit {} x 7000", "kernel x 7000", "attribute {} 8 1", "edit {} x 7000 destroy":
+            self.assert_no_twin(f"{spent} {CHAIN} instantiate {edit.format(last)} {LOOP}", "changed")
+            self.assert_means(self.counted(f"{CHAIN} instantiate {edit.format(1)} {LOOP}"), b=200000)
+
+    def test_programmatic_edges_and_host_and_event_nodes_have_twins(self):
+        for node in "other host", "other event", "after 0 kernel d 1000 programmatic 2 3 1":
+            self.assert_means(self.counted(f"{CHAIN} {node} instantiate {LOOP}"), a=100000, c=300000)
+            self.assertEqual(self.output, self.bare_output)
 
     def test_graphs_that_a_clone_might_not_equal_have_no_twin(self):
         for node, reason in {
-            "other host": "host",
-            "other event": "events",
             "other free": "memory",
             "conditional kernel maybe 1000 graph 0": "conditional",
             "attribute 1 13 1": "kernels may",
-            "after 0 kernel d 1000 programmatic 2 3 1": "dependent",
         }.items():
             profile = self.assert_no_twin(f"{CHAIN} {node} instantiate {LOOP}", reason)
             self.assertAlmostEqual(row(profile["work"], kind="graph")["time"]["mean_ns"], 600000, delta=4000)
         self.assert_no_twin(f"{CHAIN} instantiate_with 64 {LOOP}", "flag")
         self.assert_no_twin(f"{CHAIN} instantiate launch 5 instantiate_with 4 use 0 {LOOP}", "kernels may")
 
+    def test_a_newer_driver_has_twins_until_the_program_calls_what_is_new(self):
+        newer = {"SIM_DRIVER_VERSION": 99000}
+        self.assert_means(self.counted(f"{CHAIN} instantiate {LOOP}", **newer), b=200000)
+        self.assert_no_twin(f"{CHAIN} instantiate launch 5 disable_newly 1 {LOOP}", "newer", **newer)
+
     def test_user_objects_end_when_they_would_without_the_shim(self):
         for graph in f"{CHAIN} object", f"{CHAIN} object clone graph 0 destroy graph 1":
-            steps = f"{graph} instantiate destroy {LOOP} say updating {CHAIN} update say updated"
-            self.assert_no_twin(steps, "user objects")
-            self.assertEqual(self.output.split(), ["updating", "released", "updated"])
-        self.assert_no_twin(
-            f"{CHAIN} instantiate object say destroying destroy say destroyed {LOOP}", "changed"
-        )
+            for ending in f"{CHAIN} update", "drop":
+                steps = f"{graph} instantiate destroy {LOOP} say ending {ending} say ended"
+                self.assert_means(self.counted(steps), b=200000)
+                self.assertEqual(self.output.split(), ["ending", "released", "ended"])
+        self.counted(f"{CHAIN} instantiate object say destroying destroy say destroyed {LOOP}")
+        self.assertEqual(self.output, self.bare_output)
+
+    def test_attention_that_grows_with_the_sequence_keeps_its_time(self):
+        """The host passes nothing to the graph that tells of it."""
+
+        def decoder(token_ns):
+            layer = f"kernel attend_grows {token_ns} repeat 9 kernel project 3400 done"
+            return f"new repeat 12 {layer} done instantiate destroy"
+
+        batches = " ".join(f"grid {size} {decoder(3 * size)}" for size in range(1, 25))
+        steps = " ".join(f"use {at} launch 1 wait" for at in random.Random(1).choices(range(24), k=1500))
+        for program in f"{decoder(400)} repeat 180 launch 1 wait done", f"{batches} {steps}":
+            kernels = self.counted(program)["kernels"]
+            for name, (_, ns) in self.ran.items():
+                gpu = row(kernels, symbol=name)["gpu"]
+                self.assertAlmostEqual(gpu["total_ns"], ns, delta=min(gpu["margin_ns"], ns / 4))
 
     def test_a_launch_on_another_stream_waits_for_the_twin(self):
         """The 17th launch is the twin's. Only the order of a graph's launches holds up the 18th."""
@@ -144,20 +213,10 @@ class Twins(GraphTest):
             f"{CHAIN} instantiate repeat 200 stream 0 launch 1 stream 1 launch 1 done", "streams"
         )
 
-    def test_no_stamp_needs_room_where_the_graph_needs_none(self):
-        self.assert_no_twin(f"new copy 4096 instantiate {LOOP}", "none is a kernel")
-        work = self.counted(f"new copy 4096 kernel a 500000 memset 4096 instantiate {LOOP}")["work"]
-        self.assertEqual(
-            [row(work, name=name)["time"]["samples"] > 0 for name in ("DtoD", "memset")], [False, True]
-        )
-
-    def test_stamps_start_beside_any_kernel_that_the_graphs_own_can(self):
-        waiter = f"stream 1 run held_spreads {HELD} stream 0"
-        self.counted(
-            f"block 256 {CHAIN} instantiate launch 1 sync {waiter} repeat 40 launch 1 wait done release 1"
-        )
+    def test_a_twin_needs_no_more_room_than_its_graph(self):
+        waiter = f"stream 1 run held_fills {HELD} stream 0"
+        self.counted(f"new copy 900000 copy 4096 instantiate {waiter} repeat 40 launch 1 wait done release 1")
         self.assertGreater(self.twins, 0)
-        self.assert_no_twin(f"{CHAIN} instantiate launch 5 block 256 set 1 b 200000 {LOOP}", "updated")
 
     def test_no_twin_runs_where_connections_are_shared(self):
         self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "connections", CUDA_DEVICE_MAX_CONNECTIONS=1)
@@ -170,32 +229,30 @@ class Twins(GraphTest):
         )
         self.assert_means(self.counted(f"new {diamonds} instantiate {LOOP}"), a=9000, b=9000, c=9000)
 
-    def test_no_twin_runs_where_gpushim_adds_no_kernels(self):
+    def test_no_twin_runs_where_gpushim_adds_no_events(self):
         for variables in (
             {"GPUSHIM_TIMING": "host"},
             {"CUDA_INJECTION64_PATH": "tool.so"},
-            {"SIM_EXCLUSIVE_MANAGED": 1},
-            {"CUDA_LAUNCH_BLOCKING": 1},
             {"SIM_CONFIDENTIAL": 1},
         ):
-            self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "no kernels", **variables)
+            self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "no events", **variables)
         self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "refused", SIM_OLD_DRIVER=1)
 
     def test_a_full_gpu_means_no_twin_and_no_error(self):
         self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "full", SIM_GPUS="h100:total=900M")
 
     def test_the_programs_own_stopwatch_meets_no_twin(self):
-        steps = f"{MANY} instantiate launch 2 sync tic launch 100 toc"
+        steps = f"{MANY} instantiate launch 2 sync tic launch 30 toc"
         self.build(steps)
         self.assertEqual(self.twins, 0)
         self.assertIn("events of its own", self.report(steps))
 
-    def test_twins_stay_out_of_the_99th_percentile_and_within_the_budget(self):
-        profile = self.counted(f"{MANY} instantiate repeat 2000 launch 1 sync done")
-        self.assertIn(self.twins, range(5, 15))
+    def test_twins_stay_out_of_the_99th_percentile(self):
+        profile = self.counted(f"{MANY} instantiate repeat 10000 launch 1 sync done")
+        self.assertIn(self.twins, range(10, 100))
         self.assertAlmostEqual(row(profile["kernels"], symbol="k")["gpu"]["mean_ns"], 3000, delta=15)
 
-    def test_only_graphs_in_use_take_memory_and_they_give_it_back(self):
+    def test_graphs_that_are_not_in_use_take_little_memory_and_all_give_it_back(self):
         server = f"repeat 60 {MANY} instantiate destroy done free_memory"
         using = " ".join(f"use {number} repeat 20 launch 1 sync done" for number in range(40))
         dropping = " ".join(f"use {number} drop" for number in range(60))
@@ -204,12 +261,12 @@ class Twins(GraphTest):
             int(bare) - int(ours)
             for bare, ours in zip(self.bare_output.split(), self.output.split(), strict=True)
         ]
-        self.assertEqual(taken[0], 0)
+        self.assertLess(taken[0], 8 << 20)
         self.assertTrue(32 << 20 < taken[1] < 64 << 20, taken)
         self.assertLess(taken[2], 1 << 20)
 
     def test_a_twin_that_outlives_its_graph_or_its_context_does_no_harm(self):
-        self.assert_means(self.counted(f"{CHAIN} instantiate destroy launch 17 drop"), b=200000)
+        self.assert_means(self.counted(f"{CHAIN} instantiate destroy launch 17 drop"), a=100000)
         self.assert_means(
             self.counted(f"{CHAIN} instantiate launch 17 reset {CHAIN} instantiate {LOOP}"), b=200000
         )

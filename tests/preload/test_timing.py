@@ -15,10 +15,13 @@ class Timing(ShimTest):
     def test_all_times_every_launch_without_the_events_own_time(self):
         gpu = self.kernel("launch k 2000 15000 launch k 6000 5000 sync", GPUSHIM_TIMING="all")
         self.assertEqual(gpu["samples"], 20000)
-        for name, expected in {"total": 60e6, "mean": 3000, "stddev": 1732, "min": 2000, "max": 6000}.items():
+        for name, expected in {"total": 60e6, "mean": 3000, "stddev": 1732}.items():
             self.assertAlmostEqual(gpu[name + "_ns"], expected, delta=expected * 0.002)
         self.assertAlmostEqual(gpu["p50_ns"], 2000, delta=2000 / 32)
         self.assertAlmostEqual(gpu["p99_ns"], 6000, delta=6000 / 32)
+        awaited = self.kernel("launch k 2000 1 sync launch k 6000 1 sync " * 50, GPUSHIM_TIMING="all")
+        self.assertAlmostEqual(awaited["min_ns"], 2000, delta=4)
+        self.assertAlmostEqual(awaited["max_ns"], 6000, delta=12)
 
     def test_a_backlog_behind_a_sample_does_not_lengthen_it(self):
         for steps in (
@@ -48,11 +51,12 @@ class Timing(ShimTest):
         self.assertAlmostEqual(gpu["total_ns"], 4000, delta=10)
 
     def test_host_mode_gives_no_gpu_time(self):
+        self.assertEqual(self.kernel("launch k 2000 10 sync", GPUSHIM_TIMING="host")["samples"], 0)
+
+    def test_the_gpu_runs_only_the_programs_kernels(self):
         truth = self.folder / "truth"
-        self.assertEqual(
-            self.kernel("launch k 2000 10 sync", GPUSHIM_TIMING="host", SIM_TRUTH=truth)["samples"], 0
-        )
-        self.assertNotIn("gpushim", truth.read_text())
+        self.play("transfer 1000 3 launch k 2000 40 sync", GPUSHIM_TIMING="all", SIM_TRUTH=truth)
+        self.assertEqual(truth.read_text().split(), ["40", "0", "80000", "k"])
 
     def test_no_work_is_added_beside_another_tool(self):
         profile = self.play("launch k 2000 10 sync", CUDA_INJECTION64_PATH="tool.so")
@@ -68,11 +72,13 @@ class Timing(ShimTest):
             self.assertGreater(alone["mean_ns"], 19990000)
             self.assertTrue(alone["mean_ns"] < 20200000 or alone["upper_bound"])
 
-    def test_no_kernel_of_ours_runs_where_managed_memory_is_exclusive(self):
-        truth = self.folder / "truth"
-        steps = "transfer 1000 3 launch k 2000 10 sync"
-        gpu = self.kernel(steps, SIM_EXCLUSIVE_MANAGED=1, SIM_TRUTH=truth)
-        self.assertNotIn("gpushim", truth.read_text())
+    def test_times_are_real_where_managed_memory_is_exclusive(self):
+        gpu = self.kernel("transfer 1000 3 launch k 2000 10 sync", SIM_EXCLUSIVE_MANAGED=1)
+        self.assertNotIn("upper_bound", gpu)
+        self.assertAlmostEqual(gpu["mean_ns"], 2000, delta=10)
+
+    def test_a_driver_without_waits_for_values_gives_upper_bounds(self):
+        gpu = self.kernel("launch k 2000 1 sync " * 10, SIM_NO_WAITS=1)
         self.assertTrue(gpu["upper_bound"])
         self.assertGreaterEqual(gpu["min_ns"], 2000)
 
@@ -88,17 +94,17 @@ class Timing(ShimTest):
         self.assertIn("false times", profile["notes"][0]["text"])
         self.assertEqual(profile["kernels"][0]["gpu"]["samples"], 3)
 
-    def test_a_sample_whose_gate_gave_up_is_not_trusted(self):
+    def test_a_sample_whose_delay_ran_out_is_not_trusted(self):
         gpu = self.kernel("launch k 2000 1 sync " * 60, GPUSHIM_TIMING="all", SIM_GATE_TIMEOUT=3)
         self.assertEqual(gpu["samples"], 40)
         self.assertAlmostEqual(gpu["max_ns"], 2000, delta=10)
 
-    def test_times_without_a_gate_are_marked_as_upper_bounds(self):
+    def test_times_of_blocking_launches_are_marked_as_upper_bounds(self):
         gpu = self.kernel("launch k 2000 20 sync", CUDA_LAUNCH_BLOCKING=1)
         self.assertTrue(gpu["upper_bound"])
         self.assertGreaterEqual(gpu["min_ns"], 2000)
 
-    def test_an_upper_bound_holds_when_every_gate_gives_up(self):
+    def test_an_upper_bound_holds_when_every_delay_runs_out(self):
         gpu = self.kernel("launch k 5000 1 sync " * 200, SIM_GATE_TIMEOUT=1)
         self.assertTrue(gpu["upper_bound"])
         self.assertGreaterEqual(gpu["min_ns"], 5000)

@@ -56,7 +56,7 @@ class Endings(SafetyTest):
 
 class Growth(SafetyTest):
     def test_memory_is_flat_over_thousands_of_contexts(self):
-        variables = {"ROUNDS": 3000, "SIM_REUSE_HANDLES": 1, "GPUSHIM_TIMING": "host"}
+        variables = {"ROUNDS": 3000, "SIM_REUSE_HANDLES": 1}
         for way in *WAYS, "detach":
             with self.subTest(way):
                 early, late = map(int, self.run_program(ENDINGS, *way.split(), **variables).stdout.split())

@@ -55,24 +55,25 @@
  * unfinished work, and these start on other streams only when one is free; if none is, they wait for any
  * SIM_HOLD kernel that one is held for. Behind a SIM_HOLD kernel, a stream takes SIM_QUEUE_PLACES more
  * things, and then blocks. While a SIM_HOLD kernel with "_fills" in its name runs, no other kernel starts.
- * Any two kernels with that in their names run one after the other. While a SIM_HOLD kernel with "_spreads"
- * in its name runs, no kernel with blocks of under 256 threads starts.
+ * Any two kernels with that in their names run one after the other.
  *
- * gpushim_gate(unsigned *slot, unsigned ticket, uint64_t limit_ns) holds its stream until slot[0] == ticket.
- * A slow host never makes it time out and write slot[1] = ticket. These do: its thread blocks in the driver,
- * loads a kernel, or polls work behind it past the limit; another thread has waited SIM_GATE_PATIENCE_S for
+ * A batch of waits for a value that is already there is a *delay*, of SIM_WAIT_NS for each. A slow host never
+ * outlasts one before it has queued two events behind it, or some work and an event. It runs out sooner only
+ * if its thread blocks in the driver, loads a kernel or polls, or another has waited SIM_DELAY_PATIENCE_S for
  * it.
  *
  * GRAPHS
  * Each node starts when those ahead of it have ended, and SIM_DISPATCH_NS is spent once a launch. Launches of
  * one executable graph are ordered across streams. It takes SIM_NODE_BYTES of the GPU's memory for each node.
- * The body of a conditional node runs SIM_BODY_RUNS times. gpushim_stamp(uint64_t *to) stores its start, and
- * gpushim_export(uint64_t *to, uint64_t *from, unsigned count) copies.
+ * The body of a conditional node runs SIM_BODY_RUNS times. An event node stamps its start, and takes
+ * SIM_EVENT_NODE_NS, or SIM_EVENT_HOLD_NS before a node of another type. A kernel node's time is multiplied
+ * by its cluster's size, which no update changes, and with "grows" in its name by the number of graph
+ * launches so far. To cuFuncGetParamInfo a kernel has one parameter, or two with "held" in its name.
  *
  * THE CARD'S COUNTERS
  * They follow an H200 with driver 580. A GPU is busy while any stream runs a kernel, a memset, a copy, a
  * graph or a timing event, and overlap counts once. Each launch counts SIM_LAUNCH_GAP_NS beside its own time
- * (a graph's does so once), and a timing event counts SIM_EVENT_BUSY_NS. Gates and SIM_HOLD kernels count
+ * (a graph's does so once), and a timing event counts SIM_EVENT_BUSY_NS. SIM_HOLD kernels count
  * while they run. A SIM_HOLD kernel runs until a call on its stream, or a reading of the counters, finds it
  * released. Host functions and waits do not count.
  *
@@ -105,16 +106,18 @@
  *                      SIM_NEWER_DRIVER on, the functions of driver/newer.c work, which no header has. One is
  *                      cuGraphNodeSetEnabled_v9, which cuGetProcAddress gives to those who name that version.
  *   SIM_NO_STREAMS     1 makes creating a stream fail for lack of memory.
- *   SIM_GATE_TIMEOUT   N makes every Nth gate time out.
+ *   SIM_GATE_TIMEOUT   N makes every Nth delay run out at once.
+ *   SIM_NO_WAITS       1 makes the driver refuse waits for a value.
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
- *                      were queued behind it before it ran. An H200 reads 550.
+ *                      were queued behind it before it ran. The default is an H200's.
  *   SIM_FALSE_TIMES    N makes a pair of events that is N ns or more apart read negative.
  *   SIM_CONFIDENTIAL   1 makes pinned memory report as managed, as under confidential computing.
  *   SIM_EXCLUSIVE_MANAGED  1 makes concurrentManagedAccess 0.
  *   SIM_TRUTH          A file to write at exit ("%p" is the pid). A line a kernel, with tabs: launches
  *                      outside graphs, launches in graphs, total ns, name. Under SIM_REALTIME, that name with
  *                      ".busy" added gets a line a GPU: NVML's index, a tab, and the ns for which this
- *                      process has kept it busy, as NVML's load counts them.
+ *                      process has kept it busy, as NVML's load counts them. That name with ".twins" gets the
+ *                      launches of graphs with several event nodes.
  *   SIM_REUSE_HANDLES  1 gives a destroyed object's handle to the next of its kind, as the real driver may.
  *                      Otherwise, using a destroyed context, stream, event, module, kernel or graph aborts.
  *
@@ -142,13 +145,16 @@
 enum {
     SIM_EMPTY_NS = 600,
     SIM_EVENT_NS = 1300,
-    SIM_DISPATCH_NS = 800,
-    SIM_MEMORY_NS = 150, /* the part of that which gpushim_empty, using no memory, is spared */
+    SIM_DISPATCH_NS = 1000,
+    SIM_WAIT_NS = 1000,
+    SIM_EVENT_NODE_NS = 1550,
+    SIM_EVENT_HOLD_NS = 2000,
     SIM_HOST_DELAY_NS = 8000,
     SIM_LOAD_NS = 200000,
     SIM_BACKLOG_DEPTH = 11,
+    SIM_BACKLOG_USUAL_NS = 550,
     SIM_QUEUE_PLACES = 1021,
-    SIM_GATE_PATIENCE_S = 10,
+    SIM_DELAY_PATIENCE_S = 10,
     SIM_NODE_BYTES = 2048,
     SIM_BODY_RUNS = 3,
     SIM_NEWER_DRIVER = 99000,

@@ -27,7 +27,7 @@ enum {
 
 static CUcontext context;
 static CUstream streams[2];
-static CUfunction kernel, gate;
+static CUfunction kernel;
 static char truth[] = "/tmp/gpushim-sim-XXXXXX", busy_truth[sizeof truth + sizeof ".busy"];
 
 static void start_driver(void)
@@ -35,7 +35,7 @@ static void start_driver(void)
     CUmodule module;
     OK(cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
        cuModuleLoadData(&module, "") || cuModuleGetFunction(&kernel, module, "work") || cuFuncLoad(kernel) ||
-       cuModuleGetFunction(&gate, module, "gpushim_gate") || cuFuncLoad(gate) ||
+
        cuStreamCreate(&streams[0], CU_STREAM_NON_BLOCKING) ||
        cuStreamCreate(&streams[1], CU_STREAM_NON_BLOCKING));
 }
@@ -288,18 +288,6 @@ TEST(a_held_kernel_counts_while_it_runs)
     expect_a_full_window();
 }
 
-TEST(a_gate_counts_while_it_is_closed_and_then_the_work_behind_it)
-{
-    static unsigned slot[2];
-    start_driver();
-    void *parameters[] = {&(unsigned *){slot}, &(unsigned){7}, &(uint64_t){MS(100000)}};
-    OK(cuLaunchKernel(gate, 1, 1, 1, 1, 1, 1, 0, streams[0], parameters, NULL));
-    OK(launch(streams[0], MS(100000)));
-    expect_a_full_window();
-    slot[0] = 7;
-    expect_a_full_window();
-}
-
 static void *launch_many(void *stream)
 {
     for (int i = 0; i < 3000; i++)
@@ -462,7 +450,6 @@ int main(void)
         cmocka_unit_test(a_graphs_nodes_count),
         cmocka_unit_test(host_functions_and_waits_do_not_count),
         cmocka_unit_test(a_held_kernel_counts_while_it_runs),
-        cmocka_unit_test(a_gate_counts_while_it_is_closed_and_then_the_work_behind_it),
         cmocka_unit_test(readings_beside_launches_lose_nothing),
         cmocka_unit_test(gpm_gives_the_percent_between_two_refreshes),
         cmocka_unit_test(gpm_gives_0_within_one_refresh),

@@ -18,16 +18,15 @@ static CUcontext context;
 static CUmodule module;
 static CUstream stream;
 static CUevent start, stop;
-static CUfunction kernel, gate;
+static CUfunction kernel;
 static unsigned *slot;
 
 static int set_up(void **state UNUSED)
 {
     return cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
            cuModuleLoadData(&module, "") || cuModuleGetFunction(&kernel, module, "work") ||
-           cuFuncLoad(kernel) || cuModuleGetFunction(&gate, module, "gpushim_gate") ||
-           cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) || cuEventCreate(&start, 0) ||
-           cuEventCreate(&stop, 0) || cuMemAllocHost((void **)&slot, 8);
+           cuFuncLoad(kernel) || cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) ||
+           cuEventCreate(&start, 0) || cuEventCreate(&stop, 0) || cuMemAllocHost((void **)&slot, 8);
 }
 
 static int tear_down(void **state UNUSED)
@@ -40,10 +39,11 @@ static CUresult launch(CUfunction function, uint64_t ns)
     return cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&ns, &slot}, NULL);
 }
 
-static void close_gate(unsigned ticket)
+static void delay(void)
 {
-    uint64_t limit = 100000;
-    OK(cuLaunchKernel(gate, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&slot, &ticket, &limit}, NULL));
+    CUstreamBatchMemOpParams wait = {
+        .waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_32, (uintptr_t)&slot[1], .flags = CU_STREAM_WAIT_VALUE_EQ}};
+    OK(cuStreamBatchMemOp(stream, 1, &wait, 0));
 }
 
 static double pair_ns(void)
@@ -54,27 +54,14 @@ static double pair_ns(void)
     return (double)ms * NS_PER_MS;
 }
 
-TEST(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host)
+TEST(a_delayed_pair_reads_the_kernel_and_a_constant_however_slow_the_host)
 {
-    close_gate(7);
+    delay();
     OK(cuEventRecord(start, stream));
     usleep(2000);
     OK(launch(kernel, 5000));
     OK(cuEventRecord(stop, stream));
-    slot[0] = 7;
-    assert_near(pair_ns(), 5000 + 2100, 1);
-    assert_int_equal(slot[1], 0);
-}
-
-TEST(nothing_behind_a_gate_runs_before_the_last_of_it_is_queued)
-{
-    OK(cuEventRecord(start, stream));
-    close_gate(7);
-    OK(cuEventRecord(stop, stream));
-    usleep(2000);
-    OK(launch(kernel, 5000));
-    slot[0] = 7;
-    assert_true(pair_ns() >= 2 * NS_PER_MS);
+    assert_near(pair_ns(), 5000 + 2300, 1);
 }
 
 TEST(a_pair_on_an_idle_stream_includes_the_hosts_delay)
@@ -108,24 +95,19 @@ static double pair_before(int launches)
 
 TEST(a_pair_reads_more_with_a_backlog_behind_it)
 {
-    assert_near(pair_before(SIM_BACKLOG_DEPTH), 2100 + 550, 1);
-    assert_near(pair_before(SIM_BACKLOG_DEPTH - 1), 2100, 1);
+    assert_near(pair_before(SIM_BACKLOG_DEPTH), 2300 + 550, 1);
+    assert_near(pair_before(SIM_BACKLOG_DEPTH - 1), 2300, 1);
 }
 
-TEST(blocking_inside_a_gate_times_it_out)
-{
-    close_gate(7);
-    OK(cuStreamSynchronize(stream));
-    assert_int_equal(slot[1], 7);
-}
-
-TEST(a_kernels_first_launch_times_a_gate_out)
+TEST(a_delay_runs_out_while_a_kernel_loads)
 {
     CUfunction unloaded;
     OK(cuModuleGetFunction(&unloaded, module, "unloaded"));
-    close_gate(7);
+    delay();
+    OK(cuEventRecord(start, stream));
     OK(launch(unloaded, 1000));
-    assert_int_equal(slot[1], 7);
+    OK(cuEventRecord(stop, stream));
+    assert_true(pair_ns() >= SIM_LOAD_NS / 2);
 }
 
 TEST(a_held_kernel_lasts_until_it_is_released)
@@ -261,16 +243,13 @@ int main(void)
     char state[] = "/tmp/gpushim-sim-XXXXXX";
     close(mkstemp(state));
     setenv("SIM_STATE", state, 1);
-    setenv("SIM_BACKLOG_NS", "550", 1);
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
-        CASE(a_gated_pair_reads_the_kernel_and_a_constant_however_slow_the_host),
-        CASE(nothing_behind_a_gate_runs_before_the_last_of_it_is_queued),
+        CASE(a_delayed_pair_reads_the_kernel_and_a_constant_however_slow_the_host),
         CASE(a_pair_on_an_idle_stream_includes_the_hosts_delay),
         CASE(an_empty_pair_on_a_busy_stream_is_not_ready_and_then_reads_a_constant),
         CASE(a_pair_reads_more_with_a_backlog_behind_it),
-        CASE(blocking_inside_a_gate_times_it_out),
-        CASE(a_kernels_first_launch_times_a_gate_out),
+        CASE(a_delay_runs_out_while_a_kernel_loads),
         CASE(a_held_kernel_lasts_until_it_is_released),
         CASE(a_deep_queue_moves_the_clock),
         CASE(a_fault_sticks_until_a_reset),

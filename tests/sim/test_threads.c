@@ -16,20 +16,21 @@ static cudaError_t launch(const char *name, cudaStream_t stream, void **paramete
     return cudaLaunchKernel(name, (dim3){1, 1, 1}, (dim3){1, 1, 1}, parameters, 0, stream);
 }
 
-/* Whether one gated launch worked, and read exactly on a stream that is this thread's alone. */
+/* Whether one launch behind a held kernel worked, and read exactly on a stream that is this thread's alone.
+ */
 static int sample(cudaStream_t stream, unsigned *slot, unsigned ticket, int exact)
 {
-    uint64_t ns = KERNEL_NS, limit = 100000;
+    uint64_t ns = KERNEL_NS, held = SIM_HOLD;
     cudaEvent_t start = NULL, stop = NULL;
     float ms = 0;
+    __atomic_store_n(slot, 0, __ATOMIC_RELEASE);
     int failed = cudaEventCreate(&start) || cudaEventCreate(&stop) ||
-                 launch("gpushim_gate", stream, (void *[]){&slot, &ticket, &limit}) ||
-                 cudaEventRecord(start, stream) || launch("work", stream, (void *[]){&ns}) ||
-                 cudaEventRecord(stop, stream);
+                 launch("held", stream, (void *[]){&held, &slot}) || cudaEventRecord(start, stream) ||
+                 launch("work", stream, (void *[]){&ns}) || cudaEventRecord(stop, stream);
     __atomic_store_n(slot, ticket, __ATOMIC_RELEASE);
     failed = failed || (ticket % 64 ? cudaEventSynchronize(stop) : cudaDeviceSynchronize()) ||
              cudaEventElapsedTime(&ms, start, stop) || cudaEventDestroy(start) || cudaEventDestroy(stop);
-    return !failed && !slot[1] && (!exact || fabsf(ms * NS_PER_MS - KERNEL_NS - 2100) < 1);
+    return !failed && (!exact || fabsf(ms * NS_PER_MS - KERNEL_NS - SIM_EVENT_NS - SIM_DISPATCH_NS) < 1);
 }
 
 static void *work(void *good)

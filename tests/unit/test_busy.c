@@ -84,7 +84,8 @@ static struct run play(const struct kind *kind, double length_ns, uint64_t seed)
                                  BUDGET_SAMPLE_NS,
                                  (float)(moments_deviation(&samples.rest) / samples.rest.mean),
                                  (uint32_t)samples.all.samples};
-        draw_plan(&draw, count + 1, budget_chances(row, &(struct budget_state){(float)end}).time, &seed);
+        draw_plan(&draw, count + 1,
+                  budget_chances(row, &(struct budget_state){(float)end, {1, 1, 1, 1}}).time, &seed);
     }
     estimator_finish(&samples, count, &run.kernel);
     run.kernel.slack = run.kernel.total / 100;

@@ -38,7 +38,7 @@ HOT bool table_turn(struct thread *thread, void *stream)
                  OBSERVE(context->device->gap_is_awaited)))
         return false;
     order_note(known->stream);
-    thread->note = batches_enter(known->stream, true) - (uintptr_t)record;
+    thread->note = batches_enter(known->stream) - (uintptr_t)record;
     thread->salt = table_salt(context, phases_now());
     bool holds = !OBSERVE(captures_possible) && (only || !stream_is_implicit(stream));
     thread->stream = holds ? stream : thread;

@@ -13,8 +13,9 @@ enum { THREAD_TABLE_BITS = 11 };
 struct table_entry {
     uint64_t key;
     union {
-        struct record_tally *tally; /* of a launch */
-        record_ref call_size;       /* of a GEMM */
+        struct record_tally *tally;   /* of a launch */
+        record_ref call_size;         /* of a GEMM */
+        struct record_kernel *kernel; /* of a launch into a brief capture */
     };
 };
 
@@ -48,6 +49,17 @@ struct thread {
     uint64_t paced_at, paced_ticks;
     float pace_ns;             /* the host's time for a launch, lately */
     float stack_ns, sample_ns; /* what those have lately cost it */
+
+    /* repeats.h's, about the capture that it began last. */
+    struct thread_capture {
+        uint64_t digest; /* of its work so far; 0 once that cannot stand for the graph */
+        size_t count;
+        uintptr_t stream_id;
+        bool is_brief;
+        uint32_t epoch; /* the next two hold in this one */
+        uint64_t salt;
+        const void *short_stream; /* on which launches may take the short path, or NULL */
+    } capture;
 
     char error_detail[256]; /* why the call under way failed, if a hook knows */
     struct map tallies, kernels, call_sizes;

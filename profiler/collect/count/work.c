@@ -19,6 +19,7 @@ HOT bool work_locate(struct work_item *item, CUstream stream)
     item->handle = item->operation = NULL;
     item->records = item->waits_for = NULL;
     item->kernel = NULL;
+    item->config = NULL;
     item->pending = NULL;
     item->tally = NULL;
     item->sample = NULL;
@@ -30,7 +31,7 @@ HOT bool work_locate(struct work_item *item, CUstream stream)
         return false;
     item->stream_id = stream_id(item->context, stream);
     if (UNLIKELY(!OBSERVE(item->context->timer_tried)))
-        sampler_prepare(item->context, stream);
+        sampler_prepare(item->context);
     return true;
 }
 
@@ -81,7 +82,7 @@ static void join_batch(struct thread *thread, struct work_item *item)
 {
     order_note(item->pending);
     item->epoch = OBSERVE(thread_epoch);
-    uint64_t note = batches_enter(item->pending, item->handle);
+    uint64_t note = batches_enter(item->pending);
     if (thread && item->tally)
         table_note(thread->ring, note | record_ref_of(item->tally->row));
 }
@@ -89,6 +90,7 @@ static void join_batch(struct thread *thread, struct work_item *item)
 HOT void work_begin(struct thread *thread, struct work_item *item)
 {
     /* What the work means for its stream, and for the samples around it. */
+    item->epoch = OBSERVE(thread_epoch);
     item->captured = captures_include(item->stream);
     if (LIKELY(!item->captured)) {
         streams_note_use(item->context, item->stream_id);
@@ -143,7 +145,7 @@ static void leave_stream(struct thread *thread, struct work_item *item)
 {
     struct stream *stream = item->pending;
     if (UNLIKELY(item->epoch != OBSERVE(thread_epoch))) {
-        uint64_t note = batches_enter(stream, item->handle);
+        uint64_t note = batches_enter(stream);
         if (item->tally)
             __atomic_store_n(&thread->ring->notes[(thread->ring->count - 1) % RECORD_RING_NOTES],
                              note | record_ref_of(item->tally->row), __ATOMIC_RELAXED);

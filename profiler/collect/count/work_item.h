@@ -11,11 +11,12 @@ struct work_item {
     uintptr_t stream_id;
 
     /* From the hook. */
-    struct work_key key;         /* its kind and shape; for copies, grid[0] is a class of sizes */
-    void *handle;                /* of a kernel or a graph */
-    struct operation *operation; /* of anything but a kernel, whose work_begin() finds */
+    struct work_key key;          /* its kind and shape; for copies, grid[0] is a class of sizes */
+    void *handle;                 /* of a kernel or a graph */
+    struct operation *operation;  /* of anything but a kernel, whose work_begin() finds */
+    const CUlaunchConfig *config; /* of a kernel with attributes, or NULL */
     uint64_t bytes;
-    bool blocking;      /* the call may wait for the GPU, so it must not be put behind a gate */
+    bool blocking;      /* the call may wait for the GPU, so no delay would cover it */
     bool pinned;        /* a copy between the GPU and pinned memory, which does not block */
     bool serial;        /* it holds a connection while anything ahead of it on its stream is unfinished */
     bool may_be_serial; /* it is a dependent launch, but only for speed */

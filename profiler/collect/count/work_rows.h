@@ -20,13 +20,14 @@ struct work {
     uint32_t places; /* the stacks that it is known to come from */
 
     /* The sampler's. They change under LOCK_SAMPLES. */
-    float usual_ns, spread; /* its samples' mean, and their deviation as a share of that */
-    uint32_t times;         /* samples that have been kept */
-    uint8_t firsts;         /* how many of its first launches are timed for certain */
-    bool is_split;          /* into strata */
-    bool ungated;           /* its launch blocks, and would only wait for a gate to give up */
-    double bounds_weight;   /* of the samples behind its row's doubtful_ns */
-    uint32_t attempts, unfinished, timeouts;
+    float usual_ns, spread;                  /* its samples' mean, and their deviation as a share of that */
+    uint32_t times;                          /* samples that have been kept */
+    uint8_t firsts;                          /* how many of its first launches are timed for certain */
+    bool is_split;                           /* into strata */
+    double bounds_weight;                    /* of the samples behind its row's doubtful_ns */
+    double run_ns, run_doubt_ns, run_probes; /* of the twin's run that is being read */
+    uint32_t attempts, unfinished;
+    float queuing_ns; /* what the host has lately taken to queue a sample; any thread writes it */
 };
 
 struct tally {
@@ -38,6 +39,7 @@ struct tally {
     uint64_t planned_at;       /* the count from which its row's draw holds */
     enum budget_account payer; /* for a stack */
     float cost_ns;             /* of a sample */
+    float held_ns;             /* for which its last sample held up the work */
     float timed_part;          /* the chance that a launch which is drawn is timed too, */
     float steady_part;         /* and that it is kept at all while the program times itself */
 };

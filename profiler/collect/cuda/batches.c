@@ -152,13 +152,11 @@ static HOT void open_batch(struct stream *stream)
     lock_release(LOCK_BATCHES);
 }
 
-HOT uint64_t batches_enter(struct stream *stream, bool is_kernel)
+HOT uint64_t batches_enter(struct stream *stream)
 {
     if (UNLIKELY(!OBSERVE(stream->is_open)))
         open_batch(stream);
     uint64_t batch = OBSERVE(stream->batch);
-    if (is_kernel && OBSERVE(stream->kernel_batch) < batch)
-        PUBLISH(stream->kernel_batch, batch);
     return batch << RECORD_NOTE_BATCH_AT | (uint64_t)stream->number << RECORD_NOTE_STREAM_AT;
 }
 
@@ -254,11 +252,9 @@ void batches_leave_thread(void)
         batches_retire(each->context, each);
 }
 
-bool batches_is_alone(const struct context *context, uintptr_t id)
+void batches_note_delay(struct device *device, float ns)
 {
-    EACH_STREAM(each)
-    if (OBSERVE(each->context) == context && OBSERVE(each->id) != id &&
-        OBSERVE(each->finished) < OBSERVE(each->kernel_batch))
-        return false;
-    return true;
+    struct record_busy *busy = OBSERVE(device->busy);
+    if (busy)
+        __atomic_add_fetch(&busy->delays_ns, (uint64_t)ns, __ATOMIC_RELAXED);
 }

@@ -25,13 +25,13 @@ struct stream {
     bool is_blocking; /* the legacy stream waits for it, and it for that */
     bool is_open;
     uint64_t batch, finished; /* its latest, and the last that is known to have ended */
-    uint64_t kernel_batch;    /* the latest with a kernel or a graph */
     uint64_t held_batch;      /* the latest that waits for the host or for another GPU */
     unsigned blocked_calls;   /* that are copying through it now */
     float waves[ENGINES];     /* the most of any work that it has had */
     float unmarked_ns;        /* these three are markers.h's */
     bool has_drained;
     struct markers *markers;
+    unsigned delays_owed; /* sample/stops.h's */
 };
 
 /* NULL if memory ran out, or the context is gone. */
@@ -58,7 +58,7 @@ static inline bool batches_are_held(const struct stream *stream)
 
 /* Comes before work is queued, and again after it if the epoch has changed meanwhile. Returns the work's note
  * for the ring, without its tally. */
-uint64_t batches_enter(struct stream *stream, bool is_kernel);
+uint64_t batches_enter(struct stream *stream);
 
 struct stream *batches_stream_of(uint64_t note);
 
@@ -85,5 +85,5 @@ void batches_retire(struct context *context, struct stream *stream);
 /* The same for the per-thread streams of a thread that is ending. */
 void batches_leave_thread(void);
 
-/* Whether no other stream of the context can be running a kernel. */
-bool batches_is_alone(const struct context *context, uintptr_t id);
+/* gpushim has held a stream of this device for so long. */
+void batches_note_delay(struct device *device, float ns);

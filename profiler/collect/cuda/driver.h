@@ -36,21 +36,21 @@ driver_elapsed_time cuEventElapsedTime;
     X(cuEventRecord)                               \
     X(cuFuncGetAttribute)                          \
     X(cuFuncGetName)                               \
+    X(cuFuncGetParamInfo)                          \
     X(cuFuncLoad)                                  \
-    X(cuGraphAddDependencies_v2)                   \
-    X(cuGraphAddKernelNode)                        \
+    X(cuGraphAddEventRecordNode)                   \
     X(cuGraphChildGraphNodeGetGraph)               \
     X(cuGraphClone)                                \
     X(cuGraphDestroy)                              \
+    X(cuGraphDestroyNode)                          \
     X(cuGraphExecDestroy)                          \
-    X(cuGraphExecUpdate)                           \
+    X(cuGraphAddDependencies_v2)                   \
+    X(cuGraphNodeGetDependencies_v2)               \
     X(cuGraphGetEdges_v2)                          \
     X(cuGraphGetNodes)                             \
     X(cuGraphInstantiateWithFlags)                 \
-    X(cuGraphKernelNodeCopyAttributes)             \
     X(cuGraphKernelNodeGetAttribute)               \
     X(cuGraphKernelNodeGetParams)                  \
-    X(cuGraphKernelNodeSetAttribute)               \
     X(cuGraphKernelNodeSetParams)                  \
     X(cuGraphLaunch)                               \
     X(cuGraphMemcpyNodeGetParams)                  \
@@ -59,19 +59,17 @@ driver_elapsed_time cuEventElapsedTime;
     X(cuGraphMemsetNodeSetParams)                  \
     X(cuGraphNodeFindInClone)                      \
     X(cuGraphNodeGetType)                          \
-    X(cuGraphRemoveDependencies_v2)                \
     X(cuKernelGetFunction)                         \
     X(cuKernelGetName)                             \
-    X(cuLaunchKernel)                              \
-    X(cuLibraryGetKernel)                          \
-    X(cuLibraryLoadData)                           \
-    X(cuMemAlloc)                                  \
+    X(cuKernelGetParamInfo)                        \
     X(cuMemGetInfo)                                \
     X(cuMemHostAlloc)                              \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
     X(cuOccupancyMaxPotentialBlockSize)            \
     X(cuPointerGetAttributes)                      \
+    X(cuStreamBatchMemOp)                          \
     X(cuStreamCreate)                              \
+    X(cuStreamGetAttribute)                        \
     X(cuStreamGetCaptureInfo_v3)                   \
     X(cuStreamGetCtx)                              \
     X(cuStreamGetCtx_v2)                           \

@@ -13,11 +13,11 @@ enum {
 struct operation {
     enum work_kind kind;
     record_ref name;
-    struct record_kernel *kernel; /* NULL unless it is one */
-    uint32_t rows;                /* work rows, under LOCK_WORK_ROWS */
-    bool is_full;                 /* its further shapes share a row */
-    bool tried;                   /* some launch of it has been sampled */
-    float latest_ns;              /* the expected time of the row that was sampled last */
+    struct record_kernel *kernel;   /* NULL unless it is one */
+    uint32_t rows;                  /* work rows, under LOCK_WORK_ROWS */
+    bool is_full;                   /* its further shapes share a row */
+    bool tried;                     /* some launch of it has been sampled */
+    float latest_ns, latest_spread; /* as in the row that was sampled last */
 };
 
 /* One thread's knowledge of a handle in a context. */

@@ -47,7 +47,7 @@ void streams_count_connections(bool under_mps)
                               : USUAL;
 }
 
-/* One is kept back for a sample's gate, which holds one on a stream that shares. */
+/* One is kept back for a sample's delay, which holds one on a stream that shares. */
 int streams_spare_connections(const struct context *context)
 {
     return connections - 1 - (int)OBSERVE(context->used_count);

@@ -89,9 +89,27 @@ void counts_release(struct counts *counts)
     lock_release(LOCK_GRAPHS);
 }
 
+/* One kernel with one shape often serves several layers of a model, which the three nodes before it tell
+ * apart. Without that, a row would seem to vary from one layout to the next. */
+static uint8_t stratum_of(const struct nodes *nodes, const struct node *node)
+{
+    enum { LEAST_NODES = 32 };
+    uint64_t hash = 0;
+    for (const struct node *before = node - MIN(node - nodes->all, 3); before < node; before++)
+        hash = random_mix(hash + (uintptr_t)before->function + before->key.kind);
+    return nodes->count < LEAST_NODES ? 0 : (uint8_t)(1 + random_slot(hash, UINT8_MAX));
+}
+
+static struct tally *find_tally(struct thread *thread, const struct work_key *key,
+                                struct operation *operation, struct work_owner owner)
+{
+    return map_find(&thread->tallies, work_key_hash(key), work_has_key, key)
+               ?: work_add_tally(thread, key, operation, owner);
+}
+
 /* A node that no library made belongs to the call that launches its graph. Likewise for its phase. */
-struct tally *counts_tally(const struct counts *counts, const struct node *node, struct thread *thread,
-                           struct context *context)
+struct tally *counts_tally(const struct counts *counts, const struct nodes *nodes, const struct node *node,
+                           struct thread *thread, struct context *context)
 {
     struct known_handle *known;
     struct operation *operation = node->disabled ? NULL : operation_for(node, thread, context, &known);
@@ -103,13 +121,12 @@ struct tally *counts_tally(const struct counts *counts, const struct node *node,
     key.callee = (node->call ? key.callee : thread->row->callee->id) | counts->name->number
                                                                            << WORK_CALLEE_BITS;
     key.phase = key.phase ?: phases_now();
-    struct tally *tally = map_find(&thread->tallies, work_key_hash(&key), work_has_key, &key)
-                              ?: work_add_tally(thread, &key, operation,
-                                                (struct work_owner){node->call ?: thread->row,
-                                                                    record_ref_of(counts->name->row)});
+    struct work_owner owner = {node->call ?: thread->row, record_ref_of(counts->name->row)};
+    struct tally *tally = find_tally(thread, &key, operation, owner);
     if (tally && known && !__atomic_exchange_n(&tally->work->described, true, __ATOMIC_RELAXED))
         shape_describe(known, &tally->work->key, &tally->work->row->shape);
-    return tally;
+    key.stratum = tally && !tally->key.is_folded ? stratum_of(nodes, node) : 0;
+    return (key.stratum ? find_tally(thread, &key, operation, owner) : NULL) ?: tally;
 }
 
 static int by_work(const void *left, const void *right)
@@ -155,7 +172,7 @@ static void walk(struct counts *counts, const struct nodes *nodes, struct thread
 {
     counts->in_libraries = false;
     for (const struct node *node = nodes->all; node < nodes->all + nodes->count; node++) {
-        struct tally *tally = counts_tally(counts, node, thread, context);
+        struct tally *tally = counts_tally(counts, nodes, node, thread, context);
         if (tally && (node->unknown || counts->may_repeat))
             PUBLISH(tally->work->row->uncounted, true);
         if (!tally || node->unknown)

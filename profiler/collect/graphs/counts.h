@@ -40,8 +40,8 @@ void counts_add_launch(struct counts *counts, const struct nodes *nodes, struct 
                        struct context *context);
 
 /* The thread's tally for this node in the launch under way, or NULL if it is no work or does not run. */
-struct tally *counts_tally(const struct counts *counts, const struct node *node, struct thread *thread,
-                           struct context *context);
+struct tally *counts_tally(const struct counts *counts, const struct nodes *nodes, const struct node *node,
+                           struct thread *thread, struct context *context);
 
 /* After the nodes have come to count as something else. */
 void counts_note_change(struct counts *counts);

@@ -1,10 +1,13 @@
 #include "profiler/collect/graphs/drafts.h"
 
 #include "profiler/collect/count/phases.h"
-#include "profiler/collect/stacks/stacks.h"
+#include "profiler/collect/graphs/repeats.h"
+#include "profiler/collect/stacks/recall.h"
 #include "profiler/profile/totals.h"
 #include <stdlib.h>
 #include <string.h>
+
+bool drafts_were_edited;
 
 static struct map drafts; /* by handle, under LOCK_DRAFTS */
 
@@ -25,45 +28,104 @@ static struct draft *find_or_add(CUgraph graph)
     return NULL;
 }
 
-const struct origin *drafts_origin(const struct draft *draft, CUgraphNode node)
+/* Nodes that have since been destroyed, or that another thread overtook, leave origins to pass over. */
+const struct origin *drafts_origin(const struct draft *draft, CUgraphNode node, size_t *cursor)
 {
-    return draft ? map_find_pointer(&draft->origins, node) : NULL;
+    enum { MOST_PASSED = 64 };
+    for (size_t at = *cursor; draft && at < MIN(draft->count, *cursor + MOST_PASSED); at++)
+        if (draft->origins[at].node == node) {
+            *cursor = at + 1;
+            return &draft->origins[at];
+        }
+    return NULL;
 }
 
-static void add_origin(CUgraph graph, CUgraphNode node, const struct origin *origin, const CUgraph *bodies)
+static struct origin *add_origin(struct draft *draft, const struct origin *origin)
 {
+    if (draft && draft->count == draft->capacity) {
+        size_t capacity = MAX(2 * draft->capacity, 16);
+        struct origin *origins = reallocarray(draft->origins, capacity, sizeof *origins);
+        if (!origins)
+            return NULL;
+        draft->origins = origins;
+        draft->capacity = capacity;
+    }
+    return draft ? memcpy(&draft->origins[draft->count++], origin, sizeof *origin) : NULL;
+}
+
+/* Both kinds of cluster begin with their three sizes, and a cluster of one block is none. */
+void drafts_add_trait(struct launch_traits *traits, int attribute, const CUlaunchAttributeValue *value)
+{
+    bool is_cluster = attribute == TRAIT_CLUSTER || attribute == TRAIT_PREFERRED_CLUSTER;
+    if (is_cluster && value->clusterDim.x * value->clusterDim.y * value->clusterDim.z > 1)
+        traits->cluster += (uint32_t)map_hash((uint64_t)attribute, value, sizeof value->clusterDim);
+    traits->is_device_updatable |=
+        attribute == TRAIT_DEVICE_UPDATABLE && value->cooperative; /* its first int */
+}
+
+HOT struct launch_traits drafts_traits_of(const CUlaunchConfig *config)
+{
+    struct launch_traits traits = {0};
+    for (unsigned i = 0; config && config->attrs && i < config->numAttrs; i++)
+        drafts_add_trait(&traits, config->attrs[i].id, &config->attrs[i].value);
+    return traits;
+}
+
+void drafts_end_capture(struct thread *thread, uintptr_t stream_id, CUgraph graph)
+{
+    lock_take(LOCK_DRAFTS);
     struct draft *draft = find_or_add(graph);
-    struct origin *kept = draft ? malloc(sizeof *kept + origin->body_count * sizeof(CUgraph)) : NULL;
-    if (!kept)
-        return;
-    *kept = *origin;
-    for (unsigned i = 0; bodies && i < origin->body_count; i++)
-        kept->bodies[i] = bodies[i];
-    free(map_find_pointer(&draft->origins, node));
-    if (!map_set_pointer(&draft->origins, node, kept))
-        free(kept);
+    if (draft && stream_id == thread->capture.stream_id) {
+        draft->digest = thread->capture.digest;
+        draft->digested = thread->capture.count;
+        draft->is_brief = thread->capture.is_brief;
+    }
+    lock_release(LOCK_DRAFTS);
+    thread->capture = (struct thread_capture){0};
+}
+
+uint64_t drafts_digest(const struct draft *draft, size_t nodes)
+{
+    return draft && draft->digested == nodes && !OBSERVE(drafts_were_edited) ? draft->digest : 0;
 }
 
 void drafts_note_capture(struct thread *thread, const struct work_item *item)
 {
-    if (item->operation->kernel)
-        __atomic_add_fetch(&item->operation->kernel->captured, 1, __ATOMIC_RELAXED);
-    struct origin origin = {item->handle != NULL, .phase = phases_now()};
-    if (totals_is_library(thread->row->callee->library))
-        origin = (struct origin){origin.is_kernel, thread->row,       thread->row->callee->id,
-                                 origin.phase,     thread->call_size, .leads = !thread->queued++};
-    origin.stack = stacks_take(BUDGET_CAPTURE);
+    bool leads = repeats_note_work(thread, item);
+    if (thread->capture.is_brief)
+        return;
+    struct origin origin = {.key = {.kind = item->key.kind, .phase = phases_now()},
+                            .traits = drafts_traits_of(item->config)};
+    if (budget_left(BUDGET_CAPTURE) > 0)
+        origin.stack = recall_stack(BUDGET_CAPTURE, item->operation);
+    if (totals_is_library(thread->row->callee->library)) {
+        origin.leads = leads;
+        origin.call = thread->row;
+        origin.key.callee = thread->row->callee->id;
+        origin.key.call_size = thread->call_size;
+    }
+    if (item->key.kind == WORK_KERNEL && item->key.block[0]) {
+        origin.function = item->handle;
+        origin.context = item->context->handle;
+        origin.key.dynamic_shared = item->key.dynamic_shared;
+        memcpy(origin.key.grid, item->key.grid, sizeof origin.key.grid);
+        memcpy(origin.key.block, item->key.block, sizeof origin.key.block);
+    }
     CUstreamCaptureStatus status;
     CUgraph graph = NULL;
     const CUgraphNode *last;
     const CUgraphEdgeData *edges;
     size_t count = 0;
-    if ((!origin.call && !origin.phase && !origin.stack) ||
-        driver.cuStreamGetCaptureInfo_v3(item->stream, &status, NULL, &graph, &last, &edges, &count) ||
+    if (driver.cuStreamGetCaptureInfo_v3(item->stream, &status, NULL, &graph, &last, &edges, &count) ||
         !graph || count != 1)
         return;
+    origin.node = *last;
     lock_take(LOCK_DRAFTS);
-    add_origin(graph, *last, &origin, NULL);
+    struct draft *draft = find_or_add(graph);
+    if (add_origin(draft, &origin)) {
+        draft->is_forked |= draft->count > 1 && draft->stream_id != item->stream_id;
+        draft->stream_id = item->stream_id;
+    }
     lock_release(LOCK_DRAFTS);
 }
 
@@ -103,15 +165,21 @@ static void forget(struct draft *draft) /* NOLINT(misc-no-recursion): as deep as
         forget(part);
     }
     map_set_pointer(&drafts, draft->handle, NULL);
-    map_clear(&draft->origins, free);
+    for (size_t i = 0; i < draft->count; i++)
+        free((void *)draft->origins[i].bodies);
+    free(draft->origins);
     free(draft);
 }
 
 void drafts_note_bodies(CUgraph graph, CUgraphNode node, const CUgraph *bodies, unsigned count)
 {
     lock_take(LOCK_DRAFTS);
-    add_origin(graph, node, &(struct origin){.body_count = count}, bodies);
+    struct origin *origin = add_origin(find_or_add(graph), &(struct origin){node, .key.kind = WORK_KINDS});
+    if (origin)
+        origin->bodies = (CUgraph *)calloc(count, sizeof(CUgraph));
     for (unsigned i = 0; i < count; i++) {
+        if (origin && origin->bodies)
+            origin->bodies[origin->body_count++] = bodies[i];
         forget(find(bodies[i]));
         join(graph, bodies[i]);
     }
@@ -137,13 +205,15 @@ static void copy_draft(CUgraph copy, CUgraph original)
     if (!to)
         return;
     to->holds_objects = from->holds_objects;
-    size_t count = 0, copies = 0;
+    to->is_forked = from->is_forked;
+    size_t count = 0, copies = 0, cursor = 0;
     CUgraphNode *nodes = drafts_list_nodes(original, &count), *same = drafts_list_nodes(copy, &copies);
     for (size_t i = 0; nodes && same && count == copies && i < count; i++) {
-        const struct origin *origin = drafts_origin(from, nodes[i]);
+        const struct origin *origin = drafts_origin(from, nodes[i], &cursor);
         CUgraph parts[2];
-        if (origin && !origin->body_count) {
-            add_origin(copy, same[i], origin, NULL);
+        struct origin *copied = origin && !origin->bodies ? add_origin(to, origin) : NULL;
+        if (copied) {
+            copied->node = same[i];
         } else if (from->first_part && !driver.cuGraphChildGraphNodeGetGraph(nodes[i], &parts[0]) &&
                    !driver.cuGraphChildGraphNodeGetGraph(same[i], &parts[1])) {
             copy_draft(parts[1], parts[0]);

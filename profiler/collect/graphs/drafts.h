@@ -1,31 +1,61 @@
-/* What is known of the program's graphs before they are instantiated, and the driver cannot be asked: the
- * call that each node was captured in, the bodies of conditional nodes, and user objects. Any thread;
- * allocates, and takes LOCK_DRAFTS. */
+/* What is known of the program's graphs before they are instantiated. Some of it the driver cannot be asked:
+ * the call that each node was captured in, the bodies of conditional nodes, and user objects. The rest spares
+ * us asking about each kernel. Any thread; allocates, and takes LOCK_DRAFTS. */
 #pragma once
 
 #include "profiler/collect/count/work_item.h"
 
+/* The attributes of a kernel's launch that can change its results. */
+struct launch_traits {
+    uint32_t cluster; /* a hash of its sizes, or 0 */
+    bool is_device_updatable;
+};
+
 /* How one node came to be. */
 struct origin {
-    bool is_kernel;
+    CUgraphNode node;
+    struct work_key key; /* a kernel's shape, and the callee, phase and size of any work */
+    void *function;      /* of a kernel */
+    CUcontext context;
+    struct launch_traits traits;
     const struct record_call *call; /* NULL unless it was a library's */
-    uint32_t callee;
-    record_ref phase, call_size, stack;
+    record_ref stack;
     bool leads; /* it was the first work of that call */
     unsigned body_count;
-    CUgraph bodies[]; /* of a conditional node */
+    CUgraph *bodies; /* of a conditional node */
 };
 
 struct draft {
     CUgraph handle;
-    struct map origins; /* by node */
+    struct origin *origins; /* in the order of their nodes */
+    size_t count, capacity;
+    uint64_t digest; /* of its capture, with `digested` nodes on one stream; or 0 */
+    size_t digested;
+    bool is_brief;  /* its capture left no origins */
+    bool is_forked; /* some node does not simply follow the one before it */
+    uintptr_t stream_id;
     bool holds_objects;
     bool is_part; /* of another graph, which will destroy it */
     struct draft *whole, *first_part, *next_part;
 };
 
+/* Whether the program has ever changed a node or an edge of a graph. Origins then no longer tell those. */
+extern bool drafts_were_edited;
+
+/* Adds one attribute of a launch. */
+void drafts_add_trait(struct launch_traits *traits, int attribute, const CUlaunchAttributeValue *value);
+
+/* Those of a launch. `config` may be NULL. */
+struct launch_traits drafts_traits_of(const CUlaunchConfig *config);
+
+/* The attributes that it knows. Older headers do not name them all. */
+enum { TRAIT_CLUSTER = 4, TRAIT_PREFERRED_CLUSTER = 11, TRAIT_DEVICE_UPDATABLE = 13 };
+
+/* The thread has ended the capture of this stream. */
+void drafts_end_capture(struct thread *thread, uintptr_t stream_id, CUgraph graph);
+
 /* After the item has become a node of its stream's capture. */
-COLD void drafts_note_capture(struct thread *thread, const struct work_item *item);
+void drafts_note_capture(struct thread *thread, const struct work_item *item);
 
 void drafts_note_user_object(CUgraph graph);
 void drafts_note_bodies(CUgraph graph, CUgraphNode node, const CUgraph *bodies, unsigned count);
@@ -43,9 +73,14 @@ void drafts_note_part(CUgraph part);
 void drafts_forget(CUgraph graph);
 
 /* These two give NULL if nothing is known. They are for use inside a call of the program's on that graph,
- * beside which it may make no other. */
+ * beside which it may make no other. The second takes the nodes in their order, with a *cursor that starts at
+ * 0.
+ */
 const struct draft *drafts_find(CUgraph graph);
-const struct origin *drafts_origin(const struct draft *draft, CUgraphNode node);
+const struct origin *drafts_origin(const struct draft *draft, CUgraphNode node, size_t *cursor);
+
+/* Graphs with the same digest are chains of the same work, made in the same calls. 0 if that is not known. */
+uint64_t drafts_digest(const struct draft *draft, size_t nodes);
 
 /* A graph's own nodes, in the order in which they were added. Allocated; NULL on any failure. */
 CUgraphNode *drafts_list_nodes(CUgraph graph, size_t *count);

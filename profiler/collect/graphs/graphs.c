@@ -2,6 +2,7 @@
 
 #include "profiler/collect/count/work.h"
 #include "profiler/collect/graphs/readings.h"
+#include "profiler/collect/graphs/repeats.h"
 #include "profiler/collect/graphs/twin.h"
 #include <pthread.h>
 #include <stdlib.h>
@@ -70,7 +71,7 @@ static struct graph *replace(CUgraphExec handle, struct graph *graph)
     return placed ? old : graph;
 }
 
-void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flags, bool by_compiler)
+void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flags)
 {
     struct graph *graph = malloc(sizeof *graph);
     if (graph) {
@@ -78,8 +79,8 @@ void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flag
                                 .counts.may_repeat = flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH};
         graph->life = graph->context ? OBSERVE(graph->context->life) : 0;
         twin_begin(&graph->twin, &graph->nodes, graph->context, source, flags);
-        graph->twin.by_compiler = by_compiler;
     }
+    repeats_note_use(false);
     if (record && flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
         record_note(
             "Graphs that kernels launch are not counted, so the counts of their kernels are too low.");
@@ -92,25 +93,45 @@ void graphs_forget(CUgraphExec handle)
 }
 
 /* The driver pairs the nodes by their edges, which is their order wherever a graph is built the same way. */
+static void read_update(struct graph *graph, CUgraph source)
+{
+    struct nodes newer = nodes_read(source), *nodes = &graph->nodes;
+    bool changed = newer.count != nodes->count;
+    if (changed || !nodes_can_follow(nodes->all, nodes->fixed, &newer))
+        twin_bar(&graph->twin, changed ? REASON_UNSEEN : REASON_UPDATED);
+    if (changed) {
+        map_clear(&graph->by_handle, NULL);
+    } else {
+        struct node *own = nodes->all;
+        changed = nodes_update(own, newer.all, newer.count, true);
+        nodes->all = newer.all;
+        newer.all = own;
+    }
+    free(nodes->all);
+    *nodes = newer;
+    if (changed)
+        counts_note_change(&graph->counts);
+}
+
 void graphs_note_update(CUgraphExec handle, CUgraph source)
 {
     struct graph *graph = hold(handle);
     if (!graph)
         return;
-    struct nodes newer = nodes_read(source), *nodes = &graph->nodes;
-    if (newer.count != nodes->count) {
-        struct nodes older = *nodes;
-        graph->twin.barred = REASON_UNSEEN;
-        *nodes = newer;
-        newer.all = older.all;
-        map_clear(&graph->by_handle, NULL);
-        counts_note_change(&graph->counts);
-    } else if (nodes_update(nodes->all, newer.all, newer.count, true)) {
-        counts_note_change(&graph->counts);
-    }
-    nodes->reason = newer.reason;
+    bool repeats = nodes_read_again(&graph->nodes, source);
+    if (!repeats)
+        read_update(graph, source);
+    repeats_note_use(repeats);
     twin_note_update(&graph->twin, source);
-    free(newer.all);
+    graph->twin.is_repeat = repeats;
+    release(graph);
+}
+
+void graphs_note_refusal(CUgraphExec handle)
+{
+    struct graph *graph = hold(handle);
+    if (graph)
+        twin_bar(&graph->twin, REASON_UPDATED);
     release(graph);
 }
 
@@ -123,17 +144,26 @@ static struct node *find_node(struct graph *graph, CUgraphNode handle)
     return map_find_pointer(&graph->by_handle, handle);
 }
 
-/* The driver pairs a child's nodes by their order. */
-static bool update_child(struct graph *graph, size_t index, CUgraph child, uint64_t allowed)
+/* The driver pairs a child's nodes by their order. The model would put off the release of the old child's
+ * user objects. */
+static bool update_child(struct graph *graph, size_t index, CUgraph child)
 {
     struct node *node = &graph->nodes.all[index];
+    struct twin *twin = &graph->twin;
     struct nodes newer = nodes_read(child);
-    bool alike = newer.count == node->inner,
-         changed = alike && nodes_update(node + 1, newer.all, newer.count, false);
-    if (!alike || (newer.reason && newer.reason != REASON_NO_KERNEL && newer.reason != REASON_EDITED))
-        graph->twin.barred = graph->twin.barred ?: newer.reason ?: REASON_UPDATED;
-    for (size_t i = 0; !graph->twin.barred && i < newer.count; i++)
-        model_update_like(&graph->twin.model, &graph->nodes, index + 1 + i, newer.all[i].handle, allowed);
+    bool alike = newer.count == node->inner, kept = alike && nodes_can_follow(node + 1, node->fixed, &newer);
+    if (graph->nodes.holds_objects || newer.holds_objects)
+        twin_bar(twin, REASON_USER_OBJECT);
+    bool follows = twin_note_update(twin, NULL);
+    for (size_t i = 0; follows && kept && i < newer.count; i++) {
+        if (node[1 + i].function != newer.all[i].function)
+            model_note_new_kernel(&twin->model);
+        kept = newer.all[i].key.kind == WORK_KINDS ||
+               updates_keep_like(&twin->model.updates, &graph->nodes, index + 1 + i, newer.all[i].handle);
+    }
+    if (!kept || newer.has_others || newer.reason == REASON_DEVICE_SIDE)
+        twin_bar(twin, REASON_UPDATED);
+    bool changed = alike && nodes_update(node + 1, newer.all, newer.count, false);
     free(newer.all);
     return changed;
 }
@@ -142,15 +172,20 @@ static bool update_child(struct graph *graph, size_t index, CUgraph child, uint6
 static bool update_node(struct graph *graph, struct node *node, CUgraphNodeType type, const void *parameters)
 {
     size_t index = (size_t)(node - graph->nodes.all);
-    uint64_t allowed = twin_note_node_update(&graph->twin);
+    struct twin *twin = &graph->twin;
     if (type == CU_GRAPH_NODE_TYPE_GRAPH)
-        return update_child(graph, index, (CUgraph)parameters, allowed);
-    if (type > CU_GRAPH_NODE_TYPE_MEMSET)
-        return false;
-    model_update(&graph->twin.model, &graph->nodes, index, parameters, allowed);
-    return type == CU_GRAPH_NODE_TYPE_KERNEL   ? nodes_set_kernel(node, parameters)
-           : type == CU_GRAPH_NODE_TYPE_MEMCPY ? nodes_set_copy(node, parameters)
-                                               : nodes_set_memset(node, parameters);
+        return update_child(graph, index, (CUgraph)parameters);
+    const void *function = node->function;
+    bool is_work = type <= CU_GRAPH_NODE_TYPE_MEMSET;
+    bool changed = is_work && (type == CU_GRAPH_NODE_TYPE_KERNEL   ? nodes_set_kernel(node, parameters)
+                               : type == CU_GRAPH_NODE_TYPE_MEMCPY ? nodes_set_copy(node, parameters)
+                                                                   : nodes_set_memset(node, parameters));
+    if (node->function != function)
+        model_note_new_kernel(&twin->model);
+    if (twin_note_update(twin, NULL) &&
+        !(is_work && updates_keep(&twin->model.updates, &graph->nodes, index, parameters)))
+        twin_bar(twin, REASON_UPDATED);
+    return changed;
 }
 
 /* A change to a node that is not known ends the graph's twins. */
@@ -158,17 +193,8 @@ static struct node *node_to_change(struct graph *graph, CUgraphNode handle)
 {
     struct node *node = find_node(graph, handle);
     if (graph && !node)
-        graph->twin.barred = graph->twin.barred ?: REASON_UPDATED;
+        twin_bar(&graph->twin, REASON_UPDATED);
     return node;
-}
-
-/* Tells the block sizes of a node and of those inside it, for which the twin's stamps were sized. */
-static uint64_t blocks_of(const struct node *node)
-{
-    uint64_t hash = 0;
-    for (const struct node *each = node; each <= node + node->inner; each++)
-        hash = map_hash(hash, each->key.block, sizeof each->key.block);
-    return hash;
 }
 
 void graphs_note_node_update(CUgraphExec handle, CUgraphNode node, CUgraphNodeType type,
@@ -176,20 +202,20 @@ void graphs_note_node_update(CUgraphExec handle, CUgraphNode node, CUgraphNodeTy
 {
     struct graph *graph = hold(handle);
     struct node *own = node_to_change(graph, node);
-    uint64_t blocks = own ? blocks_of(own) : 0;
-    if (own && update_node(graph, own, type, parameters))
+    if (own && update_node(graph, own, type, parameters)) {
+        graph->nodes.digest = 0;
         counts_note_change(&graph->counts);
-    if (own && graph->twin.stamping.count && blocks != blocks_of(own))
-        graph->twin.model.reason = REASON_UPDATED;
+    }
     release(graph);
 }
 
+/* On driver 580, a graph in which a node has ever been disabled may run its nodes in another order. */
 void graphs_note_enabled(CUgraphExec handle, CUgraphNode node, bool enabled)
 {
     struct graph *graph = hold(handle);
     struct node *own = node_to_change(graph, node);
     if (own && own->disabled == enabled) {
-        graph->twin.disabled += enabled ? -1 : 1;
+        twin_bar(&graph->twin, REASON_UPDATED);
         own->disabled = !enabled;
         counts_note_change(&graph->counts);
     }
@@ -238,7 +264,7 @@ struct graph *graphs_begin_launch(struct thread *thread, struct work_item *item,
         return NULL;
     }
     if (graph->launching++)
-        graph->twin.barred = graph->twin.barred ?: REASON_THREADS;
+        twin_bar(&graph->twin, REASON_THREADS);
     twin_keep_order(&graph->twin, item->stream);
     item->untimed = thread && prepare_launch(graph, thread, item);
     calls_exclude_since(began);

@@ -8,8 +8,11 @@
 struct graph;
 
 /* Each of these comes after the driver has done it. */
-void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flags, bool by_compiler);
+void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flags);
 void graphs_note_update(CUgraphExec handle, CUgraph source);
+
+/* An update that the driver has refused may have been carried out in part. */
+void graphs_note_refusal(CUgraphExec handle);
 
 /* A change to one node. `parameters` are those of its type, or for a child the new graph. */
 void graphs_note_node_update(CUgraphExec handle, CUgraphNode node, CUgraphNodeType type,

@@ -22,9 +22,13 @@ struct loan {
 /* These change under LOCK_LOANS. */
 static struct map lent;
 static struct loan *newest; /* its nodes are not watched yet, since most graphs are destroyed at once */
+static struct loan *spare;
 static TAILQ_HEAD(, loan) kept = TAILQ_HEAD_INITIALIZER(kept);
 static size_t kept_nodes;
-static unsigned calls; /* it also falls without the lock */
+static bool is_cloning;
+
+/* A call counts itself and then looks at is_cloning, and a clone does the reverse. */
+static unsigned calls;
 static THREAD_LOCAL unsigned own_calls;
 
 static void withdraw(struct loan *loan, enum graph_reason reason)
@@ -100,6 +104,7 @@ void loans_end(struct loan *loan)
         withdraw(loan, REASON_NONE);
         if (loan->kept)
             let_go(loan);
+        spare = spare == loan ? NULL : spare;
         free(loan);
     }
     lock_release(LOCK_LOANS);
@@ -107,10 +112,12 @@ void loans_end(struct loan *loan)
 
 void loans_begin_call(void)
 {
-    lock_take(LOCK_LOANS);
     own_calls++;
-    __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
-    lock_release(LOCK_LOANS);
+    __atomic_add_fetch(&calls, 1, __ATOMIC_SEQ_CST);
+    if (UNLIKELY(__atomic_load_n(&is_cloning, __ATOMIC_SEQ_CST))) {
+        lock_take(LOCK_LOANS);
+        lock_release(LOCK_LOANS);
+    }
 }
 
 void loans_end_call(void)
@@ -161,6 +168,22 @@ bool loans_keep(CUgraph graph)
     return keep;
 }
 
+void loans_note_spare(struct loan *loan)
+{
+    lock_take(LOCK_LOANS);
+    spare = loan;
+    lock_release(LOCK_LOANS);
+}
+
+void loans_let_spare_go(void)
+{
+    lock_take(LOCK_LOANS);
+    if (spare && spare->kept)
+        let_go(spare);
+    spare = NULL;
+    lock_release(LOCK_LOANS);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the program nests graphs */
 static bool find_copies(CUgraph clone, const struct node *nodes, size_t count, CUgraphNode *copies)
 {
@@ -182,11 +205,14 @@ enum graph_reason loans_clone(struct loan *loan, const struct nodes *nodes, CUgr
     *clone = NULL;
     lock_take(LOCK_LOANS);
     enum graph_reason reason = loan->void_for;
-    if (!reason && !loan->kept && (OBSERVE(calls) > own_calls || captures_are_open()))
+    __atomic_store_n(&is_cloning, true, __ATOMIC_SEQ_CST);
+    if (!reason && !loan->kept &&
+        (__atomic_load_n(&calls, __ATOMIC_SEQ_CST) > own_calls || captures_are_open()))
         reason = REASON_THREADS;
     if (!reason &&
         (driver.cuGraphClone(clone, loan->graph) || !find_copies(*clone, nodes->all, nodes->count, copies)))
         reason = REASON_REFUSED;
+    PUBLISH(is_cloning, false);
     lock_release(LOCK_LOANS);
     if (reason && *clone)
         driver.cuGraphDestroy(*clone);

@@ -27,6 +27,13 @@ void loans_note_edit(const void *handle);
  */
 bool loans_keep(CUgraph graph);
 
+/* Its executable graph has run, and is likely to be updated before it runs again. */
+void loans_note_spare(struct loan *loan);
+
+/* A capture is about to begin. If that loan's graph is kept, it goes, so that the capture gets its memory
+ * while that is still in the caches. */
+void loans_let_spare_go(void);
+
 /* Sets *clone, and for each node the entry of `copies` that has its index. If it fails for now and may
  * succeed later, the reason is REASON_THREADS. */
 enum graph_reason loans_clone(struct loan *loan, const struct nodes *nodes, CUgraph *clone,

@@ -1,11 +1,11 @@
 #include "profiler/collect/graphs/nodes.h"
 
 #include "profiler/collect/graphs/drafts.h"
+#include "profiler/collect/graphs/edges.h"
 #include <stdlib.h>
 #include <string.h>
 
-/* Numbers that older headers do not name. */
-enum { TYPE_CONDITIONAL = 13, ATTRIBUTE_DEVICE_UPDATABLE = 13 };
+enum { TYPE_CONDITIONAL = 13 }; /* which older headers do not name */
 
 static bool counts_alike(const struct node *a, const struct node *b)
 {
@@ -14,20 +14,20 @@ static bool counts_alike(const struct node *a, const struct node *b)
 }
 
 /* Work of another shape is no longer that of the call that was captured. */
-static bool set_work(struct node *node, struct node work)
+static bool set_work(struct node *node, const struct node *work)
 {
-    struct node before = *node;
-    node->key = work.key;
-    node->key.phase = before.key.phase;
-    node->key.callee = before.key.callee;
-    node->key.call_size = before.key.call_size;
-    node->function = work.function;
-    node->bytes = work.bytes;
-    node->from = work.from;
-    node->to = work.to;
-    if (counts_alike(node, &before))
+    struct work_key key = work->key;
+    key.phase = node->key.phase;
+    if (key.kind == node->key.kind && work->function == node->function && work->bytes == node->bytes &&
+        work->from == node->from && work->to == node->to && key.dynamic_shared == node->key.dynamic_shared &&
+        !memcmp(key.grid, node->key.grid, sizeof key.grid) &&
+        !memcmp(key.block, node->key.block, sizeof key.block))
         return false;
-    node->key.callee = node->key.call_size = 0;
+    node->key = key;
+    node->function = work->function;
+    node->bytes = work->bytes;
+    node->from = work->from;
+    node->to = work->to;
     node->call = NULL;
     node->leads = false;
     return true;
@@ -40,22 +40,31 @@ bool nodes_set_kernel(struct node *node, const CUDA_KERNEL_NODE_PARAMS *paramete
                            .block = {parameters->blockDimX, parameters->blockDimY, parameters->blockDimZ},
                            .dynamic_shared = parameters->sharedMemBytes};
     return set_work(node,
-                    (struct node){.key = key, .function = (void *)parameters->func ?: parameters->kern});
+                    &(struct node){.key = key, .function = (void *)parameters->func ?: parameters->kern});
 }
 
 bool nodes_set_copy(struct node *node, const CUDA_MEMCPY3D *parameters)
 {
     uint64_t bytes = parameters->WidthInBytes * MAX(parameters->Height, 1) * MAX(parameters->Depth, 1);
-    return set_work(node, (struct node){.key = copies_key(WORK_COPY, bytes),
-                                        .bytes = bytes,
-                                        .from = COPIES_SIDE_OF(parameters, src),
-                                        .to = COPIES_SIDE_OF(parameters, dst)});
+    return set_work(node, &(struct node){.key = copies_key(WORK_COPY, bytes),
+                                         .bytes = bytes,
+                                         .from = COPIES_SIDE_OF(parameters, src),
+                                         .to = COPIES_SIDE_OF(parameters, dst)});
 }
 
 bool nodes_set_memset(struct node *node, const CUDA_MEMSET_NODE_PARAMS *parameters)
 {
     uint64_t bytes = parameters->elementSize * parameters->width * MAX(parameters->height, 1);
-    return set_work(node, (struct node){.key = copies_key(WORK_MEMSET, bytes), .bytes = bytes});
+    return set_work(node, &(struct node){.key = copies_key(WORK_MEMSET, bytes), .bytes = bytes});
+}
+
+bool nodes_can_follow(const struct node *nodes, uint64_t fixed, const struct nodes *newer)
+{
+    for (size_t i = 0; i < newer->count; i++)
+        if (nodes[i].fixed != newer->all[i].fixed || nodes[i].key.kind != newer->all[i].key.kind ||
+            nodes[i].inner != newer->all[i].inner)
+            return false;
+    return fixed == newer->fixed;
 }
 
 bool nodes_update(struct node *nodes, const struct node *newer, size_t count, bool whole)
@@ -78,23 +87,28 @@ static void refuse(struct nodes *nodes, enum graph_reason reason)
     nodes->reason = nodes->reason ?: reason;
 }
 
+static void take_traits(struct nodes *nodes, struct node *node, struct launch_traits traits)
+{
+    node->fixed = traits.cluster;
+    node->unknown |= traits.is_device_updatable;
+    refuse(nodes, traits.is_device_updatable ? REASON_DEVICE_SIDE : REASON_NONE);
+}
+
 static bool read_kernel(struct nodes *nodes, struct node *node)
 {
+    static const int attributes[] = {TRAIT_CLUSTER, TRAIT_PREFERRED_CLUSTER, TRAIT_DEVICE_UPDATABLE};
     CUDA_KERNEL_NODE_PARAMS parameters = {0};
-    union {
-        CUkernelNodeAttrValue value;
-        int is_set;
-    } updatable = {0};
+    struct launch_traits traits = {0};
     if (driver.cuGraphKernelNodeGetParams(node->handle, &parameters))
         return false;
     nodes_set_kernel(node, &parameters);
     node->context = parameters.ctx;
-    if (!driver.cuGraphKernelNodeGetAttribute(node->handle, (int)ATTRIBUTE_DEVICE_UPDATABLE,
-                                              &updatable.value) &&
-        updatable.is_set) {
-        node->unknown = true;
-        refuse(nodes, REASON_DEVICE_SIDE);
+    for (size_t i = 0; i < COUNT_OF(attributes); i++) {
+        CUkernelNodeAttrValue value = {0};
+        if (!driver.cuGraphKernelNodeGetAttribute(node->handle, attributes[i], &value))
+            drafts_add_trait(&traits, attributes[i], &value);
     }
+    take_traits(nodes, node, traits);
     return true;
 }
 
@@ -102,12 +116,10 @@ static enum graph_reason reason_of(int type)
 {
     switch (type) {
     case CU_GRAPH_NODE_TYPE_EMPTY:
-        return REASON_NONE;
     case CU_GRAPH_NODE_TYPE_HOST:
-        return REASON_HOST;
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
     case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
-        return REASON_EVENT;
+        return REASON_NONE;
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
         return REASON_MEMORY;
@@ -133,20 +145,42 @@ static bool read_node(struct nodes *nodes, struct node *node)
         return !driver.cuGraphMemcpyNodeGetParams(node->handle, &copy) && nodes_set_copy(node, &copy);
     if (type == CU_GRAPH_NODE_TYPE_MEMSET)
         return !driver.cuGraphMemsetNodeGetParams(node->handle, &fill) && nodes_set_memset(node, &fill);
+    nodes->has_others |= type != CU_GRAPH_NODE_TYPE_EMPTY;
     refuse(nodes, reason_of(type));
     return true;
 }
 
-static void take_origin(struct node *node, const struct origin *origin)
+static bool read_with_origin(struct nodes *nodes, struct node *node, const struct origin *origin)
 {
-    if (!origin || node->key.kind == WORK_KINDS || origin->is_kernel != (node->key.kind == WORK_KERNEL))
-        return;
+    if (origin && origin->function && !OBSERVE(drafts_were_edited)) {
+        node->key = origin->key;
+        node->function = origin->function;
+        node->context = origin->context;
+        take_traits(nodes, node, origin->traits);
+    } else if (!read_node(nodes, node)) {
+        return false;
+    }
+    if (!origin || node->key.kind == WORK_KINDS ||
+        (origin->key.kind == WORK_KERNEL) != (node->key.kind == WORK_KERNEL))
+        return true;
     node->call = origin->call;
     node->leads = origin->leads;
     node->stack = origin->stack;
-    node->key.callee = origin->callee;
-    node->key.phase = origin->phase;
-    node->key.call_size = origin->call_size;
+    node->key.callee = origin->key.callee;
+    node->key.phase = origin->key.phase;
+    node->key.call_size = origin->key.call_size;
+    return true;
+}
+
+/* A capture of one stream, all of whose nodes we saw, is a chain. */
+static uint64_t hash_edges(CUgraph graph, const struct draft *draft, const CUgraphNode *handles, size_t count)
+{
+    if (draft && draft->count == count && !draft->is_forked && !OBSERVE(drafts_were_edited))
+        return 0;
+    struct edges edges;
+    uint64_t hash = edges_read(&edges, graph, handles, count) ? edges_hash(&edges, count) : 0;
+    edges_free(&edges);
+    return hash;
 }
 
 static bool reserve(struct nodes *nodes, size_t more)
@@ -155,32 +189,35 @@ static bool reserve(struct nodes *nodes, size_t more)
         return true;
     size_t capacity = MAX(nodes->count + more, 2 * nodes->capacity);
     struct node *all = reallocarray(nodes->all, capacity, sizeof *all);
-    if (all)
-        *nodes = (struct nodes){all, nodes->count, capacity, nodes->reason};
-    return all;
+    if (!all)
+        return false;
+    nodes->all = all;
+    nodes->capacity = capacity;
+    return true;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the program nests graphs */
-static bool append(struct nodes *nodes, CUgraph graph, bool unknown)
+static bool append(struct nodes *nodes, CUgraph graph, bool unknown, uint64_t *fixed)
 {
     const struct draft *draft = drafts_find(graph);
-    size_t count = 0;
+    size_t count = 0, cursor = 0;
     CUgraphNode *handles = drafts_list_nodes(graph, &count);
     bool good = handles;
-    if (draft && draft->holds_objects)
-        refuse(nodes, REASON_USER_OBJECT);
+    nodes->holds_objects |= draft && draft->holds_objects;
     for (size_t i = 0; good && i < count && (good = reserve(nodes, count - i)); i++) {
-        const struct origin *origin = drafts_origin(draft, handles[i]);
+        const struct origin *origin = drafts_origin(draft, handles[i], &cursor);
         size_t at = nodes->count++;
         nodes->all[at] = (struct node){handles[i], handles[i], .key.kind = WORK_KINDS, .unknown = unknown};
-        good = read_node(nodes, &nodes->all[at]);
+        good = read_with_origin(nodes, &nodes->all[at], origin);
         CUgraph child = nodes->all[at].child;
-        take_origin(&nodes->all[at], origin);
-        good = good && (!child || append(nodes, child, unknown));
+        uint64_t its = nodes->all[at].fixed;
+        good = good && (!child || append(nodes, child, unknown, &its));
         for (unsigned body = 0; good && origin && body < origin->body_count; body++)
-            good = append(nodes, origin->bodies[body], true);
+            good = append(nodes, origin->bodies[body], true, &its);
+        nodes->all[at].fixed = its;
         nodes->all[at].inner = (uint32_t)(nodes->count - at - 1);
     }
+    *fixed = good ? hash_edges(graph, draft, handles, count) : 0;
     free(handles);
     return good;
 }
@@ -188,16 +225,31 @@ static bool append(struct nodes *nodes, CUgraph graph, bool unknown)
 struct nodes nodes_read(CUgraph graph)
 {
     struct nodes nodes = {0};
-    const struct draft *draft = drafts_find(graph);
-    if (!append(&nodes, graph, false)) {
+    if (!append(&nodes, graph, false, &nodes.fixed)) {
         free(nodes.all);
         return (struct nodes){.reason = REASON_UNSEEN};
     }
-    size_t kernel = 0;
-    while (kernel < nodes.count && nodes.all[kernel].key.kind != WORK_KERNEL)
-        kernel++;
-    refuse(&nodes, kernel == nodes.count     ? REASON_NO_KERNEL
+    const struct draft *draft = drafts_find(graph);
+    nodes.digest = draft && !draft->is_brief ? drafts_digest(draft, nodes.count) : 0;
+    size_t work = 0;
+    while (work < nodes.count && nodes.all[work].key.kind == WORK_KINDS)
+        work++;
+    refuse(&nodes, work == nodes.count       ? REASON_NO_WORK
                    : draft && draft->is_part ? REASON_EDITED
                                              : REASON_NONE);
     return nodes;
+}
+
+bool nodes_read_again(struct nodes *nodes, CUgraph graph)
+{
+    const struct draft *draft = drafts_find(graph);
+    size_t count = 0;
+    CUgraphNode *handles = nodes->digest && drafts_digest(draft, nodes->count) == nodes->digest
+                               ? drafts_list_nodes(graph, &count)
+                               : NULL;
+    bool is_same = handles && count == nodes->count && draft->holds_objects == nodes->holds_objects;
+    for (size_t i = 0; is_same && i < count; i++)
+        nodes->all[i].handle = handles[i];
+    free(handles);
+    return is_same;
 }

@@ -10,6 +10,9 @@ struct node {
     CUgraphNode first;  /* in that which was instantiated, by which the program names it */
     CUgraph child;      /* that `handle` holds, or NULL */
     uint32_t inner;     /* how many of the nodes that follow lie inside this one */
+    /* A hash of what an update may leave as it was, though the newer graph says otherwise: a kernel's
+     * cluster, or the edges by which the driver pairs the nodes of a child. */
+    uint64_t fixed;
 
     /* The work, if key.kind is not WORK_KINDS. The key has its shape, and what was known at capture. */
     struct work_key key;
@@ -28,17 +31,27 @@ struct node {
 struct nodes {
     struct node *all;
     size_t count, capacity;
+    uint64_t fixed;  /* as for a child */
+    uint64_t digest; /* drafts.h's, of the graph that they are still like; or 0 */
+    bool holds_objects;
+    bool has_others;          /* nodes that call the host, or record or wait for events */
     enum graph_reason reason; /* the first that the nodes give against a twin */
 };
 
 /* On failure the list is empty, with REASON_UNSEEN. */
 struct nodes nodes_read(CUgraph graph);
 
+/* Takes the handles of a graph that is known to have just these nodes. Otherwise it returns false. */
+bool nodes_read_again(struct nodes *nodes, CUgraph graph);
+
 /* Each gives the node this work, and returns whether that changes what it counts as. A kernel's parameters
  * may be of the first version, which ends before `kern` and always has a `func`. */
 bool nodes_set_kernel(struct node *node, const CUDA_KERNEL_NODE_PARAMS *parameters);
 bool nodes_set_copy(struct node *node, const CUDA_MEMCPY3D *parameters);
 bool nodes_set_memset(struct node *node, const CUDA_MEMSET_NODE_PARAMS *parameters);
+
+/* Whether an update from `newer` is certain to leave these nodes just like those. */
+bool nodes_can_follow(const struct node *nodes, uint64_t fixed, const struct nodes *newer);
 
 /* Gives `count` nodes the work of as many others, as an update does: each stays disabled, and takes the
  * other's handle only in an update of the `whole` graph. Returns whether that changes what any counts as. */

@@ -3,24 +3,21 @@
 
 #define GRAPH_REASONS(X)                                                                               \
     X(UNSEEN, "the driver did not show them")                                                          \
-    X(NO_KERNEL, "none is a kernel")                                                                   \
+    X(NO_WORK, "none is a kernel, a copy or a memset")                                                 \
     X(MEMORY, "it allocates or frees memory")                                                          \
     X(CONDITIONAL, "it has a conditional node")                                                        \
-    X(HOST, "it calls the host")                                                                       \
-    X(EVENT, "it records or waits for events")                                                         \
-    X(OTHER_NODE, "it has a node that is no kernel, copy or memset")                                   \
-    X(USER_OBJECT, "it holds user objects, as graphs with NCCL calls do")                              \
+    X(OTHER_NODE, "it has a node of a rare kind")                                                      \
+    X(USER_OBJECT, "it holds user objects, and was updated")                                           \
     X(DEVICE_SIDE, "kernels may launch or change graphs")                                              \
     X(CONTEXTS, "it runs in several contexts, or in a green one")                                      \
     X(FLAGS, "it was instantiated with an unknown flag")                                               \
-    X(NEW_DRIVER, "the driver is newer than the headers that gpushim was built with")                  \
+    X(NEW_DRIVER, "the program calls a graph function that is newer than gpushim")                     \
     X(EDITED, "the graph that it was made from has changed, or is part of another")                    \
     X(UPDATED, "the program has disabled nodes, or updated them in a way that a twin cannot follow")   \
-    X(DEPENDENT, "a dependent launch in it may need its overlap")                                      \
     X(STREAMS, "it moves between streams")                                                             \
     X(THREADS, "several threads use graphs at once")                                                   \
     X(CONNECTIONS, "the program's streams and its branches would have to share the GPU's connections") \
-    X(NO_TIMER, "gpushim adds no kernels here")                                                        \
+    X(NO_TIMER, "gpushim adds no events here")                                                         \
     X(LARGE, "it has too many, or the program has too many graphs")                                    \
     X(FULL, "the GPU's memory is nearly full")                                                         \
     X(REFUSED, "the driver refused a twin of it")                                                      \

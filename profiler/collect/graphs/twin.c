@@ -2,112 +2,163 @@
 
 #include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/graphs/readings.h"
+#include "profiler/collect/sample/draw.h"
 #include "profiler/collect/sample/sampler.h"
 #include "profiler/collect/sample/stops.h"
 #include "profiler/collect/sample/stopwatch.h"
+#include <math.h>
 #include <stdlib.h>
 
 enum {
-    /* A newer one may change graphs through functions that we do not wrap. CUDA 12.3 has all those of 13.0.
-     */
-    NEWEST_DRIVER = CUDA_VERSION >= 12030 ? MAX(CUDA_VERSION, 13000) : CUDA_VERSION,
-
-    /* What a twin costs, on an H200. */
-    BUILD_NS_A_NODE = 13000,
-    RUN_NS_A_NODE = 700,
-    RUN_NS = 15000,
+    /* What a twin costs the host, beside an H200. */
+    BUILD_NS_A_NODE = 12000,
+    RUN_NS_AN_EVENT = 1500,
+    RUN_NS = 20000,
     LEAST_NS_A_NODE = 2000, /* that the graph itself takes */
 
-    /* In launches of the graph. */
-    FIRST_DUE = 3, /* those are timed whole */
-    FIRST_RUNS = 2,
-    FIRST_GAP = 4,
-    GAP_FOR_ALL = 16,
-    LEAST_GAP = 160, /* if a twin is much slower, so that it stays out of the 99th percentile */
-    PATIENCE = 4,    /* before a twin that is due and cannot run is put off */
-
-    /* The GPU's memory: about 6 KiB for each node of the program's, and 64 MiB in all. */
-    MOST_NODES = 9728,
-    LEAST_NODES = 32, /* that a twin counts for */
+    /* The GPU's memory: 3 KiB for each node of a layout that is kept, and 48 MiB in all. */
+    MOST_KEPT_NODES = 16384,
+    LEAST_NODES = 32, /* that a layout counts for */
     LEAST_FREE_BYTES = 512 << 20,
 };
 
-static size_t nodes_in_twins;
+static size_t kept_nodes;
 static bool kernels_launch_graphs;
+
+static size_t size_of(const struct twin *twin)
+{
+    return MAX(twin->nodes->count, LEAST_NODES);
+}
+
+static float build_ns(const struct twin *twin)
+{
+    return (float)size_of(twin) * BUILD_NS_A_NODE;
+}
+
+static float run_ns(const struct twin *twin)
+{
+    return RUN_NS + (float)layout_events(twin->nodes->count) * RUN_NS_AN_EVENT;
+}
+
+/* What stands against any twin in this process. */
+static enum graph_reason judge_process(void)
+{
+    return OBSERVE(kernels_launch_graphs)           ? REASON_DEVICE_SIDE
+           : OBSERVE(driver_has_unseen_graph_calls) ? REASON_NEW_DRIVER
+           : sampler_may_time()                     ? REASON_NONE
+                                                    : REASON_NO_TIMER;
+}
 
 static enum graph_reason judge(const struct twin *twin)
 {
-    if (twin->barred || twin->nodes->reason)
-        return twin->barred ?: twin->nodes->reason;
     for (const struct node *node = twin->nodes->all; node < twin->nodes->all + twin->nodes->count; node++)
-        if (node->context && node->context != twin->context->handle)
+        if (node->context && twin->context && node->context != twin->context->handle)
             return REASON_CONTEXTS;
-    return twin->nodes->count > STAMPS_MOST_NODES ? REASON_LARGE : REASON_NONE;
+    return twin->nodes->reason ?: twin->nodes->count > LAYOUT_MOST_NODES ? REASON_LARGE : judge_process();
 }
 
-/* Unless no sample is ever taken, since a loan keeps the graph's memory. */
 static void begin_model(struct twin *twin, CUgraph source)
 {
-    enum graph_reason reason = judge(twin) ?: sampler_may_time() ? REASON_NONE : REASON_NO_TIMER;
-    twin->model = (struct model){.reason = reason};
-    if (!reason)
+    if (!(twin->model.reason = twin->barred ?: judge(twin)))
         model_begin(&twin->model, source, twin->nodes, twin->context);
 }
 
+static bool has_all_layouts(const struct twin *twin)
+{
+    return twin->kept_count && twin->kept[twin->kept_count - 1]->ends_round;
+}
+
+static bool has_room_to_keep(const struct twin *twin)
+{
+    return twin->kept_count < TWIN_MOST_LAYOUTS && OBSERVE(kept_nodes) + size_of(twin) <= MOST_KEPT_NODES;
+}
+
+static void drop_layouts(struct twin *twin)
+{
+    while (twin->kept_count)
+        readings_drop(twin->kept[--twin->kept_count]);
+    if (twin->kept_size)
+        __atomic_sub_fetch(&kept_nodes, twin->kept_size, __ATOMIC_RELAXED);
+    twin->kept_size = twin->turn = 0;
+}
+
+/* Chooses the round's next layout. One that cannot be kept takes the others with it, or their nodes would be
+ * timed more often than the rest. */
+static enum graph_reason build(struct twin *twin)
+{
+    size_t free_bytes = 0, total;
+    bool keeps = !twin->was_outdated && has_room_to_keep(twin) && (twin->kept_count || !twin->round.timed);
+    struct driver_visit visit = driver_enter(twin->context->handle);
+    enum graph_reason reason = driver.cuMemGetInfo(&free_bytes, &total) || free_bytes < LEAST_FREE_BYTES
+                                   ? REASON_FULL
+                                   : model_complete(&twin->model, twin->nodes);
+    if (!reason && !twin->done && driver.cuEventCreate(&twin->done, CU_EVENT_DISABLE_TIMING))
+        reason = REASON_REFUSED;
+    if (!reason && (reason = layout_build(&twin->chosen, &twin->round, twin->context, twin->model.graph,
+                                          twin->nodes, twin->model.copies, twin->flags)))
+        twin_bar(twin, reason);
+    driver_leave(visit);
+    if (reason)
+        return reason;
+    budget_charge(BUDGET_TWINS, build_ns(twin));
+    twin->last_build = twin->launches;
+    if (!keeps) {
+        drop_layouts(twin);
+        return REASON_NONE;
+    }
+    twin->kept[twin->kept_count++] = twin->chosen;
+    twin->kept_size += size_of(twin);
+    __atomic_add_fetch(&kept_nodes, size_of(twin), __ATOMIC_RELAXED);
+    return REASON_NONE;
+}
+
+/* The first graphs get their layouts at once, since no benchmark times an instantiation. */
 void twin_begin(struct twin *twin, const struct nodes *nodes, struct context *context, CUgraph source,
                 uint64_t flags)
 {
     const uint64_t harmless = CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH |
                               CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD |
                               CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
-    CUcontext current = NULL;
-    int version = 0;
-    driver.cuCtxGetCurrent(&current);
-    driver.cuDriverGetVersion(&version);
-    *twin = (struct twin){nodes, context, flags & ~(uint64_t)CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD,
-                          MAX(nodes->count, LEAST_NODES), .due = FIRST_DUE};
+    *twin = (struct twin){nodes, context, flags & ~(uint64_t)CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
         PUBLISH(kernels_launch_graphs, true);
-    twin->barred = OBSERVE(kernels_launch_graphs)           ? REASON_DEVICE_SIDE
-                   : flags & ~harmless                      ? REASON_FLAGS
-                   : !context || context->handle != current ? REASON_CONTEXTS
-                   : version > NEWEST_DRIVER                ? REASON_NEW_DRIVER
-                                                            : REASON_NONE;
+    twin->barred = OBSERVE(kernels_launch_graphs)                          ? REASON_DEVICE_SIDE
+                   : flags & ~harmless                                     ? REASON_FLAGS
+                   : !context || context->handle != contexts_ask_current() ? REASON_CONTEXTS
+                                                                           : REASON_NONE;
     begin_model(twin, source);
+    bool builds = !twin->model.reason && record && OBSERVE(calls_measuring) && sampler_is_timing();
+    while (builds && !has_all_layouts(twin) && has_room_to_keep(twin) &&
+           budget_can_spare(BUDGET_TWINS, build_ns(twin), 0.65F))
+        builds = !build(twin);
+    twin->chosen = NULL;
 }
 
-/* The executable twin stays, to be updated too when it is next due. */
-void twin_note_update(struct twin *twin, CUgraph source)
+void twin_bar(struct twin *twin, enum graph_reason reason)
 {
+    twin->barred = twin->barred ?: reason;
+    drop_layouts(twin);
     model_end(&twin->model, true);
-    twin->stamping.count = 0;
-    twin->is_current = false;
-    twin->was_replaced = true;
-    begin_model(twin, source);
 }
 
-/* After an update of the whole, only the driver knows for certain which node became which. */
-uint64_t twin_note_node_update(struct twin *twin)
+bool twin_note_update(struct twin *twin, CUgraph source)
 {
-    enum { FIRST_UPDATES = 8, LAUNCHES_AN_UPDATE = 32 };
-    twin->is_current = false;
-    if (twin->was_replaced)
-        twin->model.reason = twin->model.reason ?: REASON_UPDATED;
-    if (twin->barred || !sampler_is_timing())
-        return 0;
-    return twin->launches >= twin->due ? UINT64_MAX : FIRST_UPDATES + twin->launches / LAUNCHES_AN_UPDATE;
+    twin->was_outdated = true;
+    drop_layouts(twin);
+    if (source) {
+        model_end(&twin->model, true);
+        begin_model(twin, source);
+    }
+    return !twin->barred && !twin->model.reason;
 }
 
 void twin_end(struct twin *twin, bool alive)
 {
+    drop_layouts(twin);
     model_end(&twin->model, alive);
-    if (twin->executable)
-        __atomic_sub_fetch(&nodes_in_twins, twin->size, __ATOMIC_RELAXED);
-    if (twin->executable && alive)
-        driver.cuGraphExecDestroy(twin->executable);
     if (twin->done && alive)
         driver.cuEventDestroy(twin->done);
-    free(twin->stamping.spans);
+    free(twin->round.is_timed);
 }
 
 static unsigned long long id_of(CUstream stream)
@@ -122,14 +173,50 @@ void twin_keep_order(const struct twin *twin, CUstream stream)
         driver.cuStreamWaitEvent(stream, twin->done, 0);
 }
 
-static float run_ns(const struct twin *twin)
+/* What stands against a twin for this launch, whether or not one is built. Behind a launch on the same stream
+ * it follows all earlier ones, as the graph itself would. */
+static enum graph_reason check_launch(const struct twin *twin, const struct work_item *item)
 {
-    return RUN_NS + (float)twin->nodes->count * RUN_NS_A_NODE;
+    const struct timer *timer = item->context->timer;
+    return !sampler_is_timing() || !timer || OBSERVE(timer->distrusted)     ? REASON_NO_TIMER
+           : item->context != twin->context                                 ? REASON_CONTEXTS
+           : !twin->last_stream || id_of(item->stream) != twin->last_stream ? REASON_STREAMS
+           : !streams_have_own_connections(item->context)                   ? REASON_CONNECTIONS
+           : captures_discover(item->stream)                                ? REASON_YOUNG
+                                                                            : judge_process();
 }
 
-static float build_ns(const struct twin *twin)
+/* Builds a layout unless one that is kept will do. While the program times itself, only one that the graph's
+ * own work has paid for is built or run. */
+static enum graph_reason choose(struct twin *twin, float usual_ns)
 {
-    return (float)twin->size * BUILD_NS_A_NODE;
+    bool all = sampler_times_all(), is_watched = OBSERVE(stopwatch_is_running) && !all;
+    bool has_paid = budget_has_paid(usual_ns * (float)(twin->launches - twin->last_build), build_ns(twin));
+    bool builds =
+        !twin->kept_count || (!has_all_layouts(twin) && twin->turn == twin->kept_count &&
+                              (all || has_paid || budget_can_spare(BUDGET_TWINS, build_ns(twin), 0.5F)));
+    if (is_watched &&
+        !(builds ? has_paid
+                 : budget_has_paid(usual_ns * (float)(twin->launches - twin->last_run), run_ns(twin))))
+        return REASON_STOPWATCH;
+    unsigned turn = builds || twin->turn < twin->kept_count ? twin->turn : 0;
+    twin->chosen = builds ? NULL : twin->kept[turn];
+    /* Instantiating may wait for a collective that this very thread has yet to launch on another GPU. */
+    if (builds && twin->nodes->holds_objects && contexts_are_several())
+        return REASON_CONTEXTS;
+    if (!readings_have_room(twin->context, twin->chosen))
+        return REASON_YOUNG;
+    enum graph_reason reason = builds ? build(twin) : REASON_NONE;
+    twin->turn = reason ? twin->turn : MIN(turn + 1, twin->kept_count);
+    return reason;
+}
+
+/* A layout that is not kept goes with its one run. */
+static void put_back(struct twin *twin)
+{
+    if (twin->chosen && !twin->kept_count)
+        readings_drop(twin->chosen);
+    twin->chosen = NULL;
 }
 
 /* Until the first sample of the whole graph is in, each node stands for the least that a launch does. */
@@ -138,192 +225,87 @@ static float usual_ns(const struct twin *twin, const struct counts *counts)
     return float_load(&counts->name->operation->latest_ns) ?: (float)twin->nodes->count * LEAST_NS_A_NODE;
 }
 
-/* The launches for which a twin of this cost is that share of the graph's time. */
-static uint64_t gap_for(const struct twin *twin, const struct counts *counts, float cost_ns, float share)
+static void plan(struct twin *twin, const struct counts *counts, struct thread *thread)
 {
-    float usual = usual_ns(twin, counts);
-    return (uint64_t)MAX(cost_ns / (usual * share), cost_ns > usual / 50 ? LEAST_GAP : FIRST_GAP);
+    struct budget_twin facts = {twin->launches + 1, twin->runs, usual_ns(twin, counts),
+                                run_ns(twin) + (twin->kept_count ? 0 : build_ns(twin)),
+                                float_load(&counts->name->operation->latest_spread)};
+    float chance =
+        sampler_times_all() ? BUDGET_TWIN_CHANCE : budget_twin_chance(facts, budget_left(BUDGET_TWINS));
+    draw_plan(&twin->draw, facts.launches, chance, &thread->random);
 }
 
-/* A young graph's twin is like a kernel's first launches: it comes at once, while the budget has room and the
- * program is not timing itself. Any other has been paid for by the graph's own work. */
-static enum graph_reason pay(const struct twin *twin, const struct counts *counts, float cost_ns)
-{
-    bool earned = twin->launches - twin->last_run >= gap_for(twin, counts, cost_ns, 0.01F);
-    if (sampler_times_all())
-        return REASON_NONE;
-    if (!earned && OBSERVE(stopwatch_is_running))
-        return REASON_STOPWATCH;
-    /* One that has not paid for its first build must leave more than half of the account to those that have.
-     */
-    bool is_paid = twin->runs >= FIRST_RUNS || earned || twin->is_current;
-    if (!budget_can_spare(BUDGET_TWINS, is_paid ? 0 : cost_ns, is_paid ? 0 : 0.55F))
-        return REASON_YOUNG;
-    budget_charge(BUDGET_TWINS, cost_ns);
-    return REASON_NONE;
-}
-
-static enum graph_reason instantiate(struct twin *twin)
-{
-    enum graph_reason reason = REASON_NONE;
-    if (__atomic_add_fetch(&nodes_in_twins, twin->size, __ATOMIC_RELAXED) > MOST_NODES)
-        reason = REASON_LARGE;
-    else if ((!twin->done && driver.cuEventCreate(&twin->done, CU_EVENT_DISABLE_TIMING)) ||
-             driver.cuGraphInstantiateWithFlags(&twin->executable, twin->model.graph, twin->flags))
-        reason = twin->barred = REASON_REFUSED;
-    if (reason) {
-        twin->executable = NULL;
-        __atomic_sub_fetch(&nodes_in_twins, twin->size, __ATOMIC_RELAXED);
-    }
-    return reason;
-}
-
-static enum graph_reason stamp(struct twin *twin)
-{
-    enum graph_reason reason = model_clone(&twin->model, twin->nodes);
-    if (reason || twin->stamping.count)
-        return reason;
-    struct span *spans = twin->stamping.spans ?: calloc(twin->nodes->count, sizeof *spans);
-    struct readings *readings = readings_take(twin->context);
-    twin->stamping =
-        (struct stamping){.by_compiler = twin->by_compiler,
-                          .priorities = twin->flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
-                          .spans = spans};
-    if (!readings)
-        return REASON_YOUNG;
-    twin->stamping.on_device = readings->on_device;
-    twin->stamping.on_host = readings->on_host;
-    readings_await(readings, false);
-    return twin->barred =
-               spans ? stamps_insert(twin->model.graph, twin->nodes, twin->model.copies, &twin->stamping)
-                     : REASON_LARGE;
-}
-
-static enum graph_reason check_room(const struct twin *twin)
-{
-    size_t free_bytes = 0, total;
-    if (OBSERVE(nodes_in_twins) + twin->size > MOST_NODES)
-        return REASON_LARGE;
-    return driver.cuMemGetInfo(&free_bytes, &total) || free_bytes < LEAST_FREE_BYTES ? REASON_FULL
-                                                                                     : REASON_NONE;
-}
-
-/* Makes the executable twin do what the graph does now. */
-static enum graph_reason build(struct twin *twin, const struct counts *counts)
-{
-    struct driver_visit visit = driver_enter(twin->context->handle);
-    enum graph_reason reason =
-        (twin->executable ? REASON_NONE : check_room(twin)) ?: pay(twin, counts, build_ns(twin)) ?: stamp(twin);
-    if (!reason && !twin->executable)
-        reason = instantiate(twin);
-    else if (!reason &&
-             driver.cuGraphExecUpdate(twin->executable, twin->model.graph, &(CUgraphExecUpdateResultInfo){0}))
-        reason = twin->barred = REASON_REFUSED;
-    driver_leave(visit);
-    twin->is_current = twin->was_built = !reason;
-    return reason;
-}
-
-/* What stands against a twin for this launch, whether or not one is built. Behind a launch on the same stream
- * it follows all earlier ones, as the graph itself would. */
-static enum graph_reason check_launch(const struct twin *twin, const struct work_item *item)
-{
-    const struct timer *timer = item->context->timer;
-    return OBSERVE(kernels_launch_graphs) ? REASON_DEVICE_SIDE
-           : !sampler_is_timing() || !timer || !timer->has_gate || OBSERVE(timer->distrusted)
-               ? REASON_NO_TIMER
-           : item->context != twin->context                                       ? REASON_CONTEXTS
-           : twin->disabled || twin->model.stale                                  ? REASON_UPDATED
-           : !twin->last_stream || id_of(item->stream) != twin->last_stream       ? REASON_STREAMS
-           : !streams_have_own_connections(item->context)                         ? REASON_CONNECTIONS
-           : captures_discover(item->stream) || !readings_are_free(item->context) ? REASON_YOUNG
-                                                                                  : REASON_NONE;
-}
-
-/* The launches from a twin's run to its next. In the long run, twins take a thousandth of the graph's time.
- */
-static uint64_t next_gap(const struct twin *twin, const struct counts *counts, struct thread *thread)
-{
-    float cost_ns = run_ns(twin) + (twin->was_built && twin->runs ? build_ns(twin) : 0);
-    uint64_t gap = sampler_times_all()           ? GAP_FOR_ALL
-                   : twin->runs + 1 < FIRST_RUNS ? FIRST_GAP
-                                                 : gap_for(twin, counts, cost_ns, 0.001F);
-    return gap + random_next(&thread->random) % (gap / 2);
-}
-
-/* A twin is first built early, while the program is likely to be warming up. It runs once the graph is
- * frequent, since a stamp behind a kernel holds a connection as a stop event does. */
+/* A twin runs only once the graph is frequent, since its events hold a connection as a stop event does. Then
+ * each layout that is at hand runs for certain. A launch that was drawn and gets no twin leaves its weight to
+ * the next. */
 enum graph_reason twin_prepare(struct twin *twin, const struct counts *counts, struct thread *thread,
                                const struct work_item *item)
 {
-    if (twin->barred || twin->model.reason || twin->launches < twin->due)
-        return twin->barred ?: twin->model.reason ?: REASON_YOUNG;
-    bool is_frequent = stops_has_own_connection(item, twin->launches);
-    enum graph_reason reason = check_launch(twin, item);
-    if (!reason && !twin->is_current && (is_frequent || !twin->executable))
-        reason = build(twin, counts);
-    if (!reason && !is_frequent) {
-        twin->due = STOPS_FREQUENT_LAUNCHES;
+    if (twin->barred || twin->model.reason)
+        return twin->barred ?: twin->model.reason;
+    bool is_first = twin->runs < MAX(twin->kept_count, 1) && !twin->is_last &&
+                    twin->launches < 4 * STOPS_FREQUENT_LAUNCHES &&
+                    (twin->kept_count || budget_can_spare(BUDGET_TWINS, build_ns(twin), 0));
+    bool is_due = draw_is_due(&twin->draw, twin->launches);
+    float weight = is_due && twin->launches ? draw_weight(&twin->draw) : 0;
+    if (is_due)
+        plan(twin, counts, thread);
+    twin->weight += weight;
+    if (!(weight > 0 || is_first) || twin->launches < budget_first_launches(0))
         return REASON_YOUNG;
-    }
-    if (!reason && (int)twin->stamping.width > streams_spare_connections(item->context))
+    enum graph_reason reason = check_launch(twin, item);
+    if (!reason && !stops_has_own_connection(item, twin->launches))
+        reason = REASON_YOUNG;
+    reason = reason ?: choose(twin, usual_ns(twin, counts));
+    if (!reason && (int)twin->chosen->width > streams_spare_connections(item->context))
         reason = REASON_CONNECTIONS;
-    reason = reason ?: pay(twin, counts, run_ns(twin));
-    if (!reason) {
-        twin->due = twin->launches + next_gap(twin, counts, thread);
-        twin->was_built = false;
-    } else if (twin->launches >= twin->due + PATIENCE) {
-        twin->due = twin->launches + MIN(twin->launches / 4, LEAST_GAP);
-    }
+    if (reason)
+        put_back(twin);
     return reason;
 }
 
-/* How many nodes from this one on are all of one library call. 0 unless it leads that, and all have stamps.
- */
-static uint16_t nodes_of_call(const struct twin *twin, size_t first)
+static bool is_whole_call(const struct nodes *nodes, size_t index)
 {
-    const struct node *nodes = twin->nodes->all;
-    size_t end = first;
-    while (nodes[first].leads && end < twin->nodes->count && nodes[end].call == nodes[first].call &&
-           (end == first || !nodes[end].leads)) {
-        if (twin->stamping.spans[end].start == twin->stamping.spans[end].end)
-            return 0;
-        end++;
-    }
-    return (uint16_t)(end - first);
+    const struct node *node = &nodes->all[index];
+    return node->leads && (index + 1 == nodes->count || node[1].call != node->call || node[1].leads);
 }
 
+/* The driver queues the events one by one, after the first nodes. A delay lets them get ahead. */
 bool twin_launch(struct twin *twin, const struct counts *counts, struct thread *thread,
                  const struct work_item *item)
 {
-    struct readings *readings = readings_take(twin->context);
-    if (!readings)
-        return false;
-    const struct node *nodes = twin->nodes->all;
-    readings->node_count = 0;
-    for (size_t i = 0; i < twin->nodes->count; i++) {
-        struct span span = twin->stamping.spans[i];
+    enum { MOST_DELAY_NS = 100 * NS_PER_US };
+    struct layout *layout = twin->chosen;
+    for (struct probe *probe = layout->probes; probe < layout->probes + layout->probe_count; probe++) {
         const struct tally *tally =
-            span.start == span.end ? NULL : counts_tally(counts, &nodes[i], thread, item->context);
-        if (tally)
-            readings->nodes[readings->node_count++] =
-                (struct reading_node){tally->work, span, .call_nodes = nodes_of_call(twin, i)};
+            counts_tally(counts, twin->nodes, &twin->nodes->all[probe->node], thread, item->context);
+        probe->work = tally ? tally->work : NULL;
+        probe->is_call = is_whole_call(twin->nodes, probe->node);
     }
-    readings->stamp_count = twin->stamping.count;
-    readings->weight = (double)(twin->launches + 1 - twin->last_run);
-    readings->graph = counts->name->row;
-    readings_clear(readings);
-    bool launched = !driver.cuGraphLaunch(twin->executable, item->stream);
-    if (launched)
+    batches_note_delay(item->context->device, delay_queue(&item->context->timer->delay, item->stream,
+                                                          fminf(run_ns(twin), MOST_DELAY_NS)));
+    bool launched = !driver.cuGraphLaunch(layout->executable, item->stream);
+    if (launched) {
         driver.cuEventRecord(twin->done, item->stream);
-    else
-        twin->barred = REASON_REFUSED;
-    readings_await(readings, launched);
+        driver.cuEventRecord(layout->done, item->stream);
+        readings_await(layout, fmaxf(twin->weight, 1) * (float)layout->stride);
+        budget_charge(BUDGET_TWINS, run_ns(twin));
+        PUBLISH(counts->name->row->has_branches, counts->name->row->has_branches || layout->has_branches);
+        PUBLISH(counts->name->row->has_waits, counts->name->row->has_waits || twin->nodes->has_others);
+        twin->weight = 0;
+        twin->was_outdated = false;
+    }
+    put_back(twin);
+    if (!launched)
+        twin_bar(twin, REASON_REFUSED);
     return launched;
 }
 
 void twin_note_launch(struct twin *twin, CUstream stream, bool by_twin)
 {
+    if (twin->is_repeat)
+        loans_note_spare(twin->model.loan);
+    twin->is_repeat = false;
     twin->launches++;
     twin->last_run = by_twin ? twin->launches : twin->last_run;
     twin->runs += by_twin;

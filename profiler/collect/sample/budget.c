@@ -19,7 +19,7 @@ static const struct terms {
     float head_start_ms, share;
 } terms[BUDGET_ACCOUNTS] = {
     [BUDGET_NEEDED] = {INFINITY, INFINITY}, [BUDGET_FIRST] = {80, 0.0004F}, [BUDGET_EARLY] = {8, 0.0002F},
-    [BUDGET_DRAWN] = {15, 0.003F},          [BUDGET_TWINS] = {30, 0.001F},  [BUDGET_CAPTURE] = {100, 0.0002F},
+    [BUDGET_DRAWN] = {15, 0.003F},          [BUDGET_TWINS] = {60, 0.001F},  [BUDGET_CAPTURE] = {40, 0.0002F},
     [BUDGET_MEMORY] = {10, 0.0002F},        [BUDGET_WAITS] = {20, 0.0002F},
 };
 
@@ -86,15 +86,21 @@ static float halved(float times)
 struct budget_chances budget_chances(struct budget_row row, const struct budget_state *state)
 {
     /* The first second of work is sampled four times as densely, and the fourth no more than any later. */
-    static const float YOUTH_NS = 4e9F, MOST_YOUTH = 4;
+    static const float YOUTH_NS = 4e9F, MOST_YOUTH = 4, STEADY_GRAPH_VARIETY = 0.15F;
     /* Fewer samples than this may all be alike by chance. */
     enum { FEW_TIMES = 12 };
 
     float count = (float)row.count, worth_ns = row.worth_ns * halved(-8 * state->left[BUDGET_DRAWN]);
-    float youth = fminf(fmaxf(YOUTH_NS / fmaxf(state->worked_ns, 1), 1), MOST_YOUTH);
+    /* Youth must not use up what later launches need, or those would be spoken for by early ones. */
+    float youth =
+        fmaxf(fminf(YOUTH_NS / fmaxf(state->worked_ns, 1), MOST_YOUTH * state->left[BUDGET_DRAWN]), 1);
     float stack_variety = row.has_several_stacks ? MOST_VARIETY : 1;
     float variety =
         fminf(fmaxf(0.5F + MOST_VARIETY * row.spread, row.times < FEW_TIMES ? 1.5F : 0), MOST_VARIETY);
+    /* A graph's launches are few, so samples soon reach their 99th percentile. Only one that varies needs
+     * many. */
+    if (row.is_graph && row.times >= FEW_TIMES)
+        variety = fminf(STEADY_GRAPH_VARIETY / youth + 3 * MOST_VARIETY * row.spread, MOST_VARIETY);
     float time = worth_ns * TIME_SHARE / row.sample_ns * variety;
     float stack = worth_ns * STACK_SHARE / row.stack_ns * sqrtf(stack_variety);
     struct budget_chances chances = {stack * youth, time * youth, fminf(fmaxf(stack, time), 1)};
@@ -113,6 +119,27 @@ struct budget_chances budget_chances(struct budget_row row, const struct budget_
 HOT float budget_call_chance(float ns, uint64_t count, float stack_ns)
 {
     return MAX(ns * STACK_SHARE / stack_ns, EARLY_STACKS * MOST_VARIETY / (float)(count + 1));
+}
+
+/* A young graph pays this share of its time for twins, so that each of a server's many gets some. */
+static const float YOUNG_TWIN_SHARE = 0.01F;
+
+bool budget_has_paid(float worked_ns, float cost_ns)
+{
+    return worked_ns * YOUNG_TWIN_SHARE >= cost_ns;
+}
+
+/* Where the whole varies by a tenth, the nodes may vary by any amount. */
+float budget_twin_chance(struct budget_twin twin, float left)
+{
+    enum { YOUNG_RUNS = 24, STEADY_TWINS = 2, VARYING_TWINS = 8 };
+    static const float MOST_LATER = 0.003F; /* which keeps twins out of the 99th percentile */
+    static const float MOST_EARLY_SHARE = 0.03F;
+    float variety = fminf(10 * twin.spread, 1), worth = twin.usual_ns / twin.cost_ns;
+    float later = fminf(worth * terms[BUDGET_TWINS].share, MOST_LATER);
+    float young = worth * YOUNG_TWIN_SHARE * fdimf(1, (float)twin.runs / (1 + variety * YOUNG_RUNS));
+    float early = (STEADY_TWINS + variety * (VARYING_TWINS - STEADY_TWINS)) * left / (float)twin.launches;
+    return fminf(fmaxf(fmaxf(later, young), fminf(early, worth * MOST_EARLY_SHARE)), BUDGET_TWIN_CHANCE);
 }
 
 /* A kernel's very first launch is cold, so its first shape gets three. Past a dozen shapes, they are likely

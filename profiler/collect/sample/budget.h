@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 enum {
-    /* What two events and a gate cost the GPU on an H200, and the least that they cost the host. */
+    /* What two events and a short delay cost the GPU on an H200, and the least that they cost the host. */
     BUDGET_SAMPLE_NS = 10000,
     /* A sample takes three of the 1,021 places in a stream's queue. Behind a kernel that waits for the host,
      * a full queue is a deadlock. */
@@ -63,6 +63,7 @@ struct budget_row {
     uint32_t times;            /* samples that have been kept */
     bool has_several_stacks;
     bool wants_time; /* it has none, and a sample now is likely to give one */
+    bool is_graph;
 };
 
 /* A launch that is timed has a stack too, so the first is never the smaller. */
@@ -76,6 +77,23 @@ struct budget_chances budget_chances(struct budget_row row, const struct budget_
 
 /* The chance of a stack for a call that took `ns`, after `count` others. It may be over 1. */
 float budget_call_chance(float ns, uint64_t count, float stack_ns);
+
+/* What is known of a graph whose twin is to be drawn. */
+struct budget_twin {
+    uint64_t launches;
+    unsigned runs;           /* of its twin */
+    float usual_ns, cost_ns; /* of a launch, and of a twin */
+    float spread;            /* of its launches' times, as for a row */
+};
+
+/* The most that a twin's chance can be. */
+#define BUDGET_TWIN_CHANCE 0.25F
+
+/* `left` is that of BUDGET_TWINS. */
+float budget_twin_chance(struct budget_twin twin, float left);
+
+/* Whether this much of a graph's own work pays for something that it needs only a few times. */
+bool budget_has_paid(float worked_ns, float cost_ns);
 
 /* How many of a row's first launches are timed for certain, if its kernel has had that many rows. */
 uint8_t budget_first_launches(unsigned earlier_rows);

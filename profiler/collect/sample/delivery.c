@@ -102,12 +102,9 @@ static void keep(struct work *work, const struct sample *sample)
 /* An upper bound that another sample may better is only a last resort. */
 static void keep_as_bound(struct work *work, const struct sample *sample)
 {
-    enum { PATIENCE = 4 }; /* a gate can give up by chance, when its thread loses its processor */
     double mean = work->row->doubtful_ns;
     mean += (sample->ns - mean) * sample->weight / (work->bounds_weight += sample->weight);
     __atomic_store(&work->row->doubtful_ns, &mean, __ATOMIC_RELAXED);
-    if (sample->pair.gated && !pair_was_held(&sample->pair) && ++work->timeouts > PATIENCE + work->times)
-        PUBLISH(work->ungated, true);
 }
 
 static void learn(struct work *work)
@@ -119,7 +116,9 @@ static void learn(struct work *work)
     float_store(&work->usual_ns, (float)mean);
     float_store(&work->spread, (float)(moments_deviation(samples) / mean));
     float_store(&work->operation->latest_ns, (float)mean);
-    if (!work->key.stratum && !work->key.is_folded && budget_wants_strata(mean, moments_deviation(samples)))
+    float_store(&work->operation->latest_spread, float_load(&work->spread));
+    if (!work->key.stratum && !work->key.is_folded && work->key.kind != WORK_GRAPH &&
+        budget_wants_strata(mean, moments_deviation(samples)))
         PUBLISH(work->is_split, true);
 }
 

@@ -1,132 +1,24 @@
 #include "profiler/collect/sample/pair.h"
 
 #include "common/clock.h"
-#include "profiler/record/record.h"
-#include <limits.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
 
-/* gpushim_gate(slot, ticket, limit_ns), gpushim_stamp(to), and gpushim_export(to, from, count).
- * They are one library, because each would cost a process 20 ms to compile. */
-static const char ptx[] = ".version 7.0\n"
-                          ".target sm_50\n"
-                          ".address_size 64\n"
-                          ".visible .entry gpushim_empty() { ret; }\n"
-                          ".visible .entry gpushim_gate(.param .u64 p0, .param .u32 p1, .param .u64 p2) {\n"
-                          "    .reg .u64 slot, deadline, now;\n"
-                          "    .reg .u32 ticket, seen;\n"
-                          "    .reg .pred yes;\n"
-                          "    mov.u32 seen, %tid.x;\n"
-                          "    setp.ne.u32 yes, seen, 0;\n"
-                          "    @yes ret;\n"
-                          "    ld.param.u64 slot, [p0];\n"
-                          "    ld.param.u32 ticket, [p1];\n"
-                          "    ld.param.u64 deadline, [p2];\n"
-                          "    mov.u64 now, %globaltimer;\n"
-                          "    add.u64 deadline, deadline, now;\n"
-                          "AGAIN:\n"
-                          "    mov.u64 now, %globaltimer;\n"
-                          "    ld.volatile.global.u32 seen, [slot];\n"
-                          "    setp.eq.u32 yes, seen, ticket;\n"
-                          "    @yes ret;\n"
-                          "    setp.lt.u64 yes, now, deadline;\n"
-                          "    @yes bra AGAIN;\n"
-                          "    st.volatile.global.u32 [slot+4], ticket;\n"
-                          "    ret;\n"
-                          "}\n"
-                          ".visible .entry gpushim_stamp(.param .u64 p0) {\n"
-                          "    .reg .u64 to, now;\n"
-                          "    .reg .u32 at;\n"
-                          "    .reg .pred first;\n"
-                          "    mov.u64 now, %globaltimer;\n"
-                          "    mov.u32 at, %tid.x;\n"
-                          "    setp.eq.u32 first, at, 0;\n"
-                          "    ld.param.u64 to, [p0];\n"
-                          "    @first st.global.u64 [to], now;\n"
-                          "    ret;\n"
-                          "}\n"
-                          ".visible .entry gpushim_export(.param .u64 p0, .param .u64 p1, .param .u32 p2) {\n"
-                          "    .reg .u64 to, from, place, word;\n"
-                          "    .reg .u32 at, count, step;\n"
-                          "    .reg .pred yes;\n"
-                          "    ld.param.u64 to, [p0];\n"
-                          "    ld.param.u64 from, [p1];\n"
-                          "    ld.param.u32 count, [p2];\n"
-                          "    mov.u32 at, %tid.x;\n"
-                          "    mov.u32 step, %ntid.x;\n"
-                          "NEXT:\n"
-                          "    setp.ge.u32 yes, at, count;\n"
-                          "    @yes ret;\n"
-                          "    mad.wide.u32 place, at, 8, from;\n"
-                          "    ld.global.u64 word, [place];\n"
-                          "    mad.wide.u32 place, at, 8, to;\n"
-                          "    st.global.u64 [place], word;\n"
-                          "    add.u32 at, at, step;\n"
-                          "    bra NEXT;\n"
-                          "}\n";
-
-/* Handles from the library API serve every context. */
-static CUkernel gate, empty, stamp, export;
-
-static void load_library(void)
+bool pair_create(struct pair *pair)
 {
-    CUlibrary library;
-    if (driver.cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0) ||
-        driver.cuLibraryGetKernel(&gate, library, "gpushim_gate") ||
-        driver.cuLibraryGetKernel(&empty, library, "gpushim_empty") ||
-        driver.cuLibraryGetKernel(&stamp, library, "gpushim_stamp") ||
-        driver.cuLibraryGetKernel(&export, library, "gpushim_export"))
-        gate = NULL;
-}
-
-bool pair_load_stamps(CUfunction *stamping, CUfunction *exporting)
-{
-    return !driver.cuKernelGetFunction(stamping, stamp) && !driver.cuKernelGetFunction(exporting, export);
-}
-
-bool pair_load_gate(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_library);
-    CUfunction loaded;
-    return gate && !driver.cuKernelGetFunction(&loaded, gate) &&
-           !driver.cuKernelGetFunction(&loaded, empty) && pair_load_stamps(&loaded, &loaded);
-}
-
-/* Small blocks that their registers do not limit ask for the same as ours of their size, and may find room
- * where a larger one would not. */
-unsigned pair_threads_beside(CUfunction function, const uint32_t block[3])
-{
-    enum { FEW_REGISTERS = 32 };
-    uint32_t threads = block[0] * block[1] * block[2];
-    int registers = INT_MAX;
-    if (function && threads && threads < PAIR_GATE_THREADS)
-        driver.cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
-    return registers <= FEW_REGISTERS ? threads : PAIR_GATE_THREADS;
-}
-
-bool pair_create(struct pair *pair, uint32_t *slot)
-{
-    *pair = (struct pair){.slot = slot};
-    slot[0] = slot[1] = 0;
+    *pair = (struct pair){0};
     return !driver.cuEventCreate(&pair->start, CU_EVENT_DEFAULT) &&
            !driver.cuEventCreate(&pair->stop, CU_EVENT_DEFAULT) &&
            !driver.cuEventCreate(&pair->end, CU_EVENT_DISABLE_TIMING);
 }
 
-static CUresult launch(CUkernel kernel, unsigned threads, CUstream stream, void **arguments)
+void pair_begin(struct pair *pair, CUstream stream, struct delay *delay, float delay_ns)
 {
-    return driver.cuLaunchKernel((CUfunction)kernel, 1, 1, 1, threads, 1, 1, 0, stream, arguments, NULL);
-}
-
-void pair_begin(struct pair *pair, CUstream stream, uint64_t gate_ns, unsigned gate_threads)
-{
+    enum { USUAL_CALL_NS = 6000 }; /* after more than that, the delay may have been running for a while */
+    uint64_t began = clock_ns();
     pair->stream = stream;
-    pair->ticket++;
-    pair->gated = gate_ns && !launch(gate, gate_threads, stream,
-                                     (void *[]){(void *)&pair->slot, &pair->ticket, &gate_ns});
-    pair->queued_ns = clock_ns();
+    pair->delay_ns = delay_queue(delay, stream, delay_ns);
+    pair->queued_ns = pair->delay_ns > 0 ? MIN(clock_ns(), began + USUAL_CALL_NS) : began;
     pair->failed = driver.cuEventRecord(pair->start, stream);
 }
 
@@ -137,22 +29,22 @@ bool pair_has_started(const struct pair *pair)
     return driver.cuEventElapsedTime(&ms, pair->start, pair->start) != CUDA_ERROR_NOT_READY;
 }
 
-/* `followers` empty kernels are queued behind the pair before its gate opens. */
-static void end(struct pair *pair, bool stop_later, int followers)
+/* What has been queued takes a while to reach the GPU, so the start event must hold off for that long too. */
+static bool is_still_ahead(const struct pair *pair)
 {
-    pair->failed = driver.cuEventRecord(stop_later ? pair->end : pair->stop, pair->stream) || pair->failed;
-    while (followers--)
-        launch(empty, 1, pair->stream, NULL);
-    PUBLISH(pair->slot[0], pair->ticket);
-    pair->host_ns = clock_ns() - pair->queued_ns;
-    pair->backlogged = !pair->gated && !pair_has_started(pair);
-    pair->running_ns = pair->queued_ns;
-    pair->late_ns = pair->unsure_ns = 0;
+    enum { WAY_NS = 3000 };
+    while (clock_ns() < pair->queued_ns + pair->host_ns + WAY_NS) {
+    }
+    return !pair_has_started(pair);
 }
 
 void pair_end(struct pair *pair, bool stop_later)
 {
-    end(pair, stop_later, 0);
+    pair->failed = driver.cuEventRecord(stop_later ? pair->end : pair->stop, pair->stream) || pair->failed;
+    pair->host_ns = clock_ns() - pair->queued_ns;
+    pair->is_covered = (float)pair->host_ns < pair->delay_ns || is_still_ahead(pair);
+    pair->running_ns = pair->queued_ns;
+    pair->late_ns = pair->unsure_ns = 0;
 }
 
 static bool is_over(struct pair *pair, CUresult result)
@@ -204,11 +96,6 @@ bool pair_read(struct pair *pair, double *ns)
     return is_over(pair, result);
 }
 
-bool pair_was_held(const struct pair *pair)
-{
-    return pair->gated ? OBSERVE(pair->slot[1]) != pair->ticket : pair->backlogged;
-}
-
 static int compare_doubles(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -216,18 +103,20 @@ static int compare_doubles(const void *a, const void *b)
 
 struct trial {
     struct pair *const *pairs;
-    CUstream stream, idle;
+    CUstream stream;
+    struct delay *delay;
     uint64_t deadline;
     bool negative;
 };
 
-/* Returns whether it finished in time, and sets *ns. */
-static bool try_pair(struct trial *trial, struct pair *pair, int followers, bool polled, double *ns)
+/* Returns whether it finished in time and can be trusted, and sets *ns. */
+static bool try_pair(struct trial *trial, struct pair *pair, float inside_ns, bool polled, double *ns)
 {
-    pair_begin(pair, trial->stream, NS_PER_MS, PAIR_GATE_THREADS);
-    pair->failed = launch(empty, 1, trial->stream, NULL) || pair->failed;
-    end(pair, polled, followers);
-    while (polled && !pair_poll(pair, trial->idle))
+    enum { AHEAD_NS = 20 * NS_PER_US };
+    pair_begin(pair, trial->stream, trial->delay, AHEAD_NS);
+    delay_queue(trial->delay, trial->stream, inside_ns);
+    pair_end(pair, polled);
+    while (polled && !pair_poll(pair, trial->stream))
         if (clock_ns() > trial->deadline)
             return false;
     while (!pair_read(pair, ns))
@@ -235,34 +124,34 @@ static bool try_pair(struct trial *trial, struct pair *pair, int followers, bool
             return false;
     trial->negative |= *ns < 0;
     *ns -= pair->late_ns;
-    return !pair->failed && pair_was_held(pair) && pair->unsure_ns < PAIR_SURE_NS;
+    return !pair->failed && pair->is_covered && pair->unsure_ns < PAIR_SURE_NS;
 }
 
-/* The mean of the middle readings, or `otherwise_ns` if there are none. */
-static double measure(struct trial *trial, int followers, bool polled, double otherwise_ns)
+/* The median reading of pairs round a delay of `inside_ns`, or `otherwise_ns` if there is none. */
+static double measure(struct trial *trial, float inside_ns, bool polled, double otherwise_ns)
 {
-    /* CUPTI gives an empty kernel 600 ns, and a pair round one that uses memory reads a further 150 ns long.
-     */
-    enum { EMPTY_KERNEL_NS = 450 };
     double readings[PAIR_CALIBRATED];
     size_t count = 0;
     for (int round = 0; round < PAIR_CALIBRATED && clock_ns() < trial->deadline; round++)
-        count += try_pair(trial, trial->pairs[round], followers, polled, &readings[count]);
+        count += try_pair(trial, trial->pairs[round], inside_ns, polled, &readings[count]);
     qsort(readings, count, sizeof *readings, compare_doubles);
-    size_t left_out = count / 8;
-    double sum = 0;
-    for (size_t i = left_out; i < count - left_out; i++)
-        sum += readings[i];
-    return count ? sum / (double)(count - 2 * left_out) - EMPTY_KERNEL_NS : otherwise_ns;
+    return count ? (readings[(count - 1) / 2] + readings[count / 2]) / 2 : otherwise_ns;
 }
 
-bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream stream, CUstream idle,
+bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream idle, struct delay *delay,
                     struct pair_overhead *overhead)
 {
-    enum { PATIENCE_NS = 25 * NS_PER_MS, USUAL_NS = 2300, USUAL_BACKLOG_NS = 550 };
-    struct trial trial = {pairs, stream, idle, clock_ns() + PATIENCE_NS};
-    overhead->alone_ns = measure(&trial, 0, false, USUAL_NS);
-    overhead->backlogged_ns = measure(&trial, PAIR_BACKLOG + 5, false, overhead->alone_ns + USUAL_BACKLOG_NS);
-    overhead->polled_ns = measure(&trial, 0, true, overhead->alone_ns);
+    enum { PATIENCE_NS = 25 * NS_PER_MS, WAITS = 32 };
+    /* On an H200: an empty pair, what a kernel adds beside its own time, and what a backlog adds. */
+    enum { EMPTY_NS = 1300, DISPATCH_NS = 1000, BACKLOG_NS = 550 };
+    struct trial trial = {pairs, idle, delay, clock_ns() + PATIENCE_NS};
+    double empty = measure(&trial, 0, false, EMPTY_NS);
+    overhead->alone_ns = empty + DISPATCH_NS;
+    overhead->backlogged_ns = overhead->alone_ns + BACKLOG_NS;
+    overhead->polled_ns = measure(&trial, 0, true, empty) + DISPATCH_NS;
+    float inside_ns = WAITS * delay->wait_ns;
+    double waits_ns =
+        fdim(measure(&trial, inside_ns, false, overhead->alone_ns + inside_ns), overhead->alone_ns);
+    delay->wait_ns = pairs[0]->delay_ns > 0 ? (float)waits_ns / WAITS : 0; /* the driver may refuse them */
     return !trial.negative;
 }

@@ -1,21 +1,15 @@
 /* A pair of events round a piece of work, and what it takes to make the pair read true. A pair belongs to one
  * thread at a time.
- *
- * On an idle stream the start event would fire at once, and the pair would include the host's delay in
- * queuing the work. So a gate kernel holds the stream until the work is queued. It gives up after a time
- * limit: one that only the host could open would deadlock with any blocking call. */
+ * On an idle stream the start event would fire at once, and the pair would include the host's time in
+ * queuing the work. So a delay comes first. The pair reads true if it is *covered*: if that delay, or earlier
+ * work, kept the start event from firing until all was queued. */
 #pragma once
 
-#include "profiler/collect/cuda/driver.h"
+#include "profiler/collect/sample/delay.h"
 #include <stdint.h>
 
 enum {
-    PAIR_SLOT_WORDS = 2,
-    PAIR_CALIBRATED = 16,
-    /* Only one of a gate's threads does anything. But a kernel of smaller blocks asks for more of them on
-     * each multiprocessor, and so for a larger share of shared memory, which cannot change while another
-     * kernel runs there. With this many, a gate started beside every kernel that was tried on an H200. */
-    PAIR_GATE_THREADS = 256,
+    PAIR_CALIBRATED = 8,
     /* With this many launches queued behind it, a pair reads longer: the GPU is then still fetching commands.
      */
     PAIR_BACKLOG = 11,
@@ -27,9 +21,8 @@ struct pair {
     CUevent start, stop;
     CUevent end; /* has no timing, and so holds no connection: it tells of the work's end until `stop` can */
     CUstream stream;
-    volatile uint32_t *slot; /* mapped: the ticket that opens the gate, then the last that it gave up on */
-    uint32_t ticket;
-    bool gated, backlogged; /* what kept the start event from firing until the work was queued */
+    float delay_ns; /* of the delay ahead of it, or 0 */
+    bool is_covered;
     bool failed;
     uint64_t queued_ns; /* when the start event was queued */
     uint64_t host_ns;   /* how long after that the work had been */
@@ -45,22 +38,13 @@ struct pair_overhead {
     double alone_ns, backlogged_ns, polled_ns;
 };
 
-/* Loads the gate into the current context. */
-bool pair_load_gate(void);
-
-/* The kernels of a graph's twin, which that has loaded too. */
-bool pair_load_stamps(CUfunction *stamping, CUfunction *exporting);
-
-/* The block size at which a kernel of ours fits wherever this one does. `function` may be NULL. */
-unsigned pair_threads_beside(CUfunction function, const uint32_t block[3]);
-
 /* Makes the events in the current context. */
-bool pair_create(struct pair *pair, uint32_t *slot);
+bool pair_create(struct pair *pair);
 
-/* Queues a gate that gives up after `gate_ns`, unless that is 0, and then the start event. */
-void pair_begin(struct pair *pair, CUstream stream, uint64_t gate_ns, unsigned gate_threads);
+/* Queues a delay of `delay_ns`, unless that is 0, and then the start event. */
+void pair_begin(struct pair *pair, CUstream stream, struct delay *delay, float delay_ns);
 
-/* Queues the stop event, or with `stop_later` the end event, and opens the gate. */
+/* Queues the stop event, or with `stop_later` the end event. */
 void pair_end(struct pair *pair, bool stop_later);
 
 /* These two queue the stop event that pair_end() left for later, and need relaxed capture mode. The first
@@ -74,11 +58,8 @@ bool pair_has_started(const struct pair *pair);
 /* Returns false while it is still running. It may then turn out to have `failed`. */
 bool pair_read(struct pair *pair, double *ns);
 
-/* For a pair that has been read: whether its start event waited until the work was queued. */
-bool pair_was_held(const struct pair *pair);
-
-/* Times empty kernels on an idle stream, for about 3 ms. Pairs differ by 0.2 us according to where their
- * memory lies, so it takes several. On a card that others keep busy it gives up after a while, with the
- * figures of an H200. Returns false if a pair read less than nothing. */
-bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream stream, CUstream idle,
+/* Times a wait of `delay`, and empty pairs, on an idle stream, in about half a millisecond. On a card that
+ * others keep busy it gives up after a while, with the figures of an H200. Returns false if a pair read less
+ * than nothing. */
+bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream idle, struct delay *delay,
                     struct pair_overhead *overhead);

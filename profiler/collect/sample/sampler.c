@@ -40,14 +40,14 @@ void sampler_configure(enum timing mode)
     timer_wants_starts = delivery_observer;
 }
 
-void sampler_prepare(struct context *context, CUstream stream)
+void sampler_prepare(struct context *context)
 {
     if (timing == TIMING_HOST) {
         PUBLISH(context->timer_tried, true);
         return;
     }
     uint64_t began = clock_ticks();
-    timer_prepare(context, stream, !launches_block);
+    timer_prepare(context);
     calls_exclude_since(began);
 }
 
@@ -83,14 +83,16 @@ static struct budget_row describe(struct thread *thread, const struct work_item 
     float gpu_ns = float_load(&work->usual_ns) / (float)MAX(OBSERVE(item->context->device->pending), 1);
     float host_ns =
         pace_ns(thread) / (float)MAX(OBSERVE(thread_count) / 2, 1); /* forward and backward take turns */
-    return (struct budget_row){item->tally->row->count + 1,
-                               fmaxf(gpu_ns, host_ns),
-                               stacks_cost_ns(thread),
-                               fmaxf(BUDGET_SAMPLE_NS, gpu_ns > thread->sample_ns ? 0 : thread->sample_ns),
-                               float_load(&work->spread),
-                               OBSERVE(work->times),
-                               OBSERVE(work->places) > 1,
-                               wants_time(item->tally)};
+    return (struct budget_row){
+        item->tally->row->count + 1,
+        fmaxf(gpu_ns, host_ns),
+        stacks_cost_ns(thread),
+        fmaxf(BUDGET_SAMPLE_NS + item->tally->held_ns, gpu_ns > thread->sample_ns ? 0 : thread->sample_ns),
+        float_load(&work->spread),
+        OBSERVE(work->times),
+        OBSERVE(work->places) > 1,
+        wants_time(item->tally),
+        work->key.kind == WORK_GRAPH};
 }
 
 static void plan(struct thread *thread, struct work_item *item)
@@ -140,26 +142,29 @@ static void wait_for_room(struct timer *timer)
     PUBLISH(stuck, full);
 }
 
-/* A kernel's first launch can take the driver 5 ms, as when it is the first to use assert. But one that needs
- * a larger stack waits for the GPU, and so for the gate. */
-static uint64_t gate_limit(const struct work_item *item)
+/* What the host may take to queue a sample. A kernel's very first launch is slow in the driver, and beside
+ * its loading a long delay is small. */
+enum { FIRST_QUEUING_NS = 40 * NS_PER_US, VERY_FIRST_QUEUING_NS = 100 * NS_PER_US };
+
+static float queuing_ns(const struct work_item *item)
 {
-    enum {
-        USUAL_NS = 100 * NS_PER_US,
-        FIRST_NS = NS_PER_MS,
-        FIRST_KERNEL_NS = 12 * NS_PER_MS,
-        STACK_BYTES = 1024
-    };
     const struct work *work = item->tally->work;
-    int stack = 0;
-    if (item->blocking || OBSERVE(work->ungated))
+    if (item->blocking || launches_block)
         return 0;
-    if (OBSERVE(work->attempts))
-        return USUAL_NS;
-    if (!item->kernel || !item->kernel->function || OBSERVE(work->operation->tried))
-        return FIRST_NS;
-    driver.cuFuncGetAttribute(&stack, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, item->kernel->function);
-    return stack > STACK_BYTES ? USUAL_NS : FIRST_KERNEL_NS;
+    if (!OBSERVE(work->operation->tried))
+        return VERY_FIRST_QUEUING_NS;
+    float usual_ns = 1.5F * float_load(&work->queuing_ns); /* of which long work can leave some uncovered */
+    return usual_ns > 0 ? fmaxf(usual_ns - TIMER_MOST_WAIT / 2 * float_load(&work->usual_ns), 1)
+                        : FIRST_QUEUING_NS;
+}
+
+/* It rises faster than it falls, and so stays above most. A first launch says little of the next. */
+static void learn_queuing(struct work *work, float ns)
+{
+    float known = float_load(&work->queuing_ns);
+    float_store(&work->queuing_ns, known <= 0   ? fminf(ns, FIRST_QUEUING_NS / 2.0F)
+                                   : ns > known ? (known + fminf(ns, 3 * known)) / 2
+                                                : known + (ns - known) / 6);
 }
 
 /* `weight` is 0 unless the work was drawn. Work that is timed for another reason stands only for itself. */
@@ -181,7 +186,8 @@ static void begin_sample(struct thread *thread, struct work_item *item, struct r
         operation_load(item->kernel); /* the launch would have to do this, so it counts as the call's time */
     began = clock_ticks();
     bool contended = delivery_is_contended(item);
-    if ((item->sample = stops_begin(item, item->tally->row->count, gate_limit(item)))) {
+    bool is_precious = timing == TIMING_ALL || !OBSERVE(item->operation->tried); /* it may be the only one */
+    if ((item->sample = stops_begin(item, queuing_ns(item), is_precious))) {
         item->sample->contended = contended;
         delivery_expect(thread, item, place, fmaxf(weight, 1));
         item->payer = is_certain || !OBSERVE(item->tally->work->times) ? BUDGET_FIRST : BUDGET_DRAWN;
@@ -221,11 +227,12 @@ void sampler_visit(struct thread *thread, struct work_item *item)
 
 /* Reading the sample later costs about half as much again. One that took very long has met a full queue, or
  * its thread was not running. */
-static void charge(struct thread *thread, const struct work_item *item, double queuing_ns)
+static void charge(struct thread *thread, const struct work_item *item, double spent_ns)
 {
-    float ns = fminf(1.5F * (float)queuing_ns, 4 * fmaxf(thread->sample_ns, BUDGET_SAMPLE_NS));
+    float ns = fminf(1.5F * (float)spent_ns, 4 * fmaxf(thread->sample_ns, BUDGET_SAMPLE_NS));
     thread->sample_ns += (ns - thread->sample_ns) / 8;
-    budget_charge(item->payer, item->payer == BUDGET_FIRST ? BUDGET_SAMPLE_NS : item->tally->cost_ns);
+    budget_charge(item->payer, item->payer == BUDGET_FIRST ? BUDGET_SAMPLE_NS + item->tally->held_ns
+                                                           : item->tally->cost_ns);
 }
 
 void sampler_end(struct thread *thread, struct work_item *item, bool succeeded)
@@ -233,7 +240,15 @@ void sampler_end(struct thread *thread, struct work_item *item, bool succeeded)
     uint64_t began = clock_ticks();
     thread->sampled_at = item->sample->ring_count = thread->ring->count;
     delivery_look_back(thread);
-    stops_end(item->sample, float_load(&item->tally->work->usual_ns), succeeded);
+    float delay_ns = item->sample->pair.delay_ns;
+    bool found_idle = item->sample->found_idle;
+    batches_note_delay(item->context->device, delay_ns);
+    float host_ns = stops_end(item->sample, succeeded);
+    learn_queuing(item->tally->work, host_ns);
+    float ahead_ns =
+        found_idle ? fminf((float)clock_span_ns(item->sample_ticks), BUDGET_SAMPLE_NS) - host_ns : 0;
+    if (delay_ns < VERY_FIRST_QUEUING_NS || item->tally->row->count) /* or loading it hides that */
+        item->tally->held_ns = fmaxf(delay_ns + ahead_ns, 0);
     charge(thread, item, clock_span_ns(item->sample_ticks + clock_ticks() - began));
     calls_exclude_queuing_since(began);
 }

@@ -17,7 +17,7 @@ bool sampler_is_timing(void);
 bool sampler_times_all(void);
 
 /* Gets a context's timer ready. It must come before anything is queued there, measured or not. */
-COLD void sampler_prepare(struct context *context, CUstream stream);
+COLD void sampler_prepare(struct context *context);
 
 /* For work whose tally is due, or whose call has had all its work timed so far. Sets item->sample if it is to
  * be timed, and draws which of its tally is next. */

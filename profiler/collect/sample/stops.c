@@ -1,6 +1,6 @@
 #include "profiler/collect/sample/stops.h"
 
-#include "profiler/collect/cuda/batches.h"
+#include "profiler/collect/count/work_rows.h"
 #include "profiler/collect/cuda/captures.h"
 #include <sched.h>
 
@@ -31,7 +31,7 @@ static struct sample *take(struct timer *timer, uintptr_t stream_id, bool holds)
     EACH_UNFINISHED (other, timer) {
         bool queuing = other->state == SAMPLE_QUEUING;
         if ((queuing && other->stream_id == stream_id) ||
-            (holds && other->holds && (queuing || !other->pair.gated || !pair_has_started(&other->pair))))
+            (holds && other->holds && (queuing || !other->stops_later || !pair_has_started(&other->pair))))
             return NULL;
     }
     struct sample *sample = timer_take(timer, stream_id);
@@ -41,12 +41,21 @@ static struct sample *take(struct timer *timer, uintptr_t stream_id, bool holds)
     return sample;
 }
 
-struct sample *stops_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns)
+/* A delay on a stream that is far behind would only slow it. So a busy stream goes without, until that has
+ * left a sample uncovered. */
+static bool needs_delay(struct stream *stream)
+{
+    unsigned owed = OBSERVE(stream->delays_owed);
+    if (owed)
+        PUBLISH(stream->delays_owed, owed - 1);
+    return owed;
+}
+
+struct sample *stops_begin(const struct work_item *item, float queuing_ns, bool is_precious)
 {
     enum { HAND_OVER_NS = 5000 };
     struct timer *timer = item->context->timer;
-    bool is_kernel = item->key.kind == WORK_KERNEL, own = stops_has_own_connection(item, launches);
-    bool idle = is_idle(item);
+    bool own = stops_has_own_connection(item, item->tally->row->count), idle = is_idle(item);
     /* A start event waits for what is ahead of it, as only serial work would have done by itself. */
     if (!own && !idle && !counts_as_serial(item))
         return NULL;
@@ -55,30 +64,36 @@ struct sample *stops_begin(const struct work_item *item, uint64_t launches, uint
     lock_release(LOCK_SAMPLES);
     if (!sample)
         return NULL;
-    bool may_gate = timer->has_gate && gate_ns;
-    bool gated = may_gate && (is_kernel || (idle && batches_is_alone(item->context, item->stream_id)));
     sample->found_idle = idle;
     sample->stops_later = item->handle && !own;
-    sample->best_possible = !sample->stops_later && (!may_gate || (idle && !gated));
+    sample->best_possible = !sample->stops_later && (queuing_ns <= 0 || timer->delay.wait_ns <= 0);
+    sample->usual_ns = float_load(&item->tally->work->usual_ns);
     sample->tolerance_ns = item->pinned ? HAND_OVER_NS + timer->overhead.alone_ns : 0;
-    pair_begin(&sample->pair, item->stream, gated ? gate_ns : 0,
-               pair_threads_beside(item->kernel ? item->kernel->function : NULL, item->key.block));
+    pair_begin(&sample->pair, item->stream, &timer->delay,
+               idle || is_precious || needs_delay(item->pending) ? queuing_ns : 0);
     return sample;
 }
 
-void stops_end(struct sample *sample, float usual_ns, bool succeeded)
+float stops_end(struct sample *sample, bool succeeded)
 {
-    enum { SHORT_NS = 50 * NS_PER_US, WATCH_NS = 2 * SHORT_NS, GATE_NS = 10 * NS_PER_US };
+    enum { SHORT_NS = 50 * NS_PER_US, DELAYS_AFTER_A_MISS = 12 };
     struct timer *timer = sample->timer;
+    struct pair *pair = &sample->pair;
     uintptr_t id = sample->stream_id;
+    pair_end(pair, sample->stops_later);
+    pair->failed |= !succeeded;
+    if (!pair->is_covered)
+        PUBLISH(sample->stream->delays_owed, DELAYS_AFTER_A_MISS);
+    /* Longer work is watched only until its delay has let go of the connection. */
+    float host_ns = (float)pair->host_ns;
+    float watch_ns = pair->delay_ns + (sample->usual_ns < SHORT_NS ? 2 * SHORT_NS : 0);
     bool watch = sample->stops_later && sample->holds;
-    pair_end(&sample->pair, sample->stops_later);
-    sample->pair.failed |= !succeeded;
     lock_take(LOCK_SAMPLES);
     timer_queued(sample, sample->stops_later);
     lock_release(LOCK_SAMPLES);
-    if (watch) /* for longer work, only until its gate has let go of the connection */
-        timer_poll(timer, id, usual_ns < SHORT_NS ? WATCH_NS : GATE_NS);
+    if (watch)
+        timer_poll(timer, id, (uint64_t)watch_ns);
+    return host_ns;
 }
 
 /* Notes what the item does to the samples around it, and returns the one that it is to close, if any. Needs

@@ -8,10 +8,7 @@
  *  - when the work is seen to have ended. We watch for that during the program's waits, and briefly after
  *    queuing short work on an idle stream.
  * It goes right behind the work only for a copy, which always ends, and where streams do not share
- * connections.
- *
- * The gate needs room on the GPU, and a copy does not. So work that may be or start with a copy gets a gate
- * only when no kernel can be running. */
+ * connections. */
 #pragma once
 
 #include "profiler/collect/count/work_item.h"
@@ -26,12 +23,12 @@ enum { STOPS_FREQUENT_LAUNCHES = 16 };
  * use speak only for work that is frequent, or on the legacy stream of a program with few. */
 bool stops_has_own_connection(const struct work_item *item, uint64_t launches);
 
-/* Starts a sample, behind a gate that gives up after `gate_ns` unless that is 0. NULL if it cannot.
- * `launches` counts the earlier ones of this work. */
-struct sample *stops_begin(const struct work_item *item, uint64_t launches, uint64_t gate_ns);
+/* Starts a sample that the host should take under `queuing_ns` to queue. 0 means that the call blocks. One
+ * that `is_precious` gets a delay even on a busy stream. NULL if it cannot. */
+struct sample *stops_begin(const struct work_item *item, float queuing_ns, bool is_precious);
 
-/* `usual_ns` is the work's usual time, or 0. The sample may be delivered before this returns. */
-void stops_end(struct sample *sample, float usual_ns, bool succeeded);
+/* Returns how long the host took to queue it. The sample may be delivered before this returns. */
+float stops_end(struct sample *sample, bool succeeded);
 
 /* Whether the two functions below have anything to do for this stream. */
 static inline bool stops_watch(const struct context *context, uintptr_t stream_id)

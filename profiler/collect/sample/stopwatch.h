@@ -3,17 +3,13 @@
 #pragma once
 
 #include "common/macros.h"
-#include "profiler/collect/cuda/driver.h"
+#include <stdbool.h>
 
 /* Whether a timing event has been recorded since the program last read a time. */
 extern bool stopwatch_is_running;
 
-/* When an event is made, and with `timing` false when it is destroyed. */
-void stopwatch_note_event(CUevent event, bool timing);
-
-/* Returns whether the event can time. */
-bool stopwatch_note_record(CUevent event);
-
+/* The program has queued a timing event, or read one. */
+void stopwatch_note_record(void);
 void stopwatch_note_reading(void);
 
 /* Whether a launch comes so soon after a timing event that a sample would show in the program's reading. */

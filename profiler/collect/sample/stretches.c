@@ -40,7 +40,7 @@ static bool list_rows(struct stretch *stretch, const struct record_ring *ring, c
 
 void stretches_begin(struct sample *sample)
 {
-    enum { LEAST_LAUNCHES = 16 }; /* beside which the second sample's gate is small */
+    enum { LEAST_LAUNCHES = 16 }; /* beside which the second sample's delay is small */
     const struct device *device = sample->timer->context->device;
     const struct record_ring *ring = sample->thread->ring;
     struct stretch *stretch = &sample->before;
@@ -57,12 +57,6 @@ void stretches_begin(struct sample *sample)
         earlier->wants_start = sample->wants_start = true;
     else
         stretch->row_count = 0;
-}
-
-static void add(double *sum, double amount)
-{
-    amount += *sum;
-    __atomic_store(sum, &amount, __ATOMIC_RELAXED);
 }
 
 static double expected_ns(const struct stretch_row *row)
@@ -83,8 +77,8 @@ void stretches_take(const struct sample *sample)
         expected += expected_ns(row);
     for (const struct stretch_row *row = stretch->rows; row < stretch->rows + count; row++) {
         struct record_work *work = record_at(row->tally->work);
-        add(&work->stretch_ns, ns * expected_ns(row) / expected);
-        add(&work->stretch_count, row->count);
+        record_add_real(&work->stretch_ns, ns * expected_ns(row) / expected);
+        record_add_real(&work->stretch_count, row->count);
     }
     last.ring_count = sample->ring_count;
     last.end_ns = (double)sample->start_ns + sample->ns;

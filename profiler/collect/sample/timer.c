@@ -1,29 +1,22 @@
 #include "profiler/collect/sample/timer.h"
 
+#include "profiler/collect/cuda/events.h"
 #include "profiler/collect/cuda/streams.h"
 #include "profiler/collect/lasting.h"
 #include <math.h>
+#include <string.h>
 
 void (*timer_deliver)(struct sample *sample);
 bool timer_wants_starts;
 
-static struct timer *timers;
-static unsigned unfinished; /* of all timers */
+static struct timer *timers, *spares; /* the second are of contexts that have ended */
+static unsigned unfinished;           /* of all timers */
 
 static void distrust(struct timer *timer)
 {
     timer->distrusted = true;
     record_note("Work on GPU %d is not timed: its events give false times, as under confidential computing.",
                 timer->context->device->gpu);
-}
-
-/* Where the host may not touch managed memory while any kernel runs, a kernel of ours could make it fault. */
-static bool may_run_kernels(const struct context *context)
-{
-    int concurrent = 0;
-    driver.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
-                                context->device->ordinal);
-    return concurrent;
 }
 
 /* Under confidential computing, pinned memory is managed memory. */
@@ -35,48 +28,58 @@ static bool is_confidential(const void *pinned)
     return managed;
 }
 
-/* The legacy stream reads a little longer than others, so it is used where the program is about to use it. */
-static bool calibrate(struct timer *timer, CUstream stream)
+static bool calibrate(struct timer *timer)
 {
     _Static_assert((int)PAIR_CALIBRATED <= BUDGET_MOST_UNFINISHED, "calibration borrows the samples' pairs");
     struct pair *pairs[PAIR_CALIBRATED];
     for (size_t i = 0; i < PAIR_CALIBRATED; i++)
         pairs[i] = &timer->samples[i].pair;
-    bool legacy = (uintptr_t)stream <= (uintptr_t)CU_STREAM_LEGACY;
-    return pair_calibrate(pairs, legacy ? NULL : timer->own_stream, timer->own_stream, &timer->overhead);
+    return pair_calibrate(pairs, timer->own_stream, &timer->delay, &timer->overhead);
 }
 
 /* Its events, its stream and its mapped memory go when the driver destroys the context. */
-static bool create(struct timer *timer, struct context *context, CUstream stream, bool gated)
+static bool create(struct timer *timer, struct context *context)
 {
-    uint32_t(*slots)[PAIR_SLOT_WORDS];
-    *timer = (struct timer){context, .has_gate = gated && may_run_kernels(context)};
+    uint32_t *word;
+    memset(timer, 0, sizeof *timer);
+    timer->context = context;
     TAILQ_INIT(&timer->unfinished);
     TAILQ_INIT(&timer->free);
-    if ((timer->has_gate && !pair_load_gate()) ||
-        driver.cuMemHostAlloc((void **)&slots, BUDGET_MOST_UNFINISHED * sizeof *slots,
-                              CU_MEMHOSTALLOC_DEVICEMAP) ||
+    if (driver.cuMemHostAlloc((void **)&word, sizeof *word, CU_MEMHOSTALLOC_DEVICEMAP) ||
         driver.cuStreamCreate(&timer->own_stream, CU_STREAM_NON_BLOCKING))
         return false;
+    *word = 0;
+    delay_create(&timer->delay, word);
     for (size_t i = 0; i < BUDGET_MOST_UNFINISHED; i++) {
-        if (!pair_create(&timer->samples[i].pair, slots[i]))
+        if (!pair_create(&timer->samples[i].pair))
             return false;
         TAILQ_INSERT_TAIL(&timer->free, &timer->samples[i], link);
     }
-    if (is_confidential(slots) || (timer->has_gate && !calibrate(timer, stream)))
+    if (is_confidential(word) || !calibrate(timer))
         distrust(timer);
     timer->anchor_ns = (double)clock_ns();
     return !driver.cuEventCreate(&timer->anchor, CU_EVENT_DEFAULT) &&
            !driver.cuEventRecord(timer->anchor, timer->own_stream);
 }
 
-void timer_prepare(struct context *context, CUstream stream, bool gated)
+/* A thread may still be queuing a sample of an ended context's. */
+static struct timer *take_spare(void)
+{
+    lock_take(LOCK_SAMPLES);
+    struct timer *timer = spares && !spares->unfinished_count ? spares : NULL;
+    if (timer)
+        spares = timer->next;
+    lock_release(LOCK_SAMPLES);
+    return timer;
+}
+
+void timer_prepare(struct context *context)
 {
     lock_take(LOCK_NEW_TIMER);
     if (!context->timer_tried) {
-        struct timer *timer = lasting_new(sizeof *timer);
+        struct timer *timer = take_spare() ?: lasting_new(sizeof *timer);
         struct driver_visit visit = driver_enter(context->handle);
-        bool created = timer && create(timer, context, stream, gated);
+        bool created = timer && create(timer, context);
         driver_leave(visit);
         if (created) {
             lock_take(LOCK_SAMPLES);
@@ -84,7 +87,7 @@ void timer_prepare(struct context *context, CUstream stream, bool gated)
             PUBLISH(context->timer, timers = timer);
             lock_release(LOCK_SAMPLES);
         } else {
-            record_note("Work on GPU %d is not timed: the driver refused the timer's kernel or its memory.",
+            record_note("Work on GPU %d is not timed: the driver refused the timer's events or its memory.",
                         context->device->gpu);
         }
         PUBLISH(context->timer_tried, true);
@@ -154,20 +157,31 @@ static double overhead_of(const struct sample *sample)
     return backlogged ? overhead->backlogged_ns : overhead->alone_ns;
 }
 
-/* A reading is too long by at most the time in which the GPU may have waited for the host. One that ended
+/* A launch that is slow in the driver, as when it must first set up memory for the kernel, queues the work
+ * near its end. An idle GPU has waited until then. */
+static double host_wait_of(const struct sample *sample)
+{
+    enum { END_NS = 15 * NS_PER_US };
+    double ns = fdim((double)sample->pair.host_ns, sample->pair.delay_ns + END_NS);
+    return sample->found_idle && sample->pair.delay_ns > 0 ? fmin(ns, fdim(sample->ns, END_NS)) : 0;
+}
+
+/* A reading is too long by at most the time in which the GPU may have waited for the host. That is held
+ * against the work's usual time too, or long runs would be kept more often than short ones. One that ended
  * unseen, or whose stop event was held up, says nothing. */
 static void judge(struct sample *sample)
 {
     enum { MOST_UNSEEN_NS = NS_PER_MS };
     const struct pair *pair = &sample->pair;
-    bool calibrated = sample->timer->has_gate;
-    double unsure = calibrated && pair->late_ns > 0 ? fdim(pair->unsure_ns, PAIR_SURE_NS) : pair->unsure_ns;
-    double excess = unsure + (calibrated && pair_was_held(pair) ? 0 : (double)pair->host_ns);
-    if (excess <= 0.01 * sample->ns + sample->tolerance_ns && !sample->disturbed) {
+    double unsure = pair->late_ns > 0 ? fdim(pair->unsure_ns, PAIR_SURE_NS) : pair->unsure_ns;
+    double waited = pair->is_covered ? 0 : fdim((double)pair->host_ns, pair->delay_ns + sample->tolerance_ns);
+    if (unsure + waited <= TIMER_MOST_WAIT * sample->ns &&
+        waited <= TIMER_MOST_WAIT * (sample->usual_ns ?: sample->ns) && !sample->disturbed) {
         sample->quality = SAMPLE_TRUSTED;
         sample->ns -= overhead_of(sample);
     } else if (unsure < MOST_UNSEEN_NS || (sample->awaited && isfinite(unsure))) {
         sample->quality = SAMPLE_UPPER_BOUND;
+        sample->ns -= host_wait_of(sample);
     }
     sample->ns = fmax(sample->ns, 1);
 }
@@ -278,17 +292,28 @@ void timer_poll(struct timer *timer, uintptr_t stream_id, uint64_t patience_ns)
     poll_open(timer, stream_id, patience_ns, false);
 }
 
-/* The driver would spin too, unless the program has asked it to leave the processor to others. */
-HOT void timer_await(struct context *context, uintptr_t stream_id)
+/* Whether the driver would spin in this wait too. Left to choose, it sleeps on a GPU that is part of the
+ * chip. */
+static bool would_spin(const struct context *context, uintptr_t stream_id, CUstream stream, CUevent event)
+{
+    unsigned flags = 0;
+    int is_integrated = 0;
+    CUstreamAttrValue asked = {.syncPolicy = CU_SYNC_POLICY_AUTO};
+    if (stream_id && !event)
+        driver.cuStreamGetAttribute(stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &asked);
+    driver.cuCtxGetFlags(&flags);
+    driver.cuDeviceGetAttribute(&is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, context->device->ordinal);
+    flags &= CU_CTX_SCHED_MASK;
+    return (flags == CU_CTX_SCHED_SPIN || (flags == CU_CTX_SCHED_AUTO && !is_integrated)) &&
+           asked.syncPolicy <= CU_SYNC_POLICY_SPIN && !(event && events_let_sleep(event));
+}
+
+HOT void timer_await(struct context *context, uintptr_t stream_id, CUstream stream, CUevent event)
 {
     enum { PATIENCE_NS = 250 * NS_PER_MS };
     struct timer *timer = OBSERVE(context->timer);
-    unsigned flags = 0;
-    if (!timer || !OBSERVE(timer->unfinished_count) || !has_open(timer, stream_id, UINT64_MAX, false))
-        return;
-    driver.cuCtxGetFlags(&flags);
-    poll_open(timer, stream_id, flags & (CU_CTX_SCHED_YIELD | CU_CTX_SCHED_BLOCKING_SYNC) ? 0 : PATIENCE_NS,
-              true);
+    if (timer && OBSERVE(timer->unfinished_count) && has_open(timer, stream_id, UINT64_MAX, false))
+        poll_open(timer, stream_id, would_spin(context, stream_id, stream, event) ? PATIENCE_NS : 0, true);
 }
 
 void timer_suspend(struct context *context)
@@ -322,6 +347,8 @@ void timer_resume(struct context *context, bool destroyed)
         while (*link != timer)
             link = &(*link)->next;
         *link = timer->next;
+        timer->next = spares;
+        spares = timer;
     }
     timer->suspended = timer->destroyed;
     lock_release(LOCK_SAMPLES);

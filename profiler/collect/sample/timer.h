@@ -23,6 +23,9 @@ struct stretch {
     } rows[STRETCH_MOST_ROWS];
 };
 
+/* A reading is trusted if the GPU has waited for the host for at most this share of it. */
+#define TIMER_MOST_WAIT 0.01F
+
 /* One timing of one piece of work. */
 struct sample {
     /* The sampler's. */
@@ -38,6 +41,7 @@ struct sample {
     struct stretch before;
     bool wants_start;
     bool contended;      /* other streams had work for its engine when it was queued */
+    double usual_ns;     /* of its work, or 0 */
     double tolerance_ns; /* how much of the host's delay the method's stated error covers */
     bool best_possible;  /* it may be only an upper bound, but no sample of this work would do better */
 
@@ -69,9 +73,9 @@ struct timer {
     struct context *context;
     TAILQ_HEAD(sample_list, sample) unfinished, free; /* the first is in the order of each stream */
     unsigned unfinished_count;
-    bool has_gate;
     bool suspended, destroyed, distrusted;
     CUstream own_stream;
+    struct delay delay;
     struct pair_overhead overhead;
     CUevent anchor; /* an event that happened at anchor_ns */
     double anchor_ns;
@@ -86,9 +90,9 @@ struct timer {
 extern void (*timer_deliver)(struct sample *sample);
 extern bool timer_wants_starts;
 
-/* Loads the gate and calibrates, on the first call for a context, which must come before any work is queued
- * in it: loading a module can wait for running kernels. Without `gated`, pairs are left as they read. */
-void timer_prepare(struct context *context, CUstream stream, bool gated);
+/* Calibrates, on the first call for a context, which must come before any work is queued in it: pinning
+ * memory can wait for running kernels. */
+void timer_prepare(struct context *context);
 
 /* These three need the lock. The first gives a sample that is SAMPLE_QUEUING, or NULL. The second ends that
  * state, and the third tells launches which streams need attention after any other change. */
@@ -105,8 +109,9 @@ void timer_collect(void);
  * than `patience_ns`. */
 void timer_poll(struct timer *timer, uintptr_t stream_id, uint64_t patience_ns);
 
-/* The same for a thread that is about to wait for them anyway. */
-void timer_await(struct context *context, uintptr_t stream_id);
+/* The same for a thread that is about to wait for them anyway: for `event` if that is not NULL, else for
+ * `stream` unless the id is 0. If it has asked to sleep, they are collected only once. */
+void timer_await(struct context *context, uintptr_t stream_id, CUstream stream, CUevent event);
 
 /* Bracket a call that may destroy the context. If it did, the unfinished samples are lost. */
 void timer_suspend(struct context *context);

@@ -9,12 +9,6 @@ static struct map places;
 static unsigned place_count;
 
 /* Under LOCK_STACKS, for a reader that takes no lock. */
-static void add(double *sum, double amount)
-{
-    amount += *sum;
-    __atomic_store(sum, &amount, __ATOMIC_RELAXED);
-}
-
 struct record_place *places_add(struct work *work, record_ref stack, double weight)
 {
     struct record_place fresh = {.work = record_ref_of(work->row), .stack = stack};
@@ -30,10 +24,10 @@ struct record_place *places_add(struct work *work, record_ref stack, double weig
         PUBLISH(place_count, place_count + 1);
         PUBLISH(work->places, work->places + 1);
     }
-    add(&place->draws, 1);
-    add(&place->say, say);
-    add(&place->squared_says, say * say);
-    add(&place->moment_ns, say * clock_span_ns(clock_ticks() - record->start_ticks));
+    record_add_real(&place->draws, 1);
+    record_add_real(&place->say, say);
+    record_add_real(&place->squared_says, say * say);
+    record_add_real(&place->moment_ns, say * clock_span_ns(clock_ticks() - record->start_ticks));
     lock_release(LOCK_STACKS);
     return place;
 }
@@ -54,8 +48,8 @@ struct record_place *places_take(struct work *work, double weight, enum budget_a
 void places_add_time(struct record_place *place, double ns, double weight)
 {
     lock_take(LOCK_STACKS);
-    add(&place->timed, 1);
-    add(&place->timed_say, samples_say(weight));
-    add(&place->timed_ns, samples_say(weight) * ns);
+    record_add_real(&place->timed, 1);
+    record_add_real(&place->timed_say, samples_say(weight));
+    record_add_real(&place->timed_ns, samples_say(weight) * ns);
     lock_release(LOCK_STACKS);
 }

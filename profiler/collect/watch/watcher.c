@@ -1,6 +1,7 @@
 #include "profiler/collect/watch/watcher.h"
 
 #include "common/proc.h"
+#include "profiler/collect/graphs/readings.h"
 #include "profiler/collect/sample/timer.h"
 #include "profiler/collect/stacks/idle.h"
 #include "profiler/collect/watch/looks.h"
@@ -88,8 +89,10 @@ static void *run(void *unused UNUSED)
         record_note_life();
         idle_note_waits();
         poll_nvml(tick % SHARING_TICKS == 0);
-        if (!OBSERVE(stopping) && !OBSERVE(kept_out))
+        if (!OBSERVE(stopping) && !OBSERVE(kept_out)) {
             timer_collect();
+            readings_collect();
+        }
         if (!OBSERVE(stopping))
             watch_account();
     }

@@ -164,8 +164,12 @@ CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status, cuuint64
 static struct CUgraphNode_st node_of(const struct work *work)
 {
     const CUlaunchConfig *shape = work->shape;
+    unsigned cluster = 0;
+    for (unsigned i = 0; shape && i < shape->numAttrs; i++)
+        if (shape->attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            cluster = shape->attrs[i].value.clusterDim.x;
     if (shape)
-        return (struct CUgraphNode_st){CU_GRAPH_NODE_TYPE_KERNEL, .work = *work,
+        return (struct CUgraphNode_st){CU_GRAPH_NODE_TYPE_KERNEL, .work = *work, .cluster = cluster,
                                        .kernel = {work->function, shape->gridDimX, shape->gridDimY,
                                                   shape->gridDimZ, shape->blockDimX, shape->blockDimY,
                                                   shape->blockDimZ, shape->sharedMemBytes,

@@ -54,7 +54,7 @@ extern pthread_mutex_t driver_lock;
 extern struct driver {
     _Atomic bool ready;
     bool realtime, launch_blocking, reuse_handles, truth;
-    uint64_t gate_timeout_period, backlog_ns, false_times_from;
+    uint64_t delay_timeout_period, backlog_ns, false_times_from;
     int connections;
     bool is_old;
     int device_count;
@@ -114,7 +114,6 @@ struct CUctx_st {
     atomic_int streams, blocking_streams;
     _Atomic uint64_t filled_until;
     unsigned *_Atomic filled_for; /* the release word of the last kernel that filled the GPU */
-    unsigned *_Atomic spread_for; /* the same for one that left no room for small blocks */
     uint64_t retired_tail;        /* the end of destroyed streams' work */
     size_t limits[CU_LIMIT_MAX];
     CUstream legacy;
@@ -167,14 +166,15 @@ void busy_write_truth(FILE *file);
 
 /* timeline.c: when queued work runs. */
 
-/* Work whose end is not known yet: a gate, or a kernel that runs until it is released. */
+/* Work whose end is not known yet: a kernel that runs until it is released, or a delay. */
 struct blocker {
     TAILQ_ENTRY(blocker) link;
-    unsigned *word;
-    unsigned ticket;
-    bool is_gate;
+    unsigned *word; /* NULL for a delay, which has the next six */
     pthread_t owner;
-    uint64_t number, limit_ns, queued_at, ends_at;
+    uint64_t limit_ns;
+    unsigned events;
+    bool has_work, is_complete, was_prolonged;
+    uint64_t number, queued_at, ends_at;
     struct kernel_name *name; /* NULL if the stream only waits for another's kernel */
     struct spans behind;      /* busy time up to the next blocker, counted from ends_at */
 };
@@ -190,6 +190,7 @@ struct CUstream_st {
     pthread_mutex_t lock;
     unsigned flags, queued;
     int priority;
+    CUsynchronizationPolicy policy;
     bool is_green;                /* it was made by cuGreenCtxStreamCreate */
     _Atomic uint64_t tail;        /* when its last work ends */
     _Atomic uint64_t holds_until; /* it holds a connection until then */
@@ -233,12 +234,11 @@ struct work {
     const void *source;       /* of a copy */
     size_t bytes;
     unsigned pattern, pattern_bytes;
-    unsigned *word, ticket; /* of a blocker; a gate's ns is its limit */
-    bool has_small_blocks, is_host_copy, is_host_function;
-    bool is_dependent;     /* a programmatic dependent launch */
-    bool is_gate, is_bare; /* bare: gpushim_empty */
-    uint64_t hidden_ns;    /* in a graph: the part that passes beside other nodes */
-    CUfunction function;   /* these two describe a kernel to a capture */
+    unsigned *word; /* that releases it */
+    bool is_host_copy, is_host_function, is_delay;
+    bool is_dependent;   /* a programmatic dependent launch */
+    uint64_t hidden_ns;  /* in a graph: the part that passes beside other nodes */
+    CUfunction function; /* these two describe a kernel to a capture */
     const CUlaunchConfig *shape;
 };
 
@@ -250,11 +250,12 @@ uint64_t timeline_now(void);
 /* Returns when the simulated clock has reached `time`. */
 void timeline_reach(uint64_t time);
 
-/* The calling thread is about to block, so a gate that it has not opened times out. */
+/* The calling thread is about to block, so a delay of its own runs out. */
 void timeline_block(void);
 
 void timeline_queue(CUstream stream, const struct work *work, bool in_graph);
 void timeline_record(CUstream stream, CUevent event);
+void timeline_note_record(CUstream stream); /* after one that the caller asked for */
 void timeline_forget(CUevent event);
 void timeline_follow(CUstream stream, CUevent event);
 
@@ -313,6 +314,7 @@ CUresult capture_check_event(CUevent event);
 
 /* graph_run.c */
 
+void graph_write_truth(FILE *file);
 CUresult graph_launch(CUgraphExec executable, CUstream stream);
 
 /* module.c */
@@ -321,7 +323,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream stream);
 struct kernel_name {
     char *text;
     int registers, shared_bytes, max_threads;
-    bool is_gate, is_empty, is_stamp, is_export, fills, spreads;
+    bool fills;
     _Atomic uint64_t launches[2], ns; /* outside and inside graphs */
     struct kernel_name *next;
 };

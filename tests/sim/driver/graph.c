@@ -76,6 +76,7 @@ CUgraphNode graph_add(CUgraph graph, const struct CUgraphNode_st *model, const C
     CUgraphNode node = malloc(sizeof *node);
     *node = *model;
     node->index = graph->count;
+    node->graph = graph;
     graph->nodes = reallocarray(graph->nodes, graph->count + 1, sizeof(CUgraphNode));
     graph->nodes[graph->count++] = node;
     for (size_t i = 0; i < count; i++)
@@ -134,7 +135,6 @@ CUresult graph_set_kernel(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *param
     TRY(context_current(&context));
     TRY(module_resolve(&function, context));
     node->work = kernel_work(function->name, parameters->kernelParams);
-    node->work.has_small_blocks = parameters->blockDimX * parameters->blockDimY * parameters->blockDimZ < 256;
     node->kernel = *parameters;
     node->kernel.func = function;
     node->kernel.ctx = function->context;
@@ -185,8 +185,9 @@ ADDS(cuGraphAddMemsetNode, MEMSET, graph_set_memset(&model, parameters),
 ADDS(cuGraphAddHostNode, HOST, (model.host = *parameters, 0), const CUDA_HOST_NODE_PARAMS *parameters)
 ADDS(cuGraphAddChildGraphNode, GRAPH, cuGraphClone(&model.child, child), CUgraph child)
 ADDS(cuGraphAddEmptyNode, EMPTY, 0)
+ADDS(cuGraphAddEventRecordNode, EVENT_RECORD, object_check(model.event = event, EVENT), CUevent event)
 /* These two do nothing when they run. */
-ADDS(cuGraphAddEventRecordNode, EVENT_RECORD, 0, CUevent event UNUSED)
+ADDS(cuGraphAddEventWaitNode, WAIT_EVENT, 0, CUevent event UNUSED)
 ADDS(cuGraphAddMemFreeNode, MEM_FREE, 0, CUdeviceptr pointer UNUSED)
 
 #if CUDA_VERSION >= 12030
@@ -212,16 +213,19 @@ API cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgr
     return CUDA_SUCCESS;
 }
 
-API cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
-                                 const CUgraphEdgeData *data, size_t count)
+API cuGraphDestroyNode(CUgraphNode node)
 {
-    TRY(object_check(graph, GRAPH));
-    for (size_t i = 0, at = 0; i < count; i++, at = 0) {
-        while (at < graph->edge_count && (graph->edges[at].from != from[i] || graph->edges[at].to != to[i]))
-            at++;
-        VALID(at < graph->edge_count && graph->edges[at].data.type == (data ? data[i].type : 0));
-        memmove(&graph->edges[at], &graph->edges[at + 1], (--graph->edge_count - at) * sizeof *graph->edges);
-    }
+    CUgraph graph = node->graph;
+    VALID(!node->child);
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->edge_count; i++)
+        if (graph->edges[i].from != node && graph->edges[i].to != node)
+            graph->edges[kept++] = graph->edges[i];
+    graph->edge_count = kept;
+    graph->count--;
+    for (size_t i = node->index; i < graph->count; i++)
+        (graph->nodes[i] = graph->nodes[i + 1])->index = i;
+    free(node);
     return CUDA_SUCCESS;
 }
 
@@ -232,6 +236,17 @@ API cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
     *count = nodes ? MIN(*count, graph->count) : graph->count;
     for (size_t i = 0; nodes && i < *count; i++)
         nodes[i] = graph->nodes[i];
+    return CUDA_SUCCESS;
+}
+
+API cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *ahead, CUgraphEdgeData *data UNUSED,
+                                  size_t *count)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < node->graph->edge_count; i++)
+        if (node->graph->edges[i].to == node && found++ < *count && ahead)
+            ahead[found - 1] = node->graph->edges[i].from;
+    *count = found;
     return CUDA_SUCCESS;
 }
 
@@ -300,28 +315,32 @@ API cuGraphNodeFindInClone(CUgraphNode *found, CUgraphNode original, CUgraph clo
     return CUDA_SUCCESS;
 }
 
-API cuGraphKernelNodeCopyAttributes(CUgraphNode to, CUgraphNode from)
-{
-    to->priority = from->priority;
-    return CUDA_SUCCESS;
-}
+enum { ATTRIBUTE_DEVICE_UPDATABLE = 13 };
 
-/* Any attribute but the priority stands for being updatable from the device. Both begin with an int. */
 API cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID attribute,
                                   CUkernelNodeAttrValue *value)
 {
     VALID(node->type == CU_GRAPH_NODE_TYPE_KERNEL);
-    value->priority = attribute == CU_LAUNCH_ATTRIBUTE_PRIORITY ? node->priority : node->device_updatable;
+    *value = (CUkernelNodeAttrValue){0};
+    if (attribute == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && node->cluster)
+        *value = (CUkernelNodeAttrValue){.clusterDim = {node->cluster, 1, 1}};
+    else if (attribute == CU_LAUNCH_ATTRIBUTE_PRIORITY)
+        value->priority = node->priority;
+    else if ((int)attribute == ATTRIBUTE_DEVICE_UPDATABLE)
+        value->priority = node->device_updatable;
     return CUDA_SUCCESS;
 }
 
+/* Each value begins with an int. */
 API cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID attribute,
                                   const CUkernelNodeAttrValue *value)
 {
     VALID(node->type == CU_GRAPH_NODE_TYPE_KERNEL);
-    if (attribute == CU_LAUNCH_ATTRIBUTE_PRIORITY)
+    if (attribute == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+        node->cluster = value->clusterDim.x;
+    else if (attribute == CU_LAUNCH_ATTRIBUTE_PRIORITY)
         node->priority = value->priority;
-    else
+    else if ((int)attribute == ATTRIBUTE_DEVICE_UPDATABLE)
         node->device_updatable = value->priority;
     return CUDA_SUCCESS;
 }

@@ -9,6 +9,7 @@ enum { NODE_CONDITIONAL = 13, GRAPH_MOST_OBJECTS = 8 };
 
 struct CUgraphNode_st {
     int type;
+    CUgraph graph;
     size_t index;
     CUgraphNode original; /* of which it is a copy */
     struct work work;
@@ -18,7 +19,9 @@ struct CUgraphNode_st {
     CUDA_MEMSET_NODE_PARAMS fill;
     CUDA_HOST_NODE_PARAMS host;
     CUgraph child; /* or the body of a conditional node, which runs SIM_BODY_RUNS times */
+    CUevent event;
     int priority;
+    unsigned cluster; /* its time is multiplied by this, unless it is 0 */
     bool disabled, device_updatable;
 };
 

@@ -1,5 +1,6 @@
 /* Executable graphs: their making, their updates and their launches. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "graph.h"
 
@@ -39,7 +40,9 @@ static bool update(CUgraph graph, CUgraph newer, bool apply) /* NOLINT(misc-no-r
         if (apply) {
             *node = *newer->nodes[i];
             node->original = was.original;
+            node->graph = graph;
             node->child = was.child;
+            node->cluster = was.cluster;
             node->disabled = was.disabled;
         }
     }
@@ -98,11 +101,19 @@ UPDATES(cuGraphExecNodeSetParams, graph_set_kernel(node, (const void *)&paramete
         CUgraphNodeParams *parameters)
 #endif
 
+static atomic_uint launches, timed_launches; /* the second are of graphs with several event nodes */
+
+void graph_write_truth(FILE *file)
+{
+    fprintf(file, "%u\n", timed_launches);
+}
+
 /* One launch. Its times count from its start. */
 struct run {
     CUstream stream;
-    uint64_t began, furthest;
+    uint64_t began, number, furthest;
     bool dispatched;
+    unsigned events;
 };
 
 static uint64_t run_graph(struct run *run, CUgraph graph, uint64_t start);
@@ -115,12 +126,18 @@ static uint64_t run_node(struct run *run, CUgraphNode node, uint64_t start) /* N
         start = run_graph(run, node->child, start);
     if (node->type == CU_GRAPH_NODE_TYPE_HOST)
         node->host.fn(node->host.userData);
+    if (node->type == CU_GRAPH_NODE_TYPE_EVENT_RECORD && !object_check(node->event, EVENT)) {
+        node->event->stamp = run->began + start;
+        timed_launches += ++run->events == 2;
+        return start + SIM_EVENT_NODE_NS;
+    }
+    work.ns *= node->cluster ?: 1;
+    work.ns *= work.name && strstr(work.name->text, "grows") ? run->number : 1;
     if (node->disabled || node->type > CU_GRAPH_NODE_TYPE_MEMSET)
         return start;
     uint64_t ns = work.word || work.ns == SIM_FAULT ? SIM_EMPTY_NS : work.ns, end = start + ns;
-    if (work.name && work.name->is_stamp)
-        *(uint64_t *)work.target = run->began + start;
-    work.hidden_ns = (run->dispatched ? SIM_DISPATCH_NS : 0) + MIN(ns, run->furthest - start);
+    work.hidden_ns =
+        (run->dispatched ? SIM_DISPATCH_NS : 0) + MIN(ns, run->furthest - MIN(start, run->furthest));
     run->dispatched = true;
     run->furthest = MAX(run->furthest, end);
     timeline_queue(run->stream, &work, true);
@@ -150,7 +167,10 @@ static uint64_t run_graph(struct run *run, CUgraph graph, uint64_t start) /* NOL
         last = MAX(last, end);
         for (size_t edge = places[at].first_edge; edge; edge = next_edge[edge - 1]) {
             size_t to = graph->edges[edge - 1].to->index;
-            places[to].start = MAX(places[to].start, end);
+            bool is_held = graph->nodes[at]->type == CU_GRAPH_NODE_TYPE_EVENT_RECORD &&
+                           graph->nodes[to]->type != CU_GRAPH_NODE_TYPE_EVENT_RECORD;
+            places[to].start =
+                MAX(places[to].start, end + (is_held ? SIM_EVENT_HOLD_NS - SIM_EVENT_NODE_NS : 0));
             if (!--places[to].waits)
                 places[ready++].ready = to;
         }
@@ -168,7 +188,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream stream)
     TRY(capture_check_stream(stream));
     if (graph->last_stream && graph->last_stream != stream->object.id)
         timeline_follow(stream, &graph->done);
-    run_graph(&(struct run){stream, MAX(timeline_now(), stream->tail)}, graph, 0);
+    run_graph(&(struct run){stream, MAX(timeline_now(), stream->tail), ++launches}, graph, 0);
     timeline_record(stream, &graph->done);
     graph->last_stream = stream->object.id;
     return CUDA_SUCCESS;

@@ -28,9 +28,9 @@ static void start(void)
     driver.realtime = machine_knob("SIM_REALTIME");
     driver.launch_blocking = machine_knob("CUDA_LAUNCH_BLOCKING");
     driver.reuse_handles = machine_knob("SIM_REUSE_HANDLES");
-    driver.gate_timeout_period = machine_knob("SIM_GATE_TIMEOUT");
+    driver.delay_timeout_period = machine_knob("SIM_GATE_TIMEOUT");
     driver.is_old = machine_knob("SIM_OLD_DRIVER");
-    driver.backlog_ns = machine_knob("SIM_BACKLOG_NS");
+    driver.backlog_ns = machine_knob("SIM_BACKLOG_NS") ?: SIM_BACKLOG_USUAL_NS;
     driver.connections = (int)MIN(machine_knob("CUDA_DEVICE_MAX_CONNECTIONS") ?: 8, 32);
     driver.false_times_from = machine_knob("SIM_FALSE_TIMES");
     driver.truth = getenv("SIM_TRUTH");
@@ -59,6 +59,7 @@ __attribute__((destructor)) static void finish(void)
     if (!driver.ready || !driver.truth)
         return;
     write_truth("", kernel_write_truth);
+    write_truth(".twins", graph_write_truth);
     if (driver.realtime)
         write_truth(".busy", busy_write_truth);
 }

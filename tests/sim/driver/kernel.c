@@ -43,11 +43,6 @@ struct kernel_name *kernel_name_of(const char *text)
     name->shared_bytes = figure_in(text, "_smem", 0);
     name->max_threads =
         MIN(figure_in(text, "_threads", MAX_THREADS), warps_by_registers(name->registers) * WARP);
-    name->is_gate = !strcmp(text, "gpushim_gate");
-    name->is_empty = !strcmp(text, "gpushim_empty");
-    name->spreads = strstr(text, "_spreads");
-    name->is_stamp = !strcmp(text, "gpushim_stamp");
-    name->is_export = !strcmp(text, "gpushim_export");
     name->fills = strstr(text, "_fills");
     name->next = names;
     tsearch(name, &name_tree, compare_names);
@@ -83,6 +78,16 @@ API cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction fu
     *value = values[attribute];
     return CUDA_SUCCESS;
 }
+
+#if CUDA_VERSION >= 12040
+API cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size)
+{
+    TRY(object_check(function, FUNCTION));
+    VALID(index < (strstr(function->name->text, "held") ? 2 : 1));
+    *offset = index * (*size = sizeof(uint64_t));
+    return CUDA_SUCCESS;
+}
+#endif
 
 API cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value)
 {
@@ -163,19 +168,8 @@ static CUresult check_shape(const CUlaunchConfig *shape, CUfunction function, bo
 
 struct work kernel_work(struct kernel_name *name, void **parameters)
 {
-    struct work work = {
-        .ns = SIM_EMPTY_NS, .name = name, .is_gate = name->is_gate, .is_bare = name->is_empty};
-    if (name->is_gate) {
-        work.word = *(unsigned **)parameters[0];
-        work.ticket = *(unsigned *)parameters[1];
-        work.ns = *(uint64_t *)parameters[2];
-    } else if (name->is_stamp) {
-        work.target = *(void **)parameters[0];
-    } else if (name->is_export) {
-        work.target = *(void **)parameters[0];
-        work.source = *(void **)parameters[1];
-        work.bytes = *(unsigned *)parameters[2] * sizeof(uint64_t);
-    } else if (parameters && !name->is_empty) {
+    struct work work = {.ns = SIM_EMPTY_NS, .name = name};
+    if (parameters) {
         work.ns = *(uint64_t *)parameters[0];
         work.word = work.ns == SIM_HOLD ? *(unsigned **)parameters[1] : NULL;
     }
@@ -193,7 +187,6 @@ CUresult kernel_launch(const CUlaunchConfig *shape, CUfunction function, void **
     struct work work = kernel_work(function->name, parameters);
     work.function = function;
     work.shape = shape;
-    work.has_small_blocks = shape->blockDimX * shape->blockDimY * shape->blockDimZ < 256;
     for (unsigned i = 0; i < shape->numAttrs; i++)
         work.is_dependent |= shape->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
                              shape->attrs[i].value.programmaticStreamSerializationAllowed;

@@ -85,6 +85,37 @@ API cuStreamGetPriority(CUstream stream, int *priority)
     return CUDA_SUCCESS;
 }
 
+/* Its one attribute is the policy for waits, which changes nothing. */
+API cuStreamSetAttribute(CUstream stream, CUstreamAttrID attribute, const CUstreamAttrValue *value)
+{
+    RESOLVE(stream);
+    VALID(attribute == CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY);
+    stream->policy = value->syncPolicy;
+    return CUDA_SUCCESS;
+}
+
+API cuStreamGetAttribute(CUstream stream, CUstreamAttrID attribute, CUstreamAttrValue *value)
+{
+    RESOLVE(stream);
+    VALID(attribute == CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY);
+    value->syncPolicy = stream->policy ?: CU_SYNC_POLICY_AUTO;
+    return CUDA_SUCCESS;
+}
+
+/* Only for waits whose value is already there. */
+API cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams *waits,
+                       unsigned flags UNUSED)
+{
+    RESOLVE(stream);
+    REQUIRE(!machine_knob("SIM_NO_WAITS"), CUDA_ERROR_NOT_SUPPORTED);
+    VALID(count && count < 256);
+    for (const CUstreamBatchMemOpParams *each = waits; each < waits + count; each++)
+        VALID(each->operation == CU_STREAM_MEM_OP_WAIT_VALUE_32 &&
+              each->waitValue.flags == CU_STREAM_WAIT_VALUE_EQ &&
+              *(uint32_t *)memory_at(each->waitValue.address) == each->waitValue.value);
+    return stream_submit(stream, &(struct work){(uint64_t)count * SIM_WAIT_NS, .is_delay = true});
+}
+
 API cuEventRecord(CUevent event, CUstream stream)
 {
     intercept("record");
@@ -100,6 +131,7 @@ API cuEventRecord(CUevent event, CUstream stream)
     } else {
         TRY(capture_check_stream(stream));
         timeline_record(stream, event);
+        timeline_note_record(stream);
     }
     event->capture_id = id;
     return CUDA_SUCCESS;

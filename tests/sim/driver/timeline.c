@@ -13,9 +13,9 @@ enum { POLL_NS = 20 * NS_PER_US };
 enum { SPIN_NS = 100 * NS_PER_US };
 
 static _Atomic uint64_t offset __attribute__((aligned(64)));
-/* Where this thread last queued a gate, and that stream's id: it may have been destroyed since. */
-static __thread CUstream gated_stream;
-static __thread uint64_t gated_stream_id;
+/* Where this thread last queued a delay, and that stream's id: it may have been destroyed since. */
+static __thread CUstream delayed_stream;
+static __thread uint64_t delayed_stream_id;
 
 uint64_t timeline_now(void)
 {
@@ -36,43 +36,32 @@ void timeline_reach(uint64_t time)
             pause_for(time - real - SPIN_NS);
 }
 
-static void time_out(CUstream stream, unsigned *slot, unsigned ticket, uint64_t limit_ns)
-{
-    __atomic_store_n(&slot[1], ticket, __ATOMIC_RELEASE);
-    if (driver.realtime)
-        busy_add(stream, (struct span){stream->tail, stream->tail + limit_ns});
-    timeline_reach(stream->tail + limit_ns);
-}
-
 enum caller { QUEUING, POLLING, BLOCKING, ABANDONING };
 
-static bool has_ended(CUstream stream, const struct blocker *blocker, enum caller caller)
+static bool has_ended(const struct blocker *blocker, enum caller caller)
 {
     if (caller == ABANDONING)
         return true;
-    unsigned word = __atomic_load_n(blocker->word, __ATOMIC_ACQUIRE);
-    if (!blocker->is_gate)
-        return word != 0;
-    if (word == blocker->ticket)
-        return true;
-    if (caller == QUEUING)
-        return false;
-    uint64_t patience = (uint64_t)SIM_GATE_PATIENCE_S * NS_PER_S;
-    if (pthread_equal(blocker->owner, pthread_self()))
-        patience = caller == BLOCKING ? 0 : blocker->limit_ns;
-    if (clock_ns() - blocker->queued_at < patience)
-        return false;
-    time_out(stream, blocker->word, blocker->ticket, blocker->limit_ns);
-    return true;
+    if (blocker->word)
+        return __atomic_load_n(blocker->word, __ATOMIC_ACQUIRE);
+    if (blocker->is_complete || caller == QUEUING)
+        return blocker->is_complete;
+    uint64_t passed = clock_ns() - blocker->queued_at;
+    if (!pthread_equal(blocker->owner, pthread_self()))
+        return passed > (uint64_t)SIM_DELAY_PATIENCE_S * NS_PER_S;
+    if (caller == BLOCKING)
+        pause_for(blocker->limit_ns); /* so that the caller's own clock shows it too */
+    return caller == BLOCKING || passed > blocker->limit_ns;
 }
 
-/* A stream's first blocker has lasted until now. Moves all that is behind it. */
-static void prolong(CUstream stream, struct blocker *blocker)
+/* A stream's first blocker lasts at least until `now`. Moves all that is behind it. */
+static void prolong(CUstream stream, struct blocker *blocker, uint64_t now)
 {
-    uint64_t now = timeline_now(), delay = now - MIN(now, blocker->ends_at);
+    uint64_t delay = now - MIN(now, blocker->ends_at);
+    blocker->was_prolonged |= delay > 0;
     if (driver.realtime && blocker->name && delay)
         busy_add(stream, (struct span){blocker->ends_at, now});
-    if (driver.truth && blocker->name && !blocker->is_gate)
+    if (driver.truth && blocker->name)
         blocker->name->ns += delay;
     for (; blocker; blocker = TAILQ_NEXT(blocker, link))
         blocker->ends_at += delay;
@@ -81,11 +70,10 @@ static void prolong(CUstream stream, struct blocker *blocker)
     stream->tail += delay;
 }
 
-/* A gate is opened right after the last call that found it closed, however late we see that. */
 static void pass(CUstream stream, struct blocker *blocker)
 {
-    if (!blocker->is_gate)
-        prolong(stream, blocker);
+    if (blocker->word)
+        prolong(stream, blocker, timeline_now());
     TAILQ_REMOVE(&stream->blockers, blocker, link);
     for (CUevent event = LIST_FIRST(&stream->waiting), next; event; event = next) {
         next = LIST_NEXT(event, link);
@@ -96,7 +84,6 @@ static void pass(CUstream stream, struct blocker *blocker)
     }
     if (stream->holds_for == blocker->word)
         stream->holds_for = NULL;
-    atomic_compare_exchange_strong(&stream->object.context->spread_for, &(unsigned *){blocker->word}, NULL);
     atomic_compare_exchange_strong(&stream->object.context->filled_for, &(unsigned *){blocker->word}, NULL);
     if (driver.realtime) {
         for (size_t i = 0; i < blocker->behind.count; i++) {
@@ -113,13 +100,13 @@ static void pass(CUstream stream, struct blocker *blocker)
 static struct blocker *settle(CUstream stream, enum caller caller)
 {
     struct blocker *blocker = TAILQ_FIRST(&stream->blockers);
-    while (blocker && has_ended(stream, blocker, caller)) {
+    while (blocker && has_ended(blocker, caller)) {
         struct blocker *next = TAILQ_NEXT(blocker, link);
         pass(stream, blocker);
         blocker = next;
     }
-    if (blocker && blocker->is_gate)
-        prolong(stream, blocker);
+    if (blocker && !blocker->word)
+        prolong(stream, blocker, timeline_now());
     return blocker;
 }
 
@@ -130,18 +117,18 @@ void timeline_catch_up(CUstream stream)
             return;
     struct blocker *blocker = settle(stream, QUEUING);
     if (blocker)
-        prolong(stream, blocker);
+        prolong(stream, blocker, timeline_now());
     pthread_mutex_unlock(&stream->lock);
 }
 
 void timeline_block(void)
 {
-    CUstream stream = gated_stream;
+    CUstream stream = delayed_stream;
     if (!stream)
         return;
-    gated_stream = NULL;
+    delayed_stream = NULL;
     pthread_mutex_lock(&driver_lock);
-    if (!stream->object.dead && stream->object.id == gated_stream_id) {
+    if (!stream->object.dead && stream->object.id == delayed_stream_id) {
         LOCKED(&stream->lock);
         settle(stream, BLOCKING);
     }
@@ -168,8 +155,6 @@ static void add_blocker(CUstream stream, const struct work *work)
 {
     struct blocker *blocker = malloc(sizeof *blocker);
     *blocker = (struct blocker){.word = work->word,
-                                .ticket = work->ticket,
-                                .is_gate = work->is_gate,
                                 .owner = pthread_self(),
                                 .number = ++stream->blockers_queued,
                                 .limit_ns = work->ns,
@@ -177,9 +162,9 @@ static void add_blocker(CUstream stream, const struct work *work)
                                 .ends_at = stream->tail,
                                 .name = work->name};
     TAILQ_INSERT_TAIL(&stream->blockers, blocker, link);
-    if (work->is_gate) {
-        gated_stream = stream;
-        gated_stream_id = stream->object.id;
+    if (work->is_delay) {
+        delayed_stream = stream;
+        delayed_stream_id = stream->object.id;
     }
 }
 
@@ -188,7 +173,7 @@ static unsigned *last_held(CUstream stream, uint64_t number)
 {
     unsigned *word = NULL;
     for (struct blocker *each = settle(stream, QUEUING); each; each = TAILQ_NEXT(each, link))
-        if (!each->is_gate && each->number <= number)
+        if (each->word && each->number <= number)
             word = each->word;
     return word;
 }
@@ -209,7 +194,7 @@ static void take_place(CUstream stream)
  */
 static void count_busy(CUstream stream, const struct work *work, uint64_t start, uint64_t ns)
 {
-    if (!ns || (work && work->is_host_function))
+    if (!ns || (work && (work->is_host_function || work->is_delay)))
         return;
     ns += work ? SIM_LAUNCH_GAP_NS - SIM_DISPATCH_NS : SIM_EVENT_BUSY_NS - SIM_EVENT_NS;
     struct blocker *last = TAILQ_LAST(&stream->blockers, blockers);
@@ -291,18 +276,37 @@ static void count_backlog(CUstream stream)
     oldest->event = NULL;
 }
 
+/* The delay that has yet to cover what is being queued on a locked stream, or NULL. */
+static struct blocker *open_delay(CUstream stream)
+{
+    struct blocker *each = TAILQ_LAST(&stream->blockers, blockers);
+    while (each && each->word)
+        each = TAILQ_PREV(each, blockers, link);
+    return each && !each->is_complete ? each : NULL;
+}
+
+void timeline_note_record(CUstream stream)
+{
+    enum { GRACE_NS = 100 * NS_PER_US };
+    LOCKED(&stream->lock);
+    struct blocker *delay = open_delay(stream);
+    if (!delay || !(delay->is_complete = ++delay->events == 2 || delay->has_work))
+        return;
+    if (delay->was_prolonged)
+        prolong(stream, delay, timeline_now() + GRACE_NS);
+    settle(stream, QUEUING);
+}
+
 void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
 {
-    static _Atomic uint64_t gates;
+    static _Atomic uint64_t delays;
     CUcontext context = stream->object.context;
-    bool connected = work->name && !in_graph && !work->is_dependent;
+    bool connected = work->is_delay || (work->name && !in_graph && !work->is_dependent);
     struct obstacle obstacle = obstacle_of(stream, connected);
     bool fills = work->name && work->name->fills;
     if (fills)
         obstacle.until = MAX(obstacle.until, context->filled_until);
-    if (work->name && work->name->spreads)
-        context->spread_for = work->word;
-    unsigned *filled_for = context->filled_for ?: work->has_small_blocks ? context->spread_for : NULL;
+    unsigned *filled_for = context->filled_for;
     if (work->name && filled_for && !__atomic_load_n(filled_for, __ATOMIC_ACQUIRE))
         obstacle.word = filled_for;
     else if (fills)
@@ -319,15 +323,18 @@ void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
     if (UNLIKELY(driver.realtime))
         busy_make_room(stream);
     LOCKED(&stream->lock);
-    occupy(stream, obstacle, connected, work,
-           SIM_DISPATCH_NS + ns - work->hidden_ns - (work->is_bare ? SIM_MEMORY_NS : 0));
+    occupy(stream, obstacle, connected, work, SIM_DISPATCH_NS + ns - work->hidden_ns);
     if (fills)
         context->filled_until = stream->tail;
-    if (driver.backlog_ns)
+    if (!work->is_delay && work->hidden_ns < SIM_DISPATCH_NS) /* a graph counts once */
         count_backlog(stream);
-    if (work->is_gate && driver.gate_timeout_period && ++gates % driver.gate_timeout_period == 0)
-        time_out(stream, work->word, work->ticket, work->ns);
-    else if (work->word)
+    struct blocker *delay = open_delay(stream);
+    if (delay)
+        delay->has_work = true;
+    bool is_new_delay = work->is_delay && !delay;
+    if (is_new_delay && driver.delay_timeout_period && ++delays % driver.delay_timeout_period == 0)
+        pause_for(work->ns + SIM_HOST_DELAY_NS + SIM_DISPATCH_NS);
+    else if (work->word || is_new_delay)
         add_blocker(stream, work);
 }
 
@@ -352,13 +359,11 @@ void timeline_record(CUstream stream, CUevent event)
         busy_make_room(stream);
     LOCKED(&stream->lock);
     event->stamp = occupy(stream, obstacle, timing, NULL, timing ? SIM_EVENT_NS : 0);
-    if (driver.backlog_ns) {
-        event->backlogged = false;
-        event->recordings++;
-        struct recent *newest = &stream->recent[stream->launches % SIM_BACKLOG_DEPTH];
-        if (!newest->event)
-            *newest = (struct recent){event, event->recordings};
-    }
+    event->backlogged = false;
+    event->recordings++;
+    struct recent *newest = &stream->recent[stream->launches % SIM_BACKLOG_DEPTH];
+    if (!newest->event && timing)
+        *newest = (struct recent){event, event->recordings};
     if (!TAILQ_EMPTY(&stream->blockers)) {
         event->blocker = stream->blockers_queued;
         LIST_INSERT_HEAD(&stream->waiting, event, link);
