@@ -32,6 +32,7 @@ sim_driver_library = shared_library(
   'driver/graph_run.c',
   'driver/green.c',
   'driver/init.c',
+  'driver/ipc.c',
   'driver/kernel.c',
   'driver/mapping.c',
   'driver/memory.c',

@@ -96,6 +96,12 @@ API nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
     return NVML_SUCCESS;
 }
 
+#undef nvmlDeviceGetHandleByIndex
+API nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t *device)
+{
+    return nvmlDeviceGetHandleByIndex_v2(index, device);
+}
+
 API nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
 {
     for (int i = 0; uuid && i < machine_get()->count; i++)
