@@ -127,7 +127,7 @@ static int find_program(int root)
     return program;
 }
 
-struct ancestry ancestry_read(const struct origin *origin)
+struct ancestry ancestry_read(const struct origin *origin, int devices)
 {
     static char words[COMMAND_MOST_BYTES];
     struct ancestry ancestry = {{origin->pid}, 1, origin->pid, *(origin->command ?: command_own())};
@@ -139,7 +139,12 @@ struct ancestry ancestry_read(const struct origin *origin)
             command_parse(words, proc_read_words(ancestry.root, "cmdline", words, sizeof words));
         ancestry.retitled = !*words || is_retitled(ancestry.root, &ancestry.command);
     }
-    ancestry.rank_argument = arguments_give_rank(command_join_arguments(&ancestry.command, environment));
+    struct counts counts = arguments_count(command_join_arguments(&ancestry.command, environment));
+    ancestry.rank_of_several = counts.rank >= 0 && counts.ranks > MAX(counts.rank, 1);
+    ancestry.lone_rank = counts.ranks ? -1 : counts.rank;
+    ancestry.rank_argument =
+        ancestry.rank_of_several || (ancestry.lone_rank >= 0 && ancestry.lone_rank < devices);
+    ancestry.cards = counts.cards;
     ancestry.program = origin->command ? 0 : find_program(ancestry.root);
     if (ancestry.program) {
         size_t size = proc_read_words(ancestry.root, "environ", environment, sizeof environment);

@@ -10,12 +10,16 @@ struct ancestry {
     int line[ANCESTRY_MOST_GENERATIONS], generations, root;
     struct command command; /* the root's; valid until the next call */
     bool retitled;          /* the root has written over its command line, so that is unknown */
-    bool rank_argument;     /* that command gives a rank */
+    bool rank_argument;     /* that command gives what may be a rank */
+    bool rank_of_several;   /* it says how many ranks there are, too */
+    int lone_rank;          /* a rank that it gives without saying that; or -1 */
+    int cards;              /* how many GPUs it says that it will use; at least 1 */
     int program;            /* the program that started the root, or 0 if a shell or the like did */
     uint64_t command_key;   /* the same for roots that have one command line and one environment */
 };
 
-struct ancestry ancestry_read(const struct origin *origin);
+/* A lone rank, such as LoRA's, counts only if it is below the number of `devices`. */
+struct ancestry ancestry_read(const struct origin *origin, int devices);
 
 /* The nearest ancestor of a rank that is not one of the scripts wrapped round it. */
 int ancestry_launcher(int pid);

@@ -60,6 +60,13 @@ int claims_list(const char *uuid, uint64_t job, const struct claim **claims)
     return count;
 }
 
+bool claims_show_work(const char *uuid, uint64_t job)
+{
+    struct notice notice;
+    uint64_t first = claims_key(uuid) << GPU_SHIFT | tag_of(job) << TAG_SHIFT | WORKING;
+    return registry_read(REGISTRY_CLAIM, first, first | (WORKING - 1), &notice, 1);
+}
+
 void claims_survey(struct gpu *gpu, uint64_t job)
 {
     const struct claim *claims;

@@ -15,5 +15,8 @@ void claims_drop(const char *uuid);
 /* The claims on a GPU, one for each job but `job`. They stay valid until the next call. */
 int claims_list(const char *uuid, uint64_t job, const struct claim **claims);
 
+/* Whether another process of this job has run a kernel on a GPU. */
+bool claims_show_work(const char *uuid, uint64_t job);
+
 /* Works out a GPU's demand from its processes and claims, leaving out those of `job`. */
 void claims_survey(struct gpu *gpu, uint64_t job);

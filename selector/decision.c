@@ -96,7 +96,9 @@ struct decision decision_frame(const struct machine *machine, const struct reque
     struct visible visible = visible_parse(machine, request->visible, request->bus_order);
     struct decision decision = {.driver = visible.list};
     decision.field = gpu_list_filter(&visible.list, listed_devices(machine, options));
-    decision.wanted = options->count > 0 ? options->count : MAX(MIN(request->ranks, decision.field.count), 1);
+    bool is_open = request->ranks == 1 && !options_limit_count(options) && !options_job_per_process(options);
+    int expected = is_open ? request->cards : request->ranks;
+    decision.wanted = options->count > 0 ? options->count : MAX(MIN(expected, decision.field.count), 1);
     uint64_t field = gpu_list_mask(&decision.field, MAX_GPUS);
     decision.rule = find_doubt(machine, request, &visible, field);
     if (decision.rule != RULE_POLICY) {
@@ -106,7 +108,8 @@ struct decision decision_frame(const struct machine *machine, const struct reque
     decision.sign = signs_strongest(&request->signs, options_ask_to_move(options));
     decision.rule = find_rule(request, &decision);
     decision.guessed = !request->bus_order && (visible.by_index || !request->visible) &&
-                       gpu_models_differ(machine) && !options_restrict(options);
+                       gpu_models_differ(machine) && !options_restrict(options) &&
+                       view_is_plain(&request->inherited);
     decision.models = find_models(machine, request, &decision);
     for (int i = 0; i < machine->count; i++) {
         enum objection objection = ranking_objection(&machine->gpus[i], options);
@@ -147,12 +150,26 @@ int decision_find_better(const struct machine *machine, const struct request *re
     return best.count && ranking_outdoes(&contest, best.at[0], index) ? best.at[0] : -1;
 }
 
-/* The GPUs behind some device numbers. */
-static uint64_t gpus_of(const struct gpu_list *order, uint64_t devices)
+struct view decision_view(const struct machine *machine, const struct request *request,
+                          const struct decision *decision)
+{
+    if (decision->outcome != OUTCOME_ORDER)
+        return (struct view){0};
+    struct view view = request->inherited;
+    bool has_placeholder =
+        request->believed && (!request->visible || strcmp(request->believed, request->visible) != 0);
+    struct gpu_list believed =
+        has_placeholder ? visible_parse(machine, request->believed, true).list : decision->driver;
+    for (int place = 0; place < MIN(believed.count, decision->order.count); place++)
+        view_set(&view, believed.at[place], decision->order.at[place]);
+    return view;
+}
+
+uint64_t decision_gpus(const struct decision *decision, uint64_t devices)
 {
     uint64_t set = 0;
-    for (int place = 0; place < order->count; place++)
-        set |= devices & GPU_BIT(place) ? GPU_BIT(order->at[place]) : 0;
+    for (int place = 0; place < decision->order.count; place++)
+        set |= devices & GPU_BIT(place) ? GPU_BIT(decision->order.at[place]) : 0;
     return set;
 }
 
@@ -164,13 +181,15 @@ static void settle(const struct request *request, const struct precedent *preced
     decision->order = ranking_arrange(&decision->field, &precedent->winners);
     if (options_limit_count(request->options))
         decision->order.count = decision->wanted;
+    bool kept = precedent->basis == BASIS_KEPT;
+    for (int place = 0; kept && place < decision->order.count; place++)
+        decision->order.at[place] = (uint8_t)view_real(&request->inherited, decision->order.at[place]);
     const struct sign *signs = request->signs.of;
     uint64_t named =
-        gpus_of(&decision->order, signs[decision->rule == RULE_SIGN ? decision->sign : SIGN_OPTION].devices);
+        decision_gpus(decision, signs[decision->rule == RULE_SIGN ? decision->sign : SIGN_OPTION].devices);
     uint64_t first = request->first_device > 0 && request->first_device < MAX_GPUS
-                         ? gpus_of(&decision->order, GPU_BIT(request->first_device))
+                         ? decision_gpus(decision, GPU_BIT(request->first_device))
                          : 0;
-    bool kept = precedent->basis == BASIS_KEPT;
     /* A worker's job may sit on any card that its parent named, and a rank's peers need the others. */
     bool takes_first_places =
         kept ? !named && (request->ranks > 1 || (!first && decision->rule != RULE_JOB)) : true;
@@ -186,6 +205,7 @@ void decision_pick(const struct machine *machine, const struct request *request,
     struct precedent precedent = {BASIS_KEPT, decision->field};
     precedent.winners.count = decision->wanted;
     if (decision->rule == RULE_SIGN && decision->sign == SIGN_FIRST &&
+        !signs_have(&request->signs, SIGN_LOOKED) && !signs_have(&request->signs, SIGN_SHARES) &&
         gpu_is_crowded(&machine->gpus[decision->field.at[0]]))
         decision->rule = RULE_POLICY;
     if (decision->rule == RULE_REQUIREMENT || decision->rule == RULE_POLICY) {

@@ -3,19 +3,22 @@
 
 #include "selector/ranking.h"
 #include "selector/signs/signs.h"
+#include "selector/view.h"
 
 struct request {
     const struct options *options;
-    const char *visible;  /* the user's CUDA_VISIBLE_DEVICES, or NULL */
-    const char *believed; /* the variable as the program sees it, which may be a placeholder */
-    bool bus_order;       /* CUDA_DEVICE_ORDER=PCI_BUS_ID */
-    bool from_run;        /* `gpushim run` chose the list */
-    bool doubtful_rank;   /* it is a rank, but its peers cannot be found */
-    bool late;            /* the driver has started, in its own order */
-    int ranks;            /* of its launch on this host; at least 1 */
-    int first_device;     /* of a cudaSetDevice that was the first CUDA call */
-    uint64_t nvml_read;   /* GPUs whose capability or size the program has read through NVML */
-    uint64_t nvml_looked; /* those whose free memory, load or processes it has read */
+    const char *visible;   /* the user's CUDA_VISIBLE_DEVICES, or NULL */
+    const char *believed;  /* the variable as the program sees it, which may be a placeholder */
+    bool bus_order;        /* CUDA_DEVICE_ORDER=PCI_BUS_ID */
+    bool from_run;         /* `gpushim run` chose the list */
+    bool doubtful_rank;    /* it is a rank, but its peers cannot be found */
+    bool late;             /* the driver has started, in its own order */
+    int ranks;             /* of its launch on this host; at least 1 */
+    int cards;             /* that it is expected to use, if it is no launch; or 0 */
+    int first_device;      /* of a cudaSetDevice that was the first CUDA call */
+    uint64_t nvml_read;    /* GPUs whose capability or size the program has read through NVML */
+    uint64_t nvml_looked;  /* those whose free memory, load or the like it has read */
+    struct view inherited; /* the view in which its numbers were chosen for it */
     uint64_t seed;
     struct signs signs;
 };
@@ -80,6 +83,13 @@ struct contest decision_contest(const struct machine *machine, const struct requ
 
 /* Whether the program gets the driver's own order, and that is only guessed. */
 bool decision_is_unknown(const struct decision *decision);
+
+/* What NVML's indices must mean, so that each concerns the device that it would without us. */
+struct view decision_view(const struct machine *machine, const struct request *request,
+                          const struct decision *decision);
+
+/* The GPUs behind some device numbers. */
+uint64_t decision_gpus(const struct decision *decision, uint64_t devices);
 
 /* The best GPU that the program can see, if that outdoes GPU `index`; or -1. */
 int decision_find_better(const struct machine *machine, const struct request *request,

@@ -30,6 +30,13 @@ static const char *const reasons[] = {
     [RULE_LATE] = "only one GPU had a file in /dev when CUDA started",
 };
 
+/* How to have the program moved, if there is a way besides an option. */
+static const char *const remedies[SIGN_NONE] = {
+    [SIGN_OPTION] = "name no device",
+    [SIGN_SET_DEVICE] = "begin with device 0",
+    [SIGN_RANK] = "give its ranks one GPUSHIM_JOB",
+};
+
 static const char *const states[] = {
     [GPU_PROHIBITED] = "compute is prohibited",
     [GPU_MIG] = "split by MIG",
@@ -72,36 +79,36 @@ static void add_needs(struct words *words, const struct placement *placement)
             options->min_cc % 100);
 }
 
-static void add_sign(struct words *words, const struct placement *placement)
+static void add_sign(struct words *words, const struct placement *placement, uint64_t gpus)
 {
     const struct decision *decision = &placement->decision;
-    const struct sign_row *row = &sign_rows[decision->sign];
+    const char *remedy = remedies[decision->sign];
     add(words, KEPT "%s", placement->request.signs.of[decision->sign].words);
-    /* Where the order is not known, neither is the program's GPU, and it may be any. */
-    uint64_t own = decision->claims ?: gpu_list_mask(&decision->field, MAX_GPUS);
+    /* Where the program's GPU is not known, it may be any. */
+    uint64_t own = gpus ?: gpu_list_mask(&decision->field, MAX_GPUS);
     int better = -1;
     for (int i = 0; i < placement->machine->count && better < 0; i++)
         if (own & GPU_BIT(i))
             better = decision_find_better(placement->machine, &placement->request, decision, i);
-    if (better >= 0 && !(decision->claims & GPU_BIT(better))) {
+    if (better >= 0 && !(gpus & GPU_BIT(better))) {
         add(words, "; GPU %d (", better);
         add_figures(words, &placement->machine->gpus[better]);
-        add(words, ") is %s", decision->claims ? "better" : "the best");
+        add(words, ") is %s", gpus ? "better" : "the best");
     }
-    add(words, ". To have it moved, %s%sset %s", row->remedy ?: "", row->remedy ? ", or " : "",
-        !row->firm                                            ? "GPUSHIM_POLICY=auto"
+    add(words, ". To have it moved, %s%sset %s", remedy ?: "", remedy ? ", or " : "",
+        decision->sign >= SIGN_NAMED                          ? "GPUSHIM_POLICY=auto"
         : decision->wanted > 1 || decision->sign == SIGN_RANK ? "GPUSHIM_COUNT"
                                                               : "GPUSHIM_COUNT=1");
 }
 
-static void add_reason(struct words *words, const struct placement *placement)
+static void add_reason(struct words *words, const struct placement *placement, uint64_t gpus)
 {
     const struct decision *decision = &placement->decision;
     if (decision->rule == RULE_REQUIREMENT) {
         add(words, "the requirement is ");
         add_needs(words, placement);
     } else if (decision->rule == RULE_SIGN) {
-        add_sign(words, placement);
+        add_sign(words, placement, gpus);
     } else if (decision->rule == RULE_POLICY) {
         add(words, "best of %d by the %s policy", decision->field.count,
             option_policies[placement->request.options->policy]);
@@ -118,12 +125,9 @@ static void add_reason(struct words *words, const struct placement *placement)
         add(words, ", of the model that the program has read through NVML");
 }
 
-static void add_order(struct words *words, const struct placement *placement)
+static void add_gpus(struct words *words, const struct placement *placement, uint64_t gpus)
 {
-    const struct decision *decision = &placement->decision;
-    struct gpu_list shown = gpu_list_filter(&decision->order, decision->claims);
-    if (!shown.count)
-        shown = gpu_list_filter(&decision->order, GPU_BIT(decision->order.at[0]));
+    struct gpu_list shown = gpu_list_filter(&placement->decision.order, gpus);
     add(words, "GPU%s ", shown.count > 1 ? "s" : "");
     for (int place = 0; place < shown.count; place++)
         add(words, "%s%d", place ? "," : "", shown.at[place]);
@@ -133,7 +137,14 @@ static void add_order(struct words *words, const struct placement *placement)
         add(words, ")");
     }
     add(words, ": ");
-    add_reason(words, placement);
+}
+
+static void add_order(struct words *words, const struct placement *placement, uint64_t gpus)
+{
+    const struct decision *decision = &placement->decision;
+    if (gpus)
+        add_gpus(words, placement, gpus);
+    add_reason(words, placement, gpus);
     int hidden = decision->driver.count - decision->order.count;
     if (hidden)
         add(words, "; %d hidden", hidden);
@@ -142,14 +153,12 @@ static void add_order(struct words *words, const struct placement *placement)
             ", so the device that the command line names does not exist: numbers count within the rest");
 }
 
-struct words explain_summary(const struct placement *placement)
+static struct words summarize(const struct placement *placement, uint64_t gpus)
 {
     struct words words = {""};
     const struct decision *decision = &placement->decision;
-    if (decision->outcome == OUTCOME_ORDER && decision_is_unknown(decision)) {
-        add_reason(&words, placement);
-    } else if (decision->outcome == OUTCOME_ORDER) {
-        add_order(&words, placement);
+    if (decision->outcome == OUTCOME_ORDER) {
+        add_order(&words, placement, gpus);
     } else {
         if (decision->outcome != OUTCOME_BLIND)
             add(&words, "no GPU: %s",
@@ -158,12 +167,20 @@ struct words explain_summary(const struct placement *placement)
             add(&words, "the first %d in the driver's order, because ", decision->wanted);
         else
             add(&words, KEPT);
-        add_reason(&words, placement);
+        add_reason(&words, placement, 0);
     }
     if (placement->waited_ns)
         add(&words, "; %s %s", placement->interrupted ? "interrupted after" : "waited",
             text_duration((double)placement->waited_ns).text);
     return words;
+}
+
+struct words explain_summary(const struct placement *placement)
+{
+    const struct decision *decision = &placement->decision;
+    bool unsure =
+        decision_is_unknown(decision) || (decision->rule == RULE_SIGN && decision->sign > SIGN_NAMED);
+    return summarize(placement, unsure ? 0 : decision->claims ?: decision_gpus(decision, 1));
 }
 
 struct words explain_holders(const struct gpu *gpu)
@@ -243,7 +260,13 @@ static void say_each(const struct placement *placement)
     }
 }
 
-void explain_placement(const struct placement *placement)
+static bool may_use_any(const struct decision *decision)
+{
+    return decision->outcome == OUTCOME_ORDER && decision->precedent.basis == BASIS_KEPT &&
+           decision->order.count > 1;
+}
+
+static void say(const struct placement *placement, const char *summary, const char *remark)
 {
     const struct decision *decision = &placement->decision;
     int verbosity = placement->request.options->verbosity;
@@ -253,12 +276,31 @@ void explain_placement(const struct placement *placement)
         (verbosity == VERBOSITY_NORMAL && placement->request.from_run &&
          !options_restrict(placement->request.options)))
         return;
-    message("%s", explain_summary(placement).text);
+    message("%s%s%s", summary, *remark ? ". " : "", remark);
     if (verbosity == VERBOSITY_VERBOSE || (unmet && decision->rule == RULE_REQUIREMENT))
         say_each(placement);
     if (registry_problem() && decision->outcome == OUTCOME_ORDER)
         message("claims are not shared with other jobs: %s. Set GPUSHIM_DIR to another folder",
                 registry_problem());
+}
+
+bool explain_awaits_use(const struct placement *placement)
+{
+    return placement->watched && placement->request.options->verbosity == VERBOSITY_NORMAL &&
+           may_use_any(&placement->decision) && !decision_is_unknown(&placement->decision);
+}
+
+void explain_placement(const struct placement *placement)
+{
+    if (!explain_awaits_use(placement))
+        say(placement,
+            (may_use_any(&placement->decision) ? summarize(placement, 0) : explain_summary(placement)).text,
+            "");
+}
+
+void explain_use(const struct placement *placement, uint64_t gpus, const char *remark)
+{
+    say(placement, summarize(placement, gpus).text, remark);
 }
 
 void explain_waiting(const struct placement *placement)

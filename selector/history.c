@@ -3,15 +3,23 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/options.h"
-#include "common/random.h"
+#include "selector/key.h"
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A key lies in one row, and a slot is written whole, so processes need no lock. */
-enum { ROWS = 512, SLOTS = 8 };
+/* A key lies in one row, and a slot is written whole, so processes need no lock. A slot's last byte is no
+ * part of what names it, and may hold a value. */
+enum { ROWS = 512, SLOTS = 8, VALUE = 0xff };
+
+static const char *dir = "";
+
+void history_open(const char *folder)
+{
+    dir = folder;
+}
 
 static bool is_ours(const char *path)
 {
@@ -22,7 +30,7 @@ static bool is_ours(const char *path)
 /* Under GPUSHIM_DIR, which the registry has made, or else in the user's cache. */
 static bool find_path(char path[PATH_MAX], bool create)
 {
-    const char *dir = options_get()->dir, *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     bool has_cache = cache && *cache == '/';
     char base[PATH_MAX];
     if (*dir)
@@ -55,46 +63,70 @@ static int open_file(bool create)
 
 struct slot {
     int file;
-    uint64_t key;
+    uint64_t key, content;
     off_t offset;
 };
 
-/* Whether the key is there. If not, finds the slot for it. */
-static bool find_slot(struct slot *slot)
+/* Reads the slot that holds the key. If there is none, finds one for it, and leaves the content 0. */
+static void find_slot(struct slot *slot)
 {
     uint64_t row[SLOTS] = {0};
     off_t start = (off_t)(random_mix(slot->key) % ROWS * sizeof row);
     size_t at = 0;
     if (pread(slot->file, row, sizeof row, start) < 0)
-        return false;
-    while (at < SLOTS && row[at] && row[at] != slot->key)
+        memset(row, 0, sizeof row);
+    while (at < SLOTS && row[at] && (row[at] ^ slot->key) > VALUE)
         at++;
     slot->offset = start + (off_t)((at < SLOTS ? at : random_mix(clock_ns()) % SLOTS) * sizeof *row);
-    return at < SLOTS && row[at];
+    slot->content = at < SLOTS ? row[at] : 0;
 }
 
-bool history_has(uint64_t key)
+static uint64_t load(uint64_t key)
 {
     struct slot slot = {open_file(false), key};
     if (slot.file < 0)
-        return false;
-    bool found = find_slot(&slot);
+        return 0;
+    find_slot(&slot);
     close(slot.file);
-    return found;
+    return slot.content;
 }
 
 static int write_slot(void *context)
 {
     const struct slot *slot = context;
-    return pwrite(slot->file, &slot->key, sizeof slot->key, slot->offset) < 0;
+    return pwrite(slot->file, &slot->content, sizeof slot->content, slot->offset) < 0;
 }
 
-void history_add(uint64_t key)
+static void store(uint64_t key, uint64_t content)
 {
     struct slot slot = {open_file(true), key};
     if (slot.file < 0)
         return;
-    if (!find_slot(&slot))
+    find_slot(&slot);
+    if (slot.content != content) {
+        slot.content = content;
         message_without_signals(write_slot, &slot);
+    }
     close(slot.file);
+}
+
+bool history_has(uint64_t key)
+{
+    return load(key);
+}
+
+void history_add(uint64_t key)
+{
+    store(key, key);
+}
+
+int history_get(enum history_topic topic, uint64_t subject)
+{
+    return (int)(load(key_add(subject, topic)) & VALUE);
+}
+
+void history_put(enum history_topic topic, uint64_t subject, int value)
+{
+    uint64_t key = key_add(subject, topic);
+    store(key, (key & ~(uint64_t)VALUE) | (uint64_t)value);
 }

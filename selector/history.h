@@ -1,10 +1,32 @@
-/* What one user's programs did in earlier runs: a set of hashes in a private file of 32 KiB. When it is full,
- * a new one takes the place of an old one, and without the file every run is a first run. Any thread; never
- * allocates. */
+/* What one user's programs did in earlier runs: hashes in a private file of 32 KiB. When it is full, a new
+ * one takes the place of an old one, and without the file every run is a first run. One thread at a time;
+ * never allocates. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Says where the file is: under `dir` (GPUSHIM_DIR), which must stay valid, or in the user's cache if that is
+ * empty. */
+void history_open(const char *dir);
+
 bool history_has(uint64_t key);
 void history_add(uint64_t key);
+
+/* What is known of a subject, as a number from 1 to 255. The meanings are shared between versions. */
+enum history_topic {
+    HISTORY_DEVICES, /* a program, or one run of it, worked on this many first devices, or HISTORY_CHOOSES */
+    HISTORY_ASKS,    /* a command asks about the GPUs before it starts CUDA */
+    HISTORY_SURVEYS, /* a moved program has compared GPUs through NVML */
+    HISTORY_SHARES,  /* a program shares GPU memory */
+    HISTORY_PAIR,    /* two programs share it with each other */
+    HISTORY_DOUBTS,  /* so many runs have told against a sign */
+};
+
+enum { HISTORY_CHOOSES = 255 };
+enum { HISTORY_ASKS_NVML = 1, HISTORY_ASKS_A_TOOL };
+enum { HISTORY_SHARES_IN_JOB = 1, HISTORY_SHARES_WITH_PARTNER, HISTORY_SHARES_WITH_STRANGER };
+
+/* 0 if nothing is known. */
+int history_get(enum history_topic topic, uint64_t subject);
+void history_put(enum history_topic topic, uint64_t subject, int value);

@@ -48,6 +48,11 @@ uint64_t job_of(int pid)
     return posted_by(REGISTRY_MEMBER, pid);
 }
 
+bool job_has_context(int pid)
+{
+    return posted_by(REGISTRY_CONTEXT, pid);
+}
+
 void job_post_member(const struct job *job)
 {
     registry_post(REGISTRY_MEMBER, (uint64_t)getpid() << ID_BITS | job->id);
@@ -134,7 +139,7 @@ struct job job_identify(const struct options *options, const struct origin *orig
     job.lone = !worker && !launch && !elders.starter;
     job.id = owners ?: launch ?: elders.starter ?: id_of_twins(options, ancestry) ?: job.tree;
     /* Workers that number themselves are one job all the same. */
-    bool rank = ancestry->rank_argument || (worker ? origin->launch : origin_launch(origin, false)).is_rank;
+    bool rank = ancestry->rank_of_several || (worker ? origin->launch : origin_launch(origin, false)).is_rank;
     job.doubtful = rank && !launch && !elders.starter;
     return job;
 }

@@ -11,6 +11,7 @@
 struct job {
     uint64_t id;   /* never 0 */
     uint64_t tree; /* the id of the process and its workers, which finds those outside the launch; or 0 */
+    uint64_t kin;  /* the id, as it was before the process joined a partner's job */
     bool lone;     /* nothing suggests that the job has other processes */
     bool doubtful; /* the process is a rank, but its peers cannot be found */
 };
@@ -23,6 +24,9 @@ void job_post_member(const struct job *job);
 
 /* From now on, whatever this process starts joins its job. */
 void job_post_context(void);
+
+/* Whether another process has made a context. */
+bool job_has_context(int pid);
 
 /* The id of another process's job, or 0. */
 uint64_t job_of(int pid);

@@ -12,10 +12,13 @@ static long first_number_in(const char *name, const char *otherwise)
     return number >= 0 ? number : launchers_number(otherwise);
 }
 
+/* With nothing beside it, RANK is as often LoRA's. */
 static bool has_rank(void)
 {
+    bool alone = !getenv("WORLD_SIZE") && !getenv("MASTER_ADDR");
     for (const struct launcher_row *row = launcher_rows; row->rank; row++)
-        if (row->size && launchers_number(row->rank) >= 0 && launchers_number(row->size) != 1)
+        if (row->size && launchers_number(row->rank) >= 0 && launchers_number(row->size) != 1 &&
+            !(alone && !strcmp(row->rank, "RANK")))
             return true;
     return false;
 }

@@ -3,9 +3,12 @@
 #include "common/clock.h"
 #include "common/macros.h"
 #include "selector/claims.h"
+#include "selector/facts.h"
+#include "selector/history.h"
 #include "selector/inventory.h"
 #include "selector/key.h"
 #include "selector/mps.h"
+#include "selector/partners.h"
 #include "selector/placeholder.h"
 #include "selector/queue.h"
 #include "selector/registry.h"
@@ -16,17 +19,37 @@
 #include <string.h>
 #include <unistd.h>
 
+/* A parent that has compared the GPUs in its own view means that view's numbers. */
+static void inherit(struct placement *placement, const struct ancestry *ancestry)
+{
+    struct request *request = &placement->request;
+    struct heirloom heirloom = family_find(&(struct family){ancestry->root});
+    if (heirloom.surveys && view_is_plain(&request->inherited)) {
+        request->inherited = heirloom.view;
+        placement->giver = heirloom.program;
+    }
+    if (options_restrict(request->options) || (request->visible && strstr(request->visible, "GPU-")))
+        request->inherited = (struct view){0};
+    if (placement->giver && !heirloom.same_list && !view_is_plain(&request->inherited))
+        signs_add(&request->signs, SIGN_OWN_LIST, 0, 0, "its parent chose its GPUs");
+}
+
 /* All that comes from the environment and from other processes, and needs no NVML. */
 static struct ancestry complete_request(struct placement *placement, const struct origin *origin)
 {
     struct request *request = &placement->request;
     registry_open(request->options->dir);
-    struct ancestry ancestry = ancestry_read(origin);
+    history_open(request->options->dir);
+    struct ancestry ancestry =
+        ancestry_read(origin, placement->machine ? placement->machine->count : MAX_GPUS);
+    placement->root = ancestry.root;
     placement->job = job_identify(request->options, origin, &ancestry);
+    placement->job.kin = placement->job.id;
 
     const char *chosen = getenv(PLACEMENT_CHOSEN_VARIABLE);
     request->visible = placeholder_user_list();
     request->believed = getenv(VISIBLE_VARIABLE);
+    placement->list = facts_list_key(request->believed);
     request->bus_order = visible_in_bus_order();
     request->from_run = chosen && request->visible && !strcmp(chosen, request->visible);
     request->doubtful_rank = placement->job.doubtful;
@@ -35,7 +58,20 @@ static struct ancestry complete_request(struct placement *placement, const struc
         request->ranks = origin_launch(origin, ancestry.rank_argument).ranks;
     if (options_job_per_process(request->options))
         request->ranks = 1;
+    if (!origin->command)
+        inherit(placement, &ancestry);
     return ancestry;
+}
+
+static void join_partner(struct placement *placement)
+{
+    const struct request *request = &placement->request;
+    if (!placement->program.key || request->ranks > 1 || *request->options->job ||
+        options_limit_count(request->options))
+        return;
+    uint64_t partner = partners_find(&placement->program, &request->signs);
+    placement->job.id = partner ?: placement->job.id;
+    placement->job.lone &= !partner;
 }
 
 bool placement_begin(struct placement *placement, const struct origin *origin)
@@ -51,6 +87,7 @@ bool placement_begin(struct placement *placement, const struct origin *origin)
     }
     struct ancestry ancestry = complete_request(placement, origin);
     placement->program = sources_gather(placement->machine, origin, &ancestry, request);
+    join_partner(placement);
     placement->decision = decision_frame(placement->machine, request);
     if (placement->decision.outcome == OUTCOME_OPEN && placement->decision.wanted > 1 &&
         placement->decision.wanted < placement->decision.field.count)
@@ -87,6 +124,21 @@ static void post(const struct placement *placement)
         if (placement->decision.claims & GPU_BIT(i))
             claims_take(machine->gpus[i].uuid, placement->job.id, placement->request.options, false);
     job_post_order(&placement->job, machine, &placement->request, &placement->decision);
+    struct view view = placement_view(placement);
+    family_post(placement->program.id, placement->list, &view,
+                options_job_per_process(placement->request.options) ? 0 : placement->root);
+}
+
+struct view placement_view(const struct placement *placement)
+{
+    return decision_view(placement->machine, &placement->request, &placement->decision);
+}
+
+void placement_withdraw(void)
+{
+    registry_withdraw(REGISTRY_CLAIM, 0, REGISTRY_LAST);
+    registry_withdraw(REGISTRY_ORDER, 0, REGISTRY_LAST);
+    registry_withdraw(REGISTRY_FACT, 0, REGISTRY_LAST);
 }
 
 /* NVML is read outside the turn, because it is slow and can hang. Claims cover what changes meanwhile. */
@@ -95,7 +147,8 @@ void placement_attempt(struct placement *placement)
     enum { MOST_TRIES = 4 };
     const struct options *options = placement->request.options;
     const struct decision open = placement->decision;
-    uint64_t field = gpu_list_mask(&open.field, MAX_GPUS);
+    uint64_t field =
+        view_is_plain(&placement->request.inherited) ? gpu_list_mask(&open.field, MAX_GPUS) : UINT64_MAX;
     if (open.field.count > 1 || options_limit_count(options) || options->verbosity == VERBOSITY_VERBOSE)
         inventory_refresh(placement->machine, field,
                           open.field.count > 1 || options->exclusive ||
@@ -108,8 +161,7 @@ void placement_attempt(struct placement *placement)
         if (registry_end_turn(turn) || tries == MOST_TRIES)
             return;
         /* We were stopped, and others have chosen without seeing our claims. */
-        registry_withdraw(REGISTRY_CLAIM, 0, REGISTRY_LAST);
-        registry_withdraw(REGISTRY_ORDER, 0, REGISTRY_LAST);
+        placement_withdraw();
         placement->decision = open;
     }
 }
@@ -121,6 +173,8 @@ bool placement_defer(struct placement *placement, const struct origin *origin)
     if (!placement->brief || placeholder_is_set() || !sole_visible() || mps_is_running())
         return false;
     complete_request(placement, origin);
+    if (!view_is_plain(&request->inherited))
+        return false;
     request->late = true;
     if (request->visible) { /* the program may change its environment meanwhile */
         snprintf(list, sizeof list, "%s", request->visible);

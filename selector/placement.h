@@ -11,10 +11,14 @@
 struct placement {
     struct machine *machine; /* NULL until NVML has been read, or for want of memory */
     bool brief;              /* set by the caller: with only one GPU, nothing will depend on its abilities */
+    bool watched;            /* set by the caller: usage.c will hear of the first kernel */
     struct request request;
     struct job job;
     struct program program;
     struct decision decision;
+    int root;       /* the process whose worker this one is, or itself */
+    uint64_t list;  /* facts_list_key() of CUDA_VISIBLE_DEVICES as it was read */
+    uint64_t giver; /* the program from which it has inherited its view, or 0 */
     uint64_t arrival_ns;
     uint64_t waited_ns; /* 0 unless it had to queue */
     bool interrupted;
@@ -36,6 +40,12 @@ bool placement_minds_queue(const struct options *options);
 
 /* Settles an open decision in this process's turn and takes its claims, unless too few GPUs qualify now. */
 void placement_attempt(struct placement *placement);
+
+/* What NVML's indices mean to the process, once its decision is settled. */
+struct view placement_view(const struct placement *placement);
+
+/* Takes back all that it has posted, so that it can be placed anew. */
+void placement_withdraw(void);
 
 /* Reads every GPU and works out the decision as things stand. Claims nothing and says nothing. */
 void placement_preview(struct placement *placement);

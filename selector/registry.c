@@ -83,18 +83,19 @@ static bool open_standard(void)
     return registry.descriptor >= 0;
 }
 
-static bool open_named(const char *dir)
+static bool open_named(const char *dir, bool create)
 {
     char *path = registry.path;
     if (!options_expand_path(dir, path)) {
         errno = ENAMETOOLONG;
         return false;
     }
-    folder_make_shared(path);
+    if (create)
+        folder_make_shared(path);
     /* Closing any descriptor of a folder drops its locks, so claims have one that nothing else opens. */
     char *end = path + strlen(path);
     stpcpy(end, "/claims");
-    bool made = !mkdir(path, 0755);
+    bool made = create && !mkdir(path, 0755);
     if (!open_folder()) {
         stpcpy(end, "/."); /* every job meets the same obstacle, and takes the same way round */
         return open_folder();
@@ -106,17 +107,27 @@ static bool open_named(const char *dir)
     return true;
 }
 
-void registry_open(const char *dir)
+static void open_any(const char *dir, bool create)
 {
     struct stat found;
     if (!holds_folder() || stat(registry.path, &found) || !is_our_folder(&found)) {
         let_go();
         *registry.problem = '\0';
-        if (!(*dir ? open_named(dir) : open_standard()))
+        if (!(*dir ? open_named(dir, create) : open_standard()))
             snprintf(registry.problem, sizeof registry.problem, "cannot open %.160s: %m", registry.path);
     }
     for (int i = 0; i < registry.count; i++)
         lock(F_SETLK, F_RDLCK, registry.posted[i], registry.posted[i]);
+}
+
+void registry_open(const char *dir)
+{
+    open_any(dir, true);
+}
+
+void registry_open_existing(const char *dir)
+{
+    open_any(dir, false);
 }
 
 const char *registry_problem(void)

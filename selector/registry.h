@@ -16,7 +16,8 @@ enum registry_kind {
     REGISTRY_ORDER,
     REGISTRY_CLAIM,
     REGISTRY_WAITER,
-    REGISTRY_BEAT
+    REGISTRY_BEAT,
+    REGISTRY_FACT, /* the last that an offset has room for */
 };
 
 enum { REGISTRY_ENTRY_BITS = 59 };
@@ -32,6 +33,9 @@ struct notice {
  * later use: it restores this process's notices if the program closed the descriptor or the folder was
  * replaced. Without a registry, posting does nothing and reading finds nothing. */
 void registry_open(const char *dir);
+
+/* The same, but it makes no folder: where there is none, nobody has posted anything. */
+void registry_open_existing(const char *dir);
 
 /* What is wrong with the registry, in words, or NULL. */
 const char *registry_problem(void);

@@ -5,6 +5,8 @@
 #include "common/message.h"
 #include "selector/choice.h"
 #include "selector/explain.h"
+#include "selector/facts.h"
+#include "selector/history.h"
 #include "selector/inventory.h"
 #include "selector/placeholder.h"
 #include "selector/registry.h"
@@ -29,11 +31,17 @@ static THREAD_LOCAL bool inside; /* NVML calls on this thread are ours */
 static struct origin origin;
 static bool has_placeholder;
 static atomic_int first_device;
-static _Atomic uint64_t nvml_read, nvml_looked;
+static atomic_bool has_own_view;   /* it has been placed, or is being placed */
+static atomic_bool listed_by_uuid; /* it has moved within a list of UUIDs */
+/* The options as they were at a question to NVML. The program may still set others for CUDA. */
+static struct options early_options;
 
 static struct {
     struct placement placement;
     struct usage usage;
+    struct family family; /* read at the first question to NVML */
+    bool asked_by_index;
+    bool early;   /* it was placed at such a question, and cuInit is yet to come */
     bool behind;  /* the placement is deferred, and NVML is yet to be read */
     bool one_gpu; /* it was deferred, and the machine has no other GPU */
 } state;
@@ -84,6 +92,7 @@ void selector_after_fork(void)
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     catching_up = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     memset(&state, 0, sizeof state);
+    asking_after_fork();
     registry_close();
     errno = saved;
 }
@@ -91,14 +100,6 @@ void selector_after_fork(void)
 void selector_note_first_device(int ordinal)
 {
     first_device = ordinal;
-}
-
-void selector_note_nvml_read(unsigned index, bool its_use)
-{
-    if (inside || index >= MAX_GPUS)
-        return;
-    nvml_read |= GPU_BIT(index);
-    nvml_looked |= its_use ? GPU_BIT(index) : 0;
 }
 
 static const char *text_for_driver(const struct placement *placement)
@@ -121,6 +122,38 @@ static const char *text_for_driver(const struct placement *placement)
     return text;
 }
 
+/* Returns false if nothing is settled yet, or ever will be. */
+static bool place(const struct options *options, const struct view *inherited)
+{
+    struct placement *placement = &state.placement;
+    struct asked asked = asking_so_far();
+    has_own_view = true;
+    /* The program may have set a launch's variables since, but Python has counted the placeholder. */
+    *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
+                                                .first_device = first_device, .nvml_read = asked.read,
+                                                .nvml_looked = asked.looked, .inherited = *inherited}};
+    placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
+    /* Without timing there is no watcher to catch up, and no hook on kernels. */
+    placement->watched = options->timing != TIMING_OFF;
+    PUBLISH(state.behind, placement->watched && !state.early && placement_defer(placement, &origin));
+    bool settled = !state.behind && placement_begin(placement, &origin);
+    if (settled)
+        choice_make(placement);
+    struct view view = placement_view(placement);
+    asking_set_view(&view, placement->program.id);
+    const char *list = placement->request.visible;
+    listed_by_uuid = !view_is_plain(&view) && !has_placeholder && list && strstr(list, "GPU-");
+    return settled;
+}
+
+/* Whether all that an early placement went by is still so. */
+static bool still_holds(const struct placement *placement, const struct options *options)
+{
+    return placement->machine && placement->list == facts_list_key(getenv(VISIBLE_VARIABLE)) &&
+           placement->request.bus_order == visible_in_bus_order() &&
+           !memcmp(options, &early_options, sizeof *options); /* NOLINT: options_read() clears the padding */
+}
+
 const char *selector_choose(void)
 {
     LOCKED;
@@ -128,19 +161,17 @@ const char *selector_choose(void)
     struct placement *placement = &state.placement;
     if (!origin.pid)
         origin_note(&origin, NULL);
-    /* The program may have set a launch's variables since, but Python has counted the placeholder. */
-    *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
-                                                .first_device = first_device, .nvml_read = nvml_read,
-                                                .nvml_looked = nvml_looked}};
-    placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
-    /* Without timing there is no watcher to catch up. */
-    if (options->timing != TIMING_OFF && placement_defer(placement, &origin)) {
-        PUBLISH(state.behind, true);
-        return NULL;
+    bool early = state.early, placed = early && still_holds(placement, options);
+    state.early = false;
+    /* A list that the program has worked out since is in the numbers that it was shown. */
+    struct view shown = early ? placement_view(placement) : (struct view){0};
+    if (early && !placed) {
+        placement_withdraw();
+        inventory_close(placement->machine);
     }
-    if (!placement_begin(placement, &origin))
+    if (!placed && !place(options, &shown))
         return options_restrict(options) ? "" : NULL;
-    choice_make(placement);
+    registry_open(options->dir);
     const struct decision *decision = &placement->decision;
     if (placeholder_is_python() && !placeholder_is_set() && decision->outcome == OUTCOME_ORDER &&
         decision->order.count < decision->driver.count && options->verbosity != VERBOSITY_QUIET)
@@ -158,6 +189,71 @@ static bool resume(void)
     if (placed)
         registry_open(state.placement.request.options->dir);
     return placed;
+}
+
+static void read_family(void)
+{
+    if (!origin.pid)
+        origin_note(&origin, NULL);
+    options_read(&early_options, environ, false);
+    struct ancestry ancestry = ancestry_read(&origin, 0);
+    state.family = family_read(&ancestry);
+}
+
+/* Only a command that has been seen to go on to CUDA is placed. Any other may be a monitor. */
+static void find_view(bool by_index)
+{
+    LOCKED;
+    if (has_own_view)
+        return;
+    if (!state.family.root)
+        read_family();
+    bool is_first = by_index && !state.asked_by_index;
+    state.asked_by_index |= by_index;
+    history_open(early_options.dir);
+    registry_open_existing(early_options.dir);
+    struct heirloom heirloom = family_find(&state.family);
+    if (is_first && state.family.kind == FAMILY_TOOL)
+        family_note_tool();
+    registry_close();
+    /* Its worker has moved since it looked, so what it saw then was of another card. */
+    struct views before = asking_views(false);
+    if (heirloom.of_root && view_is_plain(&before.now) && asking_so_far().looked)
+        history_put(HISTORY_ASKS, state.family.command, HISTORY_ASKS_NVML);
+    asking_set_view(&heirloom.view, heirloom.program);
+    state.early = is_first && state.family.kind == FAMILY_PROGRAM && view_is_plain(&heirloom.view) &&
+                  early_options.policy != POLICY_OFF && !sole_visible() &&
+                  history_get(HISTORY_ASKS, state.family.command) == HISTORY_ASKS_NVML;
+    if (state.early)
+        place(&early_options, &heirloom.view);
+}
+
+struct views selector_views(bool by_index)
+{
+    if (inside)
+        return (struct views){0};
+    if (!has_own_view)
+        find_view(by_index);
+    return asking_views(by_index);
+}
+
+void selector_note_nvml_read(unsigned index, enum nvml_read what)
+{
+    if (inside)
+        return;
+    /* To count the GPUs in a list of UUIDs, PyTorch reads them all. */
+    const char *list = what == NVML_READ_UUID ? getenv(VISIBLE_VARIABLE) : NULL;
+    bool looks = what != NVML_READ_MODEL && !(list && strstr(list, "GPU-"));
+    uint64_t surveyor = asking_note_read(index, looks);
+    /* It finds its card by a UUID in the list, and no index can mend that. */
+    bool misled = looks && listed_by_uuid && atomic_exchange(&listed_by_uuid, false);
+    if (!surveyor && !misled)
+        return;
+    LOCKED;
+    if (surveyor)
+        history_put(HISTORY_SURVEYS, surveyor, true);
+    if (misled)
+        habits_note_choice(state.placement.program.id);
 }
 
 static void finish_placement(struct machine *machine)
@@ -206,7 +302,7 @@ void selector_after_init(bool succeeded)
     if (!succeeded)
         selector_catch_up();
     LOCKED;
-    if (succeeded && (state.placement.program.key || state.behind))
+    if (succeeded)
         on_exit(note_exit, NULL);
     if (succeeded && state.behind) {
         registry_hold_turn();
@@ -214,6 +310,8 @@ void selector_after_init(bool succeeded)
     }
     /* The profiler asks about sharing for as long as it runs. And before cuInit, without persistence mode,
      * the driver would shut the GPUs down only to start them again. */
+    if (!succeeded && explain_awaits_use(&state.placement))
+        explain_use(&state.placement, 0, "");
     if (!succeeded || options_get()->timing == TIMING_OFF)
         inventory_stop(state.placement.machine);
     if (!succeeded)
@@ -235,6 +333,14 @@ void selector_note_use(int ordinal, const char *uuid)
     LOCKED;
     if (resume() && ordinal < MAX_GPUS)
         usage_note(&state.usage, &state.placement, ordinal, uuid);
+}
+
+void selector_note_sharing(bool offers)
+{
+    selector_catch_up();
+    LOCKED;
+    if (resume())
+        usage_note_sharing(&state.usage, &state.placement, offers);
 }
 
 static int index_of(const char *uuid)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/meters.h"
+#include "selector/asking.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -35,8 +36,16 @@ void selector_note_context(int ordinal);
 /* The process is about to launch its first kernel on the GPU with this CUDA ordinal and UUID ("GPU-..."). */
 void selector_note_use(int ordinal, const char *uuid);
 
-/* The program has read something of NVML's GPU `index` by itself: what it is, or how much of it is in use. */
-void selector_note_nvml_read(unsigned index, bool its_use);
+/* The process has offered GPU memory to another, or has tried to open another's. */
+void selector_note_sharing(bool offers);
+
+/* What NVML's indices and handles mean to the program, as asking_views() gives it. A command that has been
+ * seen to ask before it starts CUDA is placed now. Otherwise, this fixes no option and makes no file. */
+struct views selector_views(bool by_index);
+
+/* The program is about to read something of the GPU that nvidia-smi calls `index`. */
+enum nvml_read { NVML_READ_MODEL, NVML_READ_UUID, NVML_READ_USE };
+void selector_note_nvml_read(unsigned index, enum nvml_read what);
 
 /* nvidia-smi's index of this GPU, or -1 if CUDA's ordinal must serve. So on a machine with one GPU it does
  * not wait for NVML. */

@@ -1,7 +1,9 @@
 #include "selector/sources.h"
 
 #include "common/clock.h"
+#include "common/launchers.h"
 #include "common/proc.h"
+#include "selector/facts.h"
 #include "selector/history.h"
 #include "selector/key.h"
 #include "selector/placeholder.h"
@@ -18,7 +20,7 @@ struct gathering {
     const struct machine *machine;
     const struct origin *origin;
     const struct ancestry *ancestry;
-    const struct request *request;
+    struct request *request;
     struct signs *signs;
     struct visible visible;
     struct texts texts;
@@ -82,18 +84,32 @@ static void from_peers_lists(struct gathering *gathering)
 static void from_calls(struct gathering *gathering)
 {
     const struct request *request = gathering->request;
-    if (request->first_device >= request->ranks) /* below that, it is a rank going to its place */
+    if (request->first_device >= MAX(request->ranks, request->cards)) /* or else it only goes to its place */
         signs_add(gathering->signs, SIGN_SET_DEVICE, 0, 0, "the program began with cudaSetDevice(%d)",
                   request->first_device);
     if (request->nvml_looked)
+        signs_add(gathering->signs, SIGN_LOOKED, 0, 0,
+                  "it has looked at the GPUs through NVML before starting CUDA");
+    else if (history_get(HISTORY_ASKS, gathering->program.command) == HISTORY_ASKS_A_TOOL)
         signs_add(gathering->signs, SIGN_MEMORY, 0, 0,
-                  "it has looked at how busy the GPUs are, through NVML");
+                  "it reads nvidia-smi or the like before it starts CUDA");
+}
+
+/* A rank with nothing to say how many there are is as often LoRA's, and counts only as a number would. */
+static long lone_rank(const struct gathering *gathering)
+{
+    bool sized = gathering->request->ranks > 1 || getenv("WORLD_SIZE");
+    return sized ? -1 : MAX(gathering->ancestry->lone_rank, launchers_number("RANK"));
 }
 
 static void from_launch(struct gathering *gathering)
 {
+    long rank = lone_rank(gathering);
     if (gathering->request->doubtful_rank)
         signs_add(gathering->signs, SIGN_RANK, 0, 0, "this is a rank of an unknown launch");
+    else if (rank >= 0 && rank < gathering->visible.list.count)
+        signs_add(gathering->signs, SIGN_NUMBER, GPU_BIT(rank), SIGN_RANK,
+                  "this may be a rank of an unknown launch");
 }
 
 /* The arguments, the files that they name, the code and the variables. */
@@ -109,6 +125,8 @@ static void from_command(struct gathering *gathering)
                                                 &evidence, gathering->signs);
     references_read(&gathering->texts, &evidence, gathering->signs);
     struct stat input;
+    evidence.ranked = lone_rank(gathering) >= 0;
+    evidence.worker = ancestry->root != getpid();
     evidence.piped = !fstat(STDIN_FILENO, &input) && S_ISFIFO(input.st_mode);
     gathering->judgement = judge_evidence(&evidence, gathering->signs);
     gathering->program.code_key = gathering->judgement.code_key;
@@ -171,27 +189,25 @@ static void from_peers_commands(struct gathering *gathering)
                   "it is given device 0, and may be the first of a series");
 }
 
-static uint64_t key_of(const struct program *program, enum sign_kind kind, uint64_t sign)
-{
-    return key_add(key_add(key_add(program->key, program->code_key), kind), sign);
-}
-
 static void from_history(struct gathering *gathering)
 {
-    const struct program *program = &gathering->program;
-    if (program->key && history_has(program->key))
-        signs_add(gathering->signs, SIGN_HISTORY, 0, 0, "it chose a device above 0 in an earlier run");
-    for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++) {
-        struct sign *sign = &gathering->signs->of[kind];
-        /* No run can disprove a 0, but one that had another number in its place can. */
-        uint64_t key = kind == SIGN_NUMBER && sign->devices == 1 ? ~sign->place : sign->key;
-        if (*sign->words && sign_rows[kind].disproof && history_has(key_of(program, kind, key)))
-            *sign = (struct sign){0};
-    }
+    const struct command *command = &gathering->ancestry->command;
+    struct program *program = &gathering->program;
+    program->id = program->key ? facts_value(program->key) | 1 : 0;
+    program->command = family_command_key(gathering->ancestry->root, command);
+    program->run =
+        key_add_bytes(key_add(program->key + (uint64_t)gathering->request->ranks, program->code_key),
+                      command->arguments, (size_t)(command->end - command->arguments));
+    for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++)
+        program->run += gathering->signs->of[kind].key;
+    gathering->request->cards = gathering->ancestry->cards;
+    if (program->key)
+        habits_recall(program, gathering->request);
 }
 
+/* What the program has done in this very run comes last, since no earlier run can disprove it. */
 static void (*const sources[])(struct gathering *) = {
-    from_own_list, from_peers_lists, from_calls, from_launch, from_command, from_peers_commands, from_history,
+    from_own_list, from_peers_lists, from_launch, from_command, from_peers_commands, from_history, from_calls,
 };
 
 struct program sources_gather(const struct machine *machine, const struct origin *origin,
@@ -222,16 +238,4 @@ struct program sources_gather(const struct machine *machine, const struct origin
     struct program program = gathering->program;
     free(gathering);
     return program;
-}
-
-void sources_remember_choice(const struct program *program)
-{
-    history_add(program->key);
-}
-
-void sources_disprove(const struct program *program, const struct signs *signs, enum sign_kind kind)
-{
-    history_add(key_of(program, kind, signs->of[kind].key));
-    if (kind == SIGN_NUMBER)
-        history_add(key_of(program, kind, ~signs->of[kind].place));
 }

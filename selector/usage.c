@@ -1,7 +1,13 @@
 #include "selector/usage.h"
 
 #include "common/message.h"
+#include "common/proc.h"
 #include "selector/claims.h"
+#include "selector/explain.h"
+#include "selector/facts.h"
+#include "selector/partners.h"
+#include "selector/visible.h"
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_claimed_by_others(const struct placement *placement, const struct gpu *gpu, bool only_working)
@@ -38,23 +44,54 @@ static bool warn(const struct usage *usage, const struct placement *placement, i
     return true;
 }
 
+/* Says what has waited for the program to show which GPUs it uses, and whether it set its list in vain. */
+static void speak(struct usage *usage, const struct placement *placement, uint64_t gpus)
+{
+    const char *list = getenv(VISIBLE_VARIABLE), *remark = "";
+    if (list && facts_list_key(list) != placement->list && !usage->said_late && placement->machine->count > 1)
+        remark = VISIBLE_VARIABLE " was set after CUDA had started, too late to count in this process";
+    if (explain_awaits_use(placement) && !usage->spoken)
+        explain_use(placement, gpus, remark);
+    else if (*remark && placement->request.options->verbosity != VERBOSITY_QUIET)
+        message("%s", remark);
+    usage->spoken = true;
+    usage->said_late |= *remark != '\0';
+}
+
 static bool can_learn(const struct placement *placement)
 {
     return placement->program.key && placement->decision.outcome == OUTCOME_ORDER &&
            placement->decision.order.count > 1 && !options_limit_count(placement->request.options);
 }
 
-/* A choice that the program's own words explain will show again, and need not outlast them. */
-static void learn_choice(const struct placement *placement, int ordinal)
+/* The device numbers on which the job has run a kernel. */
+static uint64_t devices_of_job(const struct usage *usage, const struct placement *placement)
 {
-    const struct sign *signs = placement->request.signs.of;
-    uint64_t named = signs[SIGN_OPTION].devices | signs[SIGN_NAMED].devices;
-    if (ordinal >= placement->request.ranks && !(placement->job.lone && named & GPU_BIT(ordinal)))
-        sources_remember_choice(&placement->program);
+    const struct gpu_list *order = &placement->decision.order;
+    uint64_t devices = usage->kernels;
+    for (int place = 0; place < order->count && !decision_is_unknown(&placement->decision); place++)
+        if (claims_show_work(placement->machine->gpus[order->at[place]].uuid, placement->job.id))
+            devices |= GPU_BIT(place);
+    return devices;
 }
 
-/* The process has worked only on device 0. That is GPU `index`, or -1 if it ran no kernel. `status` is -1
- * until it exits. */
+/* A job's processes come here side by side, so each looks again after it has written. */
+static void learn_devices(const struct usage *usage, const struct placement *placement)
+{
+    const struct request *request = &placement->request;
+    for (uint64_t noted = 0, devices; (devices = noted | devices_of_job(usage, placement)) != noted;) {
+        noted = devices;
+        int span = 64 - __builtin_clzll(devices);
+        /* A launch's size comes with each run. But its parent may have been placed before there was one. */
+        bool outgrown = !(devices & (devices + 1)) && span > placement->decision.precedent.winners.count;
+        if (request->ranks == 1 || span > request->ranks || outgrown)
+            habits_note_devices(&placement->program, request, devices, placement->job.lone);
+        else if (placement->decision.precedent.basis == BASIS_KEPT)
+            habits_note_launch(&placement->program, request->ranks);
+    }
+}
+
+/* The process has worked only on device 0. That is GPU `index`, or -1 if it ran no kernel. */
 static void learn_indifference(const struct placement *placement, int index, int status)
 {
     const struct request *request = &placement->request;
@@ -65,19 +102,7 @@ static void learn_indifference(const struct placement *placement, int index, int
     /* One that has looked at no other card may only want to know its own. */
     bool crowded = outdone && (gpu_is_crowded(&placement->machine->gpus[index]) ||
                                request->nvml_looked == GPU_BIT(index));
-    for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++) {
-        bool above = request->signs.of[kind].devices > 1;
-        const bool disproved[] = {
-            [DISPROOF_NONE] = false,
-            [DISPROOF_KERNEL] = above,
-            [DISPROOF_SUCCESS] = above && !status,
-            [DISPROOF_ENDED] = outdone && status >= 0,
-            [DISPROOF_OUTDONE] = outdone,
-            [DISPROOF_CROWDED] = crowded,
-        };
-        if (signs_have(&request->signs, kind) && disproved[sign_rows[kind].disproof])
-            sources_disprove(&placement->program, &request->signs, kind);
-    }
+    habits_note_indifference(&placement->program, request, &(struct plain_run){outdone, crowded, status});
 }
 
 void usage_note(struct usage *usage, const struct placement *placement, int ordinal, const char *uuid)
@@ -90,31 +115,54 @@ void usage_note(struct usage *usage, const struct placement *placement, int ordi
         machine ? gpu_find(machine, uuid, strlen(uuid)) : -1; /* a deferred one has only a claim to take */
     if (index < 0 || usage->used & GPU_BIT(index) || decision->outcome != OUTCOME_ORDER)
         return;
+    speak(usage, placement, GPU_BIT(index));
     if (!usage->warned && options->verbosity != VERBOSITY_QUIET)
         usage->warned = warn(usage, placement, ordinal, index);
-    if (can_learn(placement) && ordinal)
-        learn_choice(placement, ordinal);
-    else if (can_learn(placement) && !usage->kernels)
-        learn_indifference(placement, index, -1);
     usage->kernels |= GPU_BIT(ordinal);
+    if (can_learn(placement) && usage->kernels == 1)
+        learn_indifference(placement, index, -1);
+    if (can_learn(placement))
+        learn_devices(usage, placement);
+    /* The parent may have meant the driver's number after all. Unmoved, it is right either way. */
+    if (decision->precedent.basis == BASIS_KEPT && decision->field.at[ordinal] != index)
+        habits_note_choice(placement->giver);
     usage->used |= GPU_BIT(index);
-    bool guessed = decision->rule == RULE_SIGN && !sign_rows[decision->sign].firm;
+    bool guessed = decision->rule == RULE_SIGN && decision->sign >= SIGN_NAMED;
     if (placement->job.lone && (guessed || !(decision->claims & GPU_BIT(index))))
         for (int i = 0; i < machine->count; i++)
             if (decision->claims & ~usage->used & GPU_BIT(i))
                 claims_drop(machine->gpus[i].uuid);
 }
 
-void usage_note_exit(const struct usage *usage, const struct placement *placement, int status)
+void usage_note_sharing(struct usage *usage, const struct placement *placement, bool offers)
+{
+    bool *noted = offers ? &usage->exported : &usage->imported;
+    if (*noted)
+        return;
+    *noted = true;
+    struct partner own = {placement->program.id, placement->job.kin, placement->list,
+                          placement_view(placement), placement->request.ranks > 1};
+    int apart = offers ? 0 : partners_note_import(&own);
+    if (offers)
+        partners_note_export(&own);
+    if (apart && placement->request.options->verbosity != VERBOSITY_QUIET)
+        message("this program shares GPU memory with %s, whose devices are other cards than its own. From "
+                "their next run, they get the same ones",
+                proc_describe(apart).text);
+}
+
+void usage_note_exit(struct usage *usage, const struct placement *placement, int status)
 {
     /* A video codec runs no kernel. But some frameworks make a context on every device. */
     uint64_t devices = usage->kernels ?: usage->contexts;
+    if (placement->machine)
+        speak(usage, placement, decision_gpus(&placement->decision, devices));
     if (!can_learn(placement) || !devices)
         return;
     if (devices == 1 && (usage->kernels || !status))
         learn_indifference(placement, usage->used ? __builtin_ctzll(usage->used) : -1, status & 0xff);
-    if (!usage->kernels && !(devices & 1))
-        learn_choice(placement, __builtin_ctzll(devices));
+    if (!usage->kernels && __builtin_ctzll(devices) >= placement->decision.wanted)
+        habits_note_devices(&placement->program, &placement->request, devices, placement->job.lone);
 }
 
 bool usage_is_shared(struct usage *usage, const struct placement *placement, int index, const struct gpu *now,

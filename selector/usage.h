@@ -9,14 +9,18 @@ struct usage {
     uint64_t used;                     /* GPUs that have had a kernel */
     uint64_t kernels, contexts;        /* device numbers that have had one */
     uint64_t reread, hidden[MAX_GPUS]; /* GPUs that were checked for sharing, and what was hidden there */
-    bool warned;
+    bool warned, spoken, said_late;
+    bool exported, imported; /* GPU memory */
 };
 
 /* The first kernel on a GPU is about to be launched. */
 void usage_note(struct usage *usage, const struct placement *placement, int ordinal, const char *uuid);
 
+/* The process has offered GPU memory to another, or has tried to open another's. */
+void usage_note_sharing(struct usage *usage, const struct placement *placement, bool offers);
+
 /* The process is ending with this status. */
-void usage_note_exit(const struct usage *usage, const struct placement *placement, int status);
+void usage_note_exit(struct usage *usage, const struct placement *placement, int status);
 
 /* Whether another process works on GPU `index`, which has just been read again. */
 bool usage_is_shared(struct usage *usage, const struct placement *placement, int index, const struct gpu *now,

@@ -54,9 +54,7 @@ RUNTIME_EXTRA = (
 CUPTI_EXTRA = "int cuptiActivityEnable(int kind); int cuptiActivityDisable(int kind);"
 INTERNAL = ("-D__CUDA_API_VERSION_INTERNAL",)
 PER_THREAD = ("", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM")
-NVML_READS = (
-    r"nvmlDeviceGet(CudaComputeCapability|MemoryInfo|Name|UtilizationRates|ComputeRunningProcesses)(_v[23])?"
-)
+OLD_NAMES = ("-DNVML_NO_UNVERSIONED_FUNC_DEFS",)
 
 # The functions that frameworks call most have a short path (short_path.h). Getters neither queue work nor
 # block, so once one has proved frequent, it stops passing through gpushim.
@@ -114,7 +112,8 @@ LIBRARIES = [
     Library("nccl", r"nccl[A-Z]\w+", "nccl.h", "ncclResult_t", UNVERSIONED, pending="ncclInProgress",
             in_toolkit=False),
     Library("nvrtc", r"nvrtc[A-Z]\w+", "cuda.h nvrtc.h", "nvrtcResult", "libnvrtc.so.{CUDA_VERSION}"),
-    Library("nvml", NVML_READS, "nvml.h", "nvmlReturn_t", UNVERSIONED, counted=False),
+    Library("nvml", r"nvml(?:Device|Gpm)\w+", "nvml.h", "nvmlReturn_t", UNVERSIONED, OLD_NAMES,
+            counted=False),
     Library("cupti", r"cuptiActivity\w+", "cuda.h", "int", "libcupti.so.{CUDA_VERSION}", extra=CUPTI_EXTRA,
             counted=False),
 ]

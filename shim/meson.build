@@ -51,6 +51,7 @@ shim_sources = files(
   'hooks/handles.c',
   'hooks/limits.c',
   'hooks/memory.c',
+  'hooks/nvml.c',
   'hooks/call_sizes.c',
   'hooks/route.c',
   'hooks/start.c',

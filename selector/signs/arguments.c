@@ -2,11 +2,9 @@
 
 #include "common/macros.h"
 #include "common/options.h"
-#include "selector/signs/mentions.h"
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-#define DIGITS "0123456789"
 
 enum { MOST_ARGUMENTS = 1000 };
 
@@ -78,10 +76,15 @@ enum name_kind arguments_meaning(const struct argument *argument)
     return argument->option ? names_classify(argument->option, argument->length) : NAME_UNKNOWN;
 }
 
-bool arguments_give_rank(const char *arguments)
+struct counts arguments_count(const char *arguments)
 {
-    for (struct argument argument = {0}; arguments_next(&arguments, &argument);)
-        if (strspn(argument.value, DIGITS) && arguments_meaning(&argument) == NAME_RANK)
-            return true;
-    return false;
+    struct counts counts = {-1, 0, 1};
+    for (struct argument argument = {0}; arguments_next(&arguments, &argument);) {
+        enum name_kind kind = strspn(argument.value, DIGITS) ? arguments_meaning(&argument) : NAME_OTHER;
+        int number = (int)MIN(strtoul(argument.value, NULL, 10), INT16_MAX);
+        counts.rank = kind == NAME_RANK ? number : counts.rank;
+        counts.ranks = kind == NAME_RANKS ? number : counts.ranks;
+        counts.cards = kind == NAME_CARDS && number ? MIN(counts.cards * number, MAX_GPUS) : counts.cards;
+    }
+    return counts;
 }

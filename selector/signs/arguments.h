@@ -1,9 +1,8 @@
 /* The options and values in a command's arguments, which have a line end before each. Pure. */
 #pragma once
 
+#include "selector/signs/mentions.h"
 #include "selector/signs/names.h"
-#include <stdbool.h>
-#include <stdint.h>
 
 struct argument {
     const char *option, *value; /* the option's name, or NULL for a word that stands alone */
@@ -26,5 +25,7 @@ bool arguments_next(const char **at, struct argument *argument);
 
 enum name_kind arguments_meaning(const struct argument *argument);
 
-/* Whether they give the process a rank. */
-bool arguments_give_rank(const char *arguments);
+/* -1 and 0 if they give no rank and no number of ranks. They take at least one card. */
+struct counts {
+    int rank, ranks, cards;
+} arguments_count(const char *arguments);

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define DIGITS "0123456789"
 #define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 
 /* These bound the time that any text can take. */
@@ -17,11 +16,13 @@ static const struct {
     const char *const *phrases;
     enum sign_kind kind;
     const char *says;
-    bool only_piped;
+    enum { ANYWHERE, IF_PIPED, IN_WORKER } only;
 } phrase_rows[] = {
-    {ANY_OF("nvidia-smi", "nvmlDeviceGetMemoryInfo", "nvmlDeviceGetUtilization", "cuda.utilization(",
-            "GPUtil.get", "gpustat", "nvitop", "nvsmi"),
-     SIGN_MEMORY, "looks at how busy the GPUs are"},
+    {ANY_OF("nvidia-smi", "GPUtil.get", "nvsmi"), SIGN_MEMORY, "looks at how busy the GPUs are"},
+    {ANY_OF("nvmlDeviceGetMemoryInfo", "nvmlDeviceGetUtilization", "cuda.utilization(", "gpustat", "nvitop"),
+     SIGN_MEMORY, "looks at how busy the GPUs are", IN_WORKER},
+    {ANY_OF("pcOpenMemHandle", "pcGetMemHandle", "ShareableHandle", "cuda_shared_memory", "_ipc_"),
+     SIGN_SHARES, "shares GPU memory"},
     {ANY_OF("eval(input(", "exec(input(", "eval(sys.stdin", "exec(sys.stdin", "code.interact(",
             "IPython.embed("),
      SIGN_UNREADABLE, "runs code from its input"},
@@ -29,27 +30,16 @@ static const struct {
     /* A line that drops what it reads only waits. */
     {ANY_OF("= sys.stdin", "=sys.stdin", "(sys.stdin", "in sys.stdin", "= input(", "=input(", "(input(",
             "= os.read(0", "(os.read(0", "(open(0"),
-     SIGN_COMPUTED, "reads from a pipe, which may give it a device", true},
+     SIGN_COMPUTED, "reads from a pipe, which may give it a device", IF_PIPED},
     {ANY_OF("devices()[-", "gpus[-", "device_count() - 1", "device_count()-1"), SIGN_COMPUTED,
      "counts back from the last device"},
     {ANY_OF("distributed.initialize("), SIGN_COMPUTED, "makes it a rank of JAX, which may be given a device"},
 };
 
 /* Schedulers, containers and gpushim set these for every program alike. */
-static const char *const ambient_variables[] = {"GPUSHIM_",
-                                                "CUDA_VISIBLE_",
-                                                "NVIDIA_",
-                                                "NV_",
-                                                "SLURM_",
-                                                "PBS_",
-                                                "LSB_",
-                                                "ROCR_",
-                                                "HIP_",
-                                                "COLAB_",
-                                                "SUDO_",
-                                                "BASH_FUNC_",
-                                                "GPU_DEVICE_ORDINAL=",
-                                                NULL};
+#define AMBIENT                                                                                      \
+    ANY_OF("GPUSHIM_", "CUDA_VISIBLE_", "NVIDIA_", "NV_", "SLURM_", "PBS_", "LSB_", "ROCR_", "HIP_", \
+           "COLAB_", "SUDO_", "BASH_FUNC_", "GPU_DEVICE_ORDINAL=")
 
 struct judge {
     const struct evidence *evidence;
@@ -191,7 +181,10 @@ static void judge_computing(struct judge *judge, const struct evidence_text *tex
     bool assigned = mention->names_device && starts_with_any(after, ANY_OF(" = ")) &&
                     !starts_with_any(mention->start, ANY_OF("dev ", "card"));
     bool takes = (formatted || paired || indexed) && variable[strspn(variable, IDENTIFIER)] != '=';
-    judge->judgement.computes |= formatted || paired || indexed;
+    /* A number that comes under a name for a device comes under no other. */
+    judge->judgement.computes |=
+        (formatted || paired || indexed) &&
+        !starts_with_any(variable, ANY_OF("self)", "args.gpu", "args.device", "opt.gpu", "opt.device"));
     bool constant = takes && follow_variable(judge, text, variable) && !formatted;
     bool chooses = takes && (formatted || selects(text, mention) ||
                              (paired && *mention->start == 'c' && *variable >= 'A'));
@@ -201,7 +194,8 @@ static void judge_computing(struct judge *judge, const struct evidence_text *tex
     /* An imported function is told its device by the script. */
     bool unknown = chooses && !constant && !text->imported && !signs_have(judge->signs, SIGN_COMPUTED) &&
                    !is_judged_elsewhere(value.text, formatted);
-    if ((value.varies || unknown) && !strcasestr(value.text, "rank"))
+    if ((value.varies || unknown) &&
+        (!strcasestr(value.text, "rank") || (judge->evidence->ranked && value.varies)))
         signs_add(judge->signs, value.varies ? SIGN_VARIES : SIGN_COMPUTED, 0, 0,
                   "%s works out a device's number", where_in(text, after).text);
 }
@@ -217,7 +211,7 @@ static void judge_naming(struct judge *judge, const struct evidence_text *text, 
         judge->judgement.says_zero |= text->kind != TEXT_CODE;
         return;
     }
-    enum sign_kind kind = text->kind == TEXT_ARGUMENTS ? SIGN_OPTION : SIGN_NAMED;
+    enum sign_kind kind = text->kind == TEXT_ARGUMENTS && mention->names_device ? SIGN_OPTION : SIGN_NAMED;
     bool news = judge->signs->of[kind].devices <= 1; /* counting lines takes time */
     signs_add(judge->signs, kind, mention->devices, key_add_text(0, quote), "%s names a device (%s)",
               news ? where_in(text, mention->start).text : "", quote);
@@ -253,7 +247,8 @@ static void judge_phrases(struct judge *judge, const struct evidence_text *text)
 {
     for (size_t i = 0; i < COUNT_OF(phrase_rows); i++) {
         if ((phrase_rows[i].kind == SIGN_COMPUTED && judge->evidence->launched) ||
-            (phrase_rows[i].only_piped && !judge->evidence->piped))
+            (phrase_rows[i].only == IF_PIPED && !judge->evidence->piped) ||
+            (phrase_rows[i].only == IN_WORKER && !judge->evidence->worker))
             continue;
         for (const char *const *phrase = phrase_rows[i].phrases; *phrase; phrase++) {
             const char *at = strstr(text->text, *phrase);
@@ -304,7 +299,10 @@ static void judge_numbers(struct judge *judge, const char *arguments)
 {
     int limit = judge->evidence->devices;
     for (struct argument argument = {0}; arguments_next(&arguments, &argument);) {
-        if (strcspn(argument.value, DIGITS "\n") == strcspn(argument.value, "\n"))
+        if (strcspn(argument.value, DIGITS "\n") == strcspn(argument.value, "\n") ||
+            (argument.option && argument.value == argument.option + 2 &&
+             judge->options++ < MOST_OPTIONS && /* -O2 may be a name */
+             find_quoted(judge->evidence, argument.option, strcspn(argument.option, "\n"))))
             continue;
         argument.option = is_switch(judge, &argument) ? NULL : argument.option;
         enum name_kind meaning = arguments_meaning(&argument);
@@ -328,7 +326,7 @@ static void judge_numbers(struct judge *judge, const char *arguments)
 static void judge_variable(struct judge *judge, const char *variable)
 {
     size_t length = strcspn(variable, "=");
-    if (!variable[length] || starts_with_any(variable, ambient_variables))
+    if (!variable[length] || starts_with_any(variable, AMBIENT))
         return;
     judge_mentions(judge, &(struct evidence_text){TEXT_VARIABLE, .text = variable});
     uint64_t numbers = arguments_read_list(variable + length + 1, judge->evidence->devices);

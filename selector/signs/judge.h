@@ -12,6 +12,8 @@ struct evidence {
     char *const *variables;
     bool computes; /* code that is not among the texts takes a device's number from a variable */
     bool piped;    /* its standard input is a pipe */
+    bool worker;   /* the code is its parent's too, whose calls of NVML cannot be seen from here */
+    bool ranked;   /* it is given a rank, but no launch */
     int count;
     struct evidence_text {
         enum text_kind kind;

@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "selector/signs/names.h"
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,11 +11,6 @@
 
 enum { MOST_NAME = 64, MOST_GAP = 120, MOST_CALL = 400 };
 
-static bool is_digit(char letter)
-{
-    return letter >= '0' && letter <= '9';
-}
-
 static bool is_letter(char letter)
 {
     return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z';
@@ -22,7 +18,7 @@ static bool is_letter(char letter)
 
 static bool is_in_name(char letter)
 {
-    return is_letter(letter) || is_digit(letter) || letter == '_' || letter == '-';
+    return is_letter(letter) || isdigit(letter) || letter == '_' || letter == '-';
 }
 
 static bool is_any(char letter, const char *set)
@@ -33,12 +29,12 @@ static bool is_any(char letter, const char *set)
 uint64_t mentions_read_numbers(const char **at, int limit)
 {
     uint64_t numbers = 0;
-    for (const char *next = *at; is_digit(*next);) {
+    for (const char *next = *at; isdigit(*next);) {
         char *end;
         long first = strtol(next, &end, 10), last = first;
-        if (*end == '-' && is_digit(end[1]))
+        if (*end == '-' && isdigit(end[1]))
             last = strtol(end + 1, &end, 10);
-        if (is_in_name(*end) || (*end == '.' && is_digit(end[1])) || last >= limit)
+        if (is_in_name(*end) || (*end == '.' && isdigit(end[1])) || last >= limit)
             break;
         for (; first <= last; first++)
             numbers |= UINT64_C(1) << first;
@@ -139,6 +135,18 @@ static uint64_t read_keys(const char *at, int limit)
                       : 0;
 }
 
+/* The devices that get a share, as in `=[0.25, 0.75]`. */
+static uint64_t read_shares(const char *at, int limit)
+{
+    uint64_t devices = 0;
+    size_t length;
+    for (int device = 0; device < limit && (length = strspn(at, DIGITS ".")); device++) {
+        devices |= (uint64_t)(strspn(at, "0.") < length) << device;
+        at += length + strspn(at + length, ",;/-" SPACES QUOTES);
+    }
+    return devices;
+}
+
 /* `devices=2` says how many in code, and to Lightning's trainer. Elsewhere it may be one, as `gpus: 2` may.
  */
 static bool is_count(const char *text, enum text_kind kind, const char *gap, const char *value,
@@ -177,15 +185,16 @@ static void read_value(const char *text, bool option, enum name_kind meaning, en
 
 #define LETTERS(a, b, c) ((uint32_t)(a) << 16 | (uint32_t)(b) << 8 | (uint32_t)(c))
 
-/* The next place that has the first letters of a word for a device, PyTorch's ".to(", or "max_memory". */
+/* The next place that starts like a word for a device, PyTorch's ".to(", "max_memory" or "split". */
 static const char *find_word(const char *at, ptrdiff_t most)
 {
     for (uint32_t seen = 0; *at && most-- > 0; at++) {
         seen = (seen << 8 | (unsigned char)*at | 0x20) & 0xffffff;
         if (seen == LETTERS('g', 'p', 'u') || seen == LETTERS('c', 'u', 'd') ||
             seen == LETTERS('d', 'e', 'v') || (seen == LETTERS('c', 'a', 'r') && (at[1] | 0x20) == 'd') ||
+            (seen == LETTERS('s', 'p', 'l') && !strncasecmp(at, "lit", 3) && !is_any(at[3], "(s")) ||
             (seen == LETTERS('m', 'a', 'x') && !strncmp(at + 1, "_memory", strlen("_memory"))) ||
-            (seen == LETTERS('.', 't', 'o') && at[1] == '(' && is_digit(at[2])))
+            (seen == LETTERS('.', 't', 'o') && at[1] == '(' && isdigit(at[2])))
             return at - 2;
     }
     return NULL;
@@ -212,6 +221,8 @@ bool mentions_next(const char *text, enum text_kind kind, int limit, struct ment
         read_value(text, *name == '-' || (name > text && name[-1] == '+'), meaning, kind, limit, mention);
     else if (*word == 'm' && end - word == strlen("max_memory"))
         mention->devices = read_keys(end, limit);
+    else if (meaning == NAME_SHARES)
+        mention->devices = read_shares(skip_gap(end, kind, *name == '-'), limit) & ~UINT64_C(1);
     if (name + strspn(name, "-") == word)
         mention->start = name;
     return true;

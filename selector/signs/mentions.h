@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define DIGITS "0123456789"
+
 enum text_kind { TEXT_CODE, TEXT_SETTINGS, TEXT_VARIABLE, TEXT_ARGUMENTS };
 
 struct mention {

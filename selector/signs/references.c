@@ -206,6 +206,9 @@ void references_read(struct texts *texts, struct evidence *evidence, struct sign
         follow(&reader, &evidence->texts[i]);
         read_by_ending(&reader, evidence->texts[i].text);
     }
-    follow(&reader, code);
-    read_imports(&reader, code->text);
+    for (int i = 0; i < evidence->count; i++) {
+        follow(&reader, &evidence->texts[i]);
+        if (evidence->texts[i].kind == TEXT_CODE && !evidence->texts[i].imported)
+            read_imports(&reader, evidence->texts[i].text);
+    }
 }

@@ -5,20 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-const struct sign_row sign_rows[] = {
-    [SIGN_LIST_ORDER] = {.firm = true},
-    [SIGN_OWN_LIST] = {.firm = true},
-    [SIGN_PEER_LISTS] = {.firm = true},
-    [SIGN_OPTION] = {true, DISPROOF_SUCCESS, "name no device"},
-    [SIGN_SET_DEVICE] = {true, DISPROOF_NONE, "begin with device 0"},
-    [SIGN_RANK] = {true, DISPROOF_NONE, "give its ranks one GPUSHIM_JOB"},
-    [SIGN_NAMED] = {.disproof = DISPROOF_SUCCESS},
-    [SIGN_NUMBER] = {.disproof = DISPROOF_KERNEL},
-    [SIGN_MEMORY] = {.disproof = DISPROOF_CROWDED},
-    [SIGN_COMPUTED] = {.disproof = DISPROOF_ENDED},
-    [SIGN_TOO_LONG] = {.disproof = DISPROOF_OUTDONE},
-};
-
 void signs_add(struct signs *signs, enum sign_kind kind, uint64_t devices, uint64_t place, const char *format,
                ...)
 {
@@ -39,7 +25,7 @@ void signs_add(struct signs *signs, enum sign_kind kind, uint64_t devices, uint6
 enum sign_kind signs_strongest(const struct signs *signs, bool only_firm)
 {
     enum sign_kind kind = 0;
-    while (kind < SIGN_NONE && (!signs_have(signs, kind) || (only_firm && !sign_rows[kind].firm)))
+    while (kind < SIGN_NONE && (!signs_have(signs, kind) || (only_firm && kind >= SIGN_NAMED)))
         kind++;
     return kind;
 }

@@ -1,11 +1,11 @@
-/* Signs that a program chooses its own device, and what each kind of them counts for. Pure. */
+/* Signs that a program chooses its own device. Pure. */
 #pragma once
 
 #include "common/macros.h"
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The strongest comes first. */
+/* The strongest comes first. The history holds their numbers, so a new one goes last. */
 enum sign_kind {
     SIGN_LIST_ORDER,
     SIGN_OWN_LIST,
@@ -13,7 +13,7 @@ enum sign_kind {
     SIGN_OPTION,
     SIGN_SET_DEVICE,
     SIGN_RANK,
-    SIGN_NAMED,
+    SIGN_NAMED, /* the first weak one; only a requirement that hides GPUs outranks those before it */
     SIGN_NUMBER,
     SIGN_PEER,
     SIGN_HISTORY,
@@ -23,25 +23,10 @@ enum sign_kind {
     SIGN_COMPUTED,
     SIGN_TOO_LONG,
     SIGN_FIRST, /* it may be the first of a series; this counts only while device 0 has room */
+    SIGN_LOOKED,
+    SIGN_SHARES,
     SIGN_NONE,
 };
-
-/* What shows a sign to be false, in a run that works only on device 0. */
-enum disproof {
-    DISPROOF_NONE,
-    DISPROOF_KERNEL,  /* the sign points above 0, and a kernel has run */
-    DISPROOF_SUCCESS, /* the sign points above 0, and the program has ended with status 0 */
-    DISPROOF_OUTDONE, /* another GPU was better */
-    DISPROOF_ENDED, /* another was better, and the program has ended, so its siblings have had time to choose
-                     */
-    DISPROOF_CROWDED, /* another was better, and this one was nearly full */
-};
-
-extern const struct sign_row {
-    bool firm; /* only a requirement that hides GPUs outranks it */
-    enum disproof disproof;
-    const char *remedy; /* how to have the program moved, if not in the usual way */
-} sign_rows[SIGN_NONE];
 
 struct sign {
     char words[120];  /* the first of its kind, as a clause; empty if there is none */

@@ -180,7 +180,7 @@ uint64_t texts_read_module(struct texts *texts, const char *folder, const char *
                            struct evidence *evidence, struct signs *signs)
 {
     char path[NAME_MAX + 1];
-    snprintf(path, sizeof path, "%s", module);
+    snprintf(path, sizeof path, "%.*s", (int)strcspn(module, ":"), module);
     for (char *dot = path; (dot = strchr(dot, '.'));)
         *dot = '/';
     return texts_read_file(texts, folder, path,
@@ -262,6 +262,10 @@ uint64_t texts_read_command(struct texts *texts, const struct command *command, 
     uint64_t key = !runner                        ? read_code(texts, command, evidence, signs)
                    : !strcmp(runner, "ipykernel") ? read_notebook(texts, parent, evidence, signs)
                                                   : 0;
+    /* A server such as gunicorn is given its code as MODULE:NAME, and is another program with each. */
+    EACH_WORD (word, command->arguments, command->python ? command->end : command->arguments)
+        if (strchr(word, ':') && *word != '-')
+            key ^= texts_read_module(texts, options_first_folder(), word, FILE_IMPORTED, evidence, signs);
     texts_read_arguments(texts, command, options_first_folder(), evidence, signs);
     bool readable = runner ? (key || !strcmp(runner, "ipython")) && has_gpu_code(evidence)
                            : command->runs != RUNS_INPUT && (key || command->runs != RUNS_SCRIPT);

@@ -77,15 +77,14 @@ static void after_create(struct call *call)
         selector_note_context((int)call_argument(call, 0));
 }
 
-static void after_nvml_read(struct call *call)
+/* NCCL and its like share memory within a launch, which has one order already. An attempt to open memory
+ * counts, since it may have failed for being on another card. */
+static void after_sharing(struct call *call)
 {
-    if (call->status || OBSERVE(choosing_began))
-        return;
-    int (*index_of)(void *, unsigned *) = modules_define_at(call->real, "nvmlDeviceGetIndex", NULL).first;
     const char *name = call->api->callee.name;
-    unsigned index;
-    if (index_of && !index_of(call_pointer(call, 0), &index))
-        selector_note_nvml_read(index, !strstr(name, "Name") && !strstr(name, "Capability"));
+    bool offers = strstr(name, "Get") || strstr(name, "Export");
+    if (!(offers && call->status) && !modules_is_library(call->caller))
+        selector_note_sharing(offers);
 }
 
 /* Asks the runtime that the program has just called. A static one cannot be asked, and stays unknown. */
@@ -158,7 +157,8 @@ const struct hook hooks_start[] = {
     {"cuCtxCreate cuDevicePrimaryCtxRetain", "dev", NULL, after_create, process_is_active},
     {"cudaGetDeviceCount cudaSetDevice cudaMalloc* cudaFree cuda*Synchronize", "", NULL, after_runtime_use,
      lacks_runtime_version},
-    {"nvmlDeviceGet*", "device", NULL, after_nvml_read, hook_always},
+    {"cuIpcGetMemHandle cuIpcOpenMemHandle cuMem*ShareableHandle", "", NULL, after_sharing,
+     process_is_active},
     {"cuProfilerSt* cudaProfilerSt*", "", NULL, after_profiler_switch, starts_paused},
     {"cuptiActivity*", "kind", NULL, after_activity_switch, hook_always},
     {"cuMemFree cuMemFreeHost", "", before_free, after_free},

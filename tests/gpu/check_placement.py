@@ -1,7 +1,7 @@
-"""Checks selection on a machine with one real, idle GPU. Usage: check_placement.py BUILD
+"""Checks selection on a machine with one real, idle GPU. Usage: check_placement.py BUILD [nvml]
 
 Needs shim/libgpushim.so, cli/gpushim and tests/placement/choosing from the build,
-nvcc, nvidia-smi, PyTorch and JAX.
+nvcc, nvidia-smi, PyTorch, pynvml and JAX. With "nvml", it checks only the hooks on NVML and on CUDA IPC.
 """
 
 import json
@@ -47,6 +47,68 @@ sys.stdin.readline()
 """
 )
 STATIC = "#include <cstdlib>\nint main(int, char **argv) { return cudaSetDevice(atoi(argv[1])); }\n"
+# Asks NVML before and after CUDA starts, in the ways that PyTorch, vLLM and Ray do.
+NVML = """
+import json, subprocess, pynvml, torch
+pynvml.nvmlInit()
+early = pynvml.nvmlDeviceGetHandleByIndex(0)
+uuid, count = pynvml.nvmlDeviceGetUUID(early), torch.cuda.device_count()
+model = [pynvml.nvmlDeviceGetName(early), *pynvml.nvmlDeviceGetCudaComputeCapability(early)]
+torch.ones(4, device="cuda").sum().item()
+before = pynvml.nvmlDeviceGetMemoryInfo(early).used
+held = torch.empty(4 << 30, dtype=torch.uint8, device="cuda")
+bus = pynvml.nvmlDeviceGetPciInfo(early).busId
+handles = [early, pynvml.nvmlDeviceGetHandleByIndex(0), pynvml.nvmlDeviceGetHandleByUUID(uuid)]
+handles.append(pynvml.nvmlDeviceGetHandleByPciBusId(bus))
+grew = [round((pynvml.nvmlDeviceGetMemoryInfo(each).used - before) / 2**30) for each in handles]
+try:
+    beyond = pynvml.nvmlDeviceGetHandleByIndex(count) and 0
+except pynvml.NVMLError as error:
+    beyond = error.value
+print(json.dumps({
+    "grew": grew, "count": count, "model": model, "beyond": beyond,
+    "indices": [pynvml.nvmlDeviceGetIndex(each) for each in handles],
+    "same": uuid.endswith(str(torch.cuda.get_device_properties(0).uuid)),
+    "load": 0 <= torch.cuda.utilization() <= 100, "power": torch.cuda.power_draw() > 0,
+    "listed": subprocess.check_output(["nvidia-smi", "--query-gpu=index,uuid", "--format=csv"], text=True),
+}))
+"""
+# With one GPU nothing moves. So this calls the old name, and passes five arguments through a wrapper.
+LINKED = """
+#include <stdio.h>
+int nvmlInit_v2(void), nvmlDeviceGetIndex(void *, unsigned *);
+int nvmlDeviceGetHandleByIndex(unsigned, void **), nvmlDeviceGetHandleByIndex_v2(unsigned, void **);
+int nvmlDeviceGetSamples(void *, int, unsigned long long, int *, unsigned *, void *);
+int main(void) {
+    void *old, *new;
+    int type;
+    unsigned index = 9, count = 0;
+    printf("%d ", nvmlInit_v2());
+    printf("%d ", nvmlDeviceGetHandleByIndex(0, &old));
+    printf("%d ", nvmlDeviceGetHandleByIndex_v2(0, &new));
+    printf("%d ", nvmlDeviceGetIndex(old, &index));
+    printf("%d ", nvmlDeviceGetSamples(new, 1, 0, &type, &count, NULL));
+    printf("%d %u", old == new, index);
+}
+"""
+SHARER = """
+import ctypes, subprocess, sys
+cuda, context, memory = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
+class Handle(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_uint8 * 64)]
+if sys.argv[1:]:
+    handle, word = Handle.from_buffer_copy(bytes.fromhex(sys.argv[1])), ctypes.c_uint32()
+    cuda.cuIpcOpenMemHandle_v2(ctypes.byref(memory), handle, 1)
+    cuda.cuMemcpyDtoH_v2(ctypes.byref(word), memory, ctypes.c_size_t(4))
+    print(word.value)
+else:
+    handle = Handle()
+    cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(2 << 20))
+    cuda.cuMemsetD32_v2(memory, 77, ctypes.c_size_t(1)), cuda.cuCtxSynchronize()
+    cuda.cuIpcGetMemHandle(ctypes.byref(handle), memory)
+    print(bytes(handle).hex(), flush=True), sys.stdin.readline()
+"""
 failures = []
 
 
@@ -132,6 +194,41 @@ def check_inventory():
         holder.communicate("\n")
 
 
+def nvml_path():
+    """The driver's files may lie where only the loader looks."""
+    code = "import ctypes; ctypes.CDLL('libnvidia-ml.so.1'); print(open('/proc/self/maps').read())"
+    return next(word for word in output_of(sys.executable, "-c", code).split() if "libnvidia-ml" in word)
+
+
+def check_nvml():
+    """One program at a time, since each measures the card's memory."""
+    bare = json.loads(output_of(sys.executable, "-c", NVML))
+    check("bare, pynvml sees PyTorch's 4 GiB", bare["grew"] == [4] * 4 and bare["same"], repr(bare))
+    for name, needs in ("by default", {}), ("under a requirement", {"GPUSHIM_MIN_FREE": "8G"}):
+        hooked = json.loads(output_of(sys.executable, "-c", NVML, **SHIM, **needs))
+        check(
+            f"PyTorch and pynvml answer as bare {name}",
+            hooked == bare,
+            "" if hooked == bare else repr(hooked),
+        )
+    source = Path(FOLDER.name, "linked.c")
+    source.write_text(LINKED)
+    output_of("gcc", "-o", source.with_suffix(""), source, nvml_path())
+    answers = [output_of(source.with_suffix(""), **shim) for shim in ({}, SHIM)]
+    check("linked calls of NVML answer as bare", answers[0] == answers[1], repr(answers))
+    query = "nvidia-smi", "--query-gpu=index,uuid,name,memory.total", "--format=csv"
+    unused = Path(FOLDER.name, "unused")
+    same = output_of(*query) == output_of(*query, GPUSHIM_DIR=str(unused), **SHIM)
+    check("nvidia-smi answers as bare, and leaves no file", same and not unused.exists())
+
+
+def check_sharing():
+    server = start(SHARER, SHIM)
+    word = output_of(sys.executable, "-c", SHARER, server.stdout.readline().strip(), **SHIM).strip()
+    finish(server)
+    check("memory is shared through CUDA IPC", word == "77", word)
+
+
 def check_privacy():
     profile = Path(FOLDER.name, "private.json")
     code = DRIVER.replace("sys.stdin.readline()", "")
@@ -175,6 +272,10 @@ def start_frameworks(*requirements):
 
 
 def main():
+    check_nvml()
+    check_sharing()
+    if sys.argv[2:] == ["nvml"]:
+        sys.exit(bool(failures))
     check_cost()
     each = ("DEVICES", "0"), ("COUNT", "1"), ("MIN_FREE", "2G"), ("MIN_CC", "7.0")
     shared = start_frameworks(*({f"GPUSHIM_{name}": value} for name, value in each))

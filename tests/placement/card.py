@@ -5,6 +5,8 @@ import json
 import os
 import time
 
+import meter
+
 cuda = ctypes.CDLL("libcuda.so.1")
 
 
@@ -52,13 +54,17 @@ def retitle():
     ctypes.memmove(start, b"server::part".ljust(size, b"\0"), size)
 
 
+def take(size):
+    """Allocates so many bytes on the device in use. Returns the address, or None."""
+    memory = ctypes.c_uint64()
+    return None if cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(int(size))) else memory
+
+
+def say(**answers):
+    os.write(1, json.dumps(answers).encode() + b"\n")
+
+
 def emptiest():
     """The GPU with the most free memory, by NVML."""
-    nvml, count, handle = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_uint(), ctypes.c_void_p()
-    nvml.nvmlInit_v2(), nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
-    free, memory = [], (ctypes.c_uint64 * 3)()
-    for index in range(count.value):
-        nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle))
-        nvml.nvmlDeviceGetMemoryInfo(handle, memory)
-        free.append(memory[1])
+    free = [meter.free(meter.handle(index)) for index in range(meter.count())]
     return free.index(max(free))

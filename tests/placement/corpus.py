@@ -178,6 +178,19 @@ MOVERS = [
     ("a trainer's options", "python a.py --accelerator gpu --devices 1", script(PLAIN)),
     ("a set of data", "python a.py", script(PLAIN + "dev = random.sample(rows, 100)\n")),
     ("a listing", "python a.py", script(PLAIN + 'for i in range(count):\n    print(f"cuda:{i}")\n')),
+    ("stable-dreamfusion", "python a.py -O2", script('options.add_argument("-O2", action="store_true")\n')),
+    (
+        "RIFE",
+        "python a.py --exp=1",
+        script("class Model:\n    def device(self):\n        self.net.to(device)\n"),
+    ),
+    ("DINO", "python a.py --multiscale 1", script("torch.cuda.set_device(args.gpu)\n")),
+    (
+        "DINO, a launch of one",
+        "RANK=0 WORLD_SIZE=1 python a.py --local-rank=0",
+        script("gpu = rank % count\n"),
+    ),
+    ("LoRA", "python a.py --rank 16", script(PLAIN)),
     ("a helper's argument", "python a.py", script("device = select_device(choice)\n")),
 ]
 
@@ -319,6 +332,10 @@ CHOOSERS = [
         {"in/top.yaml": "base: b.yaml\n", "in/b.yaml": "gpu: 1\n"},
     ),
     ("a trainer by name", "python a.py --trainer Big --gpus 1", script("run()\n")),
+    ("llama.cpp", "LLAMA_ARG_TENSOR_SPLIT=1,3 ./llama-server -m model.gguf", {}),
+    ("Gunicorn", "tool -w 1 app:app", {"app.py": 'net.to("cuda:1")\n'}),
+    ("Uvicorn", "tool api.main:app", {"api/main.py": "from .cfg import GPU\n", "api/cfg.py": "GPU = 1\n"}),
+    ("RELION", "./relion_tool --gid 1", {}),
 ]
 
 # These show no sign that gpushim reads, and get the wrong card once.

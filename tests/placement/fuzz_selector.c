@@ -76,7 +76,7 @@ TEST(a_text_without_a_digit_points_at_no_device)
         uint64_t devices = 0;
         for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++)
             devices |= signs.of[kind].devices;
-        assert_true(!(devices || arguments_give_rank(text)) || strpbrk(text, "0123456789"));
+        assert_true(!(devices || arguments_count(text).rank >= 0) || strpbrk(text, "0123456789"));
         named += devices != 0;
         free(text);
     }

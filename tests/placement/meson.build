@@ -4,6 +4,7 @@ machines = declare_dependency(
 )
 occupant = executable('occupant', 'occupant.c', dependencies: [sim_driver, sim_nvml, sim_runtime])
 occupant_static = executable('occupant_static', 'occupant.c', dependencies: [sim_driver, sim_nvml, sim_runtime_static])
+sharer = executable('sharer', 'sharer.c', dependencies: sim_driver)
 eager = shared_library('eager', 'eager.c', dependencies: sim_driver)
 
 executable('choosing', 'choosing.c', dependencies: [cuda_headers, selector])
@@ -15,13 +16,13 @@ foreach name : ['decision', 'judge', 'parsing', 'sharing']
 endforeach
 test('fuzz_selector', executable('fuzz_selector', 'fuzz_selector.c', dependencies: [cmocka, machines]), suite: 'stress', timeout: 300)
 
-foreach name : ['claims', 'corpus', 'jobs', 'neighbours', 'privacy', 'rules', 'signs', 'start']
+foreach name : ['claims', 'corpus', 'habits', 'jobs', 'neighbours', 'nvml', 'partners', 'privacy', 'rules', 'signs', 'start']
   test(
     name,
     python,
     args: files('test_' + name + '.py'),
     env: test_environment,
-    depends: [cli, eager, occupant, occupant_static, shim],
+    depends: [cli, eager, occupant, occupant_static, sharer, shim],
     suite: 'placement',
     timeout: 600,
   )

@@ -3,6 +3,7 @@
  *   init           cuInit            set=K     cudaSetDevice
  *   context=K      a context         use=K     a context and a kernel; K may name a variable that holds it
  *   alloc=GIB      memory            nvml=I    reads GPU I's capability through NVML
+ *   handle=I       keeps NVML's handle for index I, whose GiB in use `say` then gives
  *   NAME:VALUE     setenv            close     closes every descriptor above 2
  *   sleep=MS       sleeps            hold      waits for a line or the end of stdin
  *   meet=N         waits until N processes have come to this step in this folder
@@ -25,6 +26,7 @@
 #include <unistd.h>
 
 static _Atomic int in_use = -1;
+static nvmlDevice_t kept;
 
 static int index_of(int ordinal)
 {
@@ -44,7 +46,10 @@ static void say(void)
         status, in_use, getpid(), now.tv_sec, now.tv_nsec, visible ? visible : "unset");
     for (int i = 0; i < count; i++)
         printf("%s%d", i ? ", " : "", index_of(i));
-    puts("]}");
+    nvmlMemory_t memory = {0};
+    if (kept)
+        nvmlDeviceGetMemoryInfo(kept, &memory);
+    printf("], \"used\": %llu}\n", memory.used >> 30);
     fflush(stdout);
 }
 
@@ -85,12 +90,18 @@ static void fork_and_exit(void)
         exit(3);
 }
 
-static void read_nvml(int index)
+static nvmlDevice_t handle_of(int index)
 {
     nvmlDevice_t device;
+    if (nvmlInit() || nvmlDeviceGetHandleByIndex(index, &device))
+        exit(3);
+    return device;
+}
+
+static void read_nvml(int index)
+{
     int major, minor;
-    if (nvmlInit() || nvmlDeviceGetHandleByIndex(index, &device) ||
-        nvmlDeviceGetCudaComputeCapability(device, &major, &minor))
+    if (nvmlDeviceGetCudaComputeCapability(handle_of(index), &major, &minor))
         exit(3);
 }
 
@@ -124,6 +135,8 @@ static void do_step(const char *name, int number)
         cuMemAlloc(&memory, (size_t)number << 30);
     else if (!strcmp(name, "nvml"))
         read_nvml(number);
+    else if (!strcmp(name, "handle"))
+        kept = handle_of(number);
     else if (!strcmp(name, "close"))
         for (int descriptor = 3; descriptor < 256; descriptor++)
             close(descriptor);

@@ -32,7 +32,7 @@ static bool measure(const char *name, char *const *argv)
         struct origin origin;
         uint64_t began = clock_ns();
         origin_note(&origin, &command);
-        struct ancestry ancestry = ancestry_read(&origin);
+        struct ancestry ancestry = ancestry_read(&origin, 1);
         sources_gather(machine, &origin, &ancestry, &request);
         us[round] = (int)((clock_ns() - began) / NS_PER_US);
         _exit(0);

@@ -60,7 +60,8 @@ TEST(small_numbers_could_be_devices)
 {
     EXPECT_ALL(TEXT_ARGUMENTS, "", SIGN_NUMBER, 2, "1", "-d 1", "-d1", "-mg 1", "--usecublas normal 1",
                "--usecuda 1", "-gputasks 11", "--worker-id 1", "-init_hw_device cuda=mine:1",
-               "--device cpu 1", "gpu1", "-ot exps=CUDA1", "--lr 0.1 1", "-- 1", "--adapter 1");
+               "--device cpu 1", "gpu1", "-ot exps=CUDA1", "--lr 0.1 1", "-- 1", "--adapter 1", "--gid 1",
+               "--g=1");
     EXPECT(TEXT_ARGUMENTS, "", {"0", SIGN_NUMBER, 1}, {"in.mp4 2,3", SIGN_NUMBER, 12},
            {"-d 4", SIGN_NUMBER, 16}, {"-gputasks 0012", SIGN_NUMBER, 7});
     EXPECT_ALL(TEXT_ARGUMENTS, "set_device(args.where)", SIGN_NUMBER, 2, "--where 1", "where=1");
@@ -95,7 +96,7 @@ TEST(code_names_devices_in_many_ways)
     EXPECT_ALL(TEXT_CODE, "", SIGN_VARIES, 0, "gpu = task % 4", "x.cuda(args.fold%n)",
                "gpu_id = random.choice(free)");
     EXPECT(TEXT_CODE, "", {"run(['nvidia-smi', '-q'])", SIGN_MEMORY}, {"exec(input())", SIGN_UNREADABLE},
-           {"gpu = 0 if small else 1", SIGN_NAMED, 3}, {"nvmlDeviceGetMemoryInfo(h)", SIGN_MEMORY});
+           {"gpu = 0 if small else 1", SIGN_NAMED, 3}, {"nvmlDeviceGetMemoryInfo(h)", SIGN_NONE});
 }
 
 TEST(code_that_takes_any_gpu_shows_no_sign)
@@ -135,11 +136,29 @@ TEST(variables_name_devices_but_a_schedulers_do_not)
 
 TEST(a_command_line_gives_a_rank)
 {
-    assert_true(arguments_give_rank("\n--rank\n0"));
-    assert_true(arguments_give_rank("\n--local-rank=2"));
-    assert_true(arguments_give_rank("\n--lr\n1\n--process_id\n100"));
-    assert_false(arguments_give_rank("\n--local_rank\n-1"));
-    assert_false(arguments_give_rank("\n--lora_rank\n8"));
+    assert_int_equal(arguments_count("\n--rank\n0").rank, 0);
+    assert_int_equal(arguments_count("\n--local-rank=2").rank, 2);
+    assert_int_equal(arguments_count("\n--lr\n1\n--process_id\n50").rank, 50);
+    assert_int_equal(arguments_count("\n--local_rank\n-1").rank, -1);
+    assert_int_equal(arguments_count("\n--lora_rank\n8").rank, -1);
+    assert_int_equal(arguments_count("\n--rank\n8\n--world-size\n16").ranks, 16);
+}
+
+TEST(a_command_line_says_how_many_cards_it_takes)
+{
+    assert_int_equal(arguments_count("\n--tp\n2").cards, 2);
+    assert_int_equal(arguments_count("\n--tensor-parallel-size=2\n-pp\n3").cards, 6);
+    assert_int_equal(arguments_count("\n--ngpu\n0\n--batch_size_per_gpu\n4").cards, 1);
+}
+
+TEST(shares_name_the_devices_that_get_one)
+{
+    EXPECT(TEXT_ARGUMENTS, "", {"--tensor-split 1,3", SIGN_NAMED, 2}, {"--gpu_split=0,0,20.5", SIGN_NAMED, 4},
+           {"--tensor-split 1,0", SIGN_NONE}, {"--split 0.8,0.2", SIGN_NONE});
+    EXPECT(TEXT_VARIABLE, "", {"LLAMA_ARG_TENSOR_SPLIT=10,30", SIGN_NAMED, 2});
+    EXPECT(TEXT_CODE, "", {"Llama(tensor_split=[0.25, 0.75])", SIGN_NAMED, 2},
+           {"tensor_split(x, 2)", SIGN_NONE});
+    EXPECT(TEXT_SETTINGS, "", {"gpu_split:\n  - 10\n  - 30\n", SIGN_NAMED, 2});
 }
 
 int main(void)
@@ -153,6 +172,8 @@ int main(void)
         cmocka_unit_test(settings_name_devices_in_any_format),
         cmocka_unit_test(variables_name_devices_but_a_schedulers_do_not),
         cmocka_unit_test(a_command_line_gives_a_rank),
+        cmocka_unit_test(a_command_line_says_how_many_cards_it_takes),
+        cmocka_unit_test(shares_name_the_devices_that_get_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

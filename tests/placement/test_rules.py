@@ -39,7 +39,8 @@ class Precedence(ServerTest):
         self.expect([0, 1, 2, 3], steps="set=1 say", saying="cudaSetDevice")
 
     def test_device_0_in_code_and_counts_on_the_command_line_mean_any_gpu(self):
-        self.expect([3, 1, 2, 0], "--num_gpus", "2", steps="set=0 say")
+        self.expect([3, 1, 2, 0], "--num_gpus", "1", steps="set=0 say")
+        self.expect([2, 3, 0, 1], "--num_gpus", "2", steps="set=0 say")
 
     def test_each_job_of_a_loop_over_devices_gets_the_card_that_it_names(self):
         for gpus, cards in ((self.gpus, [0, 1, 2, 3]), (f"t4,{BUSY},a100,h100", [1, 3, 2, 0])):

@@ -98,7 +98,9 @@ class Start(ServerTest):
         for steps in "init", "use=0", "race", "init CUDA_VISIBLE_DEVICES:1 use=0":
             with self.subTest(steps):
                 variables = PINNED | {"STEPS": steps}
-                self.assertRegex(self.run_program(OCCUPANT, **variables).stderr, LINE)
+                said, *late = self.run_program(OCCUPANT, **variables).stderr.splitlines(keepends=True)
+                self.assertRegex(said, LINE)
+                self.assertEqual(["too late" in line for line in late], [True] * steps.count(":"))
                 gpus = self.profile(OCCUPANT, **variables)["gpus"]
                 self.assertEqual([each["gpu"] for each in gpus], [] if steps == "init" else [2])
 

@@ -1,0 +1,120 @@
+#include "selector/family.h"
+
+#include "common/macros.h"
+#include "common/proc.h"
+#include "selector/facts.h"
+#include "selector/history.h"
+#include "selector/job.h"
+#include "selector/key.h"
+#include "selector/visible.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_TOOL_WRAPPERS = 3 };
+
+static bool is_tool(const struct command *command)
+{
+    for (const char *const *name = ANY_OF("nvidia-smi", "nvitop", "nvtop", "gpustat", "btop"); *name; name++)
+        if (!strcmp(basename(command->code), *name))
+            return true;
+    return false;
+}
+
+uint64_t family_command_key(int pid, const struct command *command)
+{
+    char path[32];
+    struct stat folder = {0};
+    snprintf(path, sizeof path, "/proc/%d/cwd", pid);
+    stat(path, &folder);
+    uint64_t key = key_add_text(folder.st_ino, command->code);
+    EACH_WORD (word, command->arguments, command->end)
+        if (*word == '-' || word == command->arguments)
+            key = key_add_bytes(key, word, strcspn(word, "=0123456789"));
+    return key;
+}
+
+struct family family_read(const struct ancestry *ancestry)
+{
+    struct family family = {ancestry->root, is_tool(&ancestry->command) ? FAMILY_TOOL : FAMILY_PROGRAM,
+                            family_command_key(ancestry->root, &ancestry->command)};
+    if (!strcmp(basename(proc_executable(getpid()).text), "gpushim"))
+        family.kind = FAMILY_GPUSHIM;
+    return family;
+}
+
+static void post_about(int pid, uint64_t program, uint64_t list, const struct view *view)
+{
+    facts_post(FACT_PROGRAM, pid, program);
+    facts_post(FACT_LIST, pid, list);
+    facts_post_view(pid, view);
+}
+
+void family_post(uint64_t program, uint64_t list, const struct view *view, int root)
+{
+    post_about(getpid(), program, list, view);
+    if (root && root != getpid() && !view_is_plain(view))
+        post_about(root, program, list, view);
+}
+
+/* Whether this process's output is for that one to read. What goes to a terminal, or where that one's own
+ * output goes, is for a person. So is all that comes from another session, such as a notebook's. */
+static bool is_captured_by(int pid, const struct proc *process)
+{
+    char path[32];
+    struct stat own, theirs;
+    snprintf(path, sizeof path, "/proc/%d/fd/1", pid);
+    return process->session == getsid(0) && !isatty(STDOUT_FILENO) && !fstat(STDOUT_FILENO, &own) &&
+           (stat(path, &theirs) || own.st_dev != theirs.st_dev || own.st_ino != theirs.st_ino);
+}
+
+static struct heirloom read_heirloom(int pid)
+{
+    struct heirloom heirloom = {facts_read_view(pid)};
+    if (view_is_plain(&heirloom.view))
+        return heirloom;
+    heirloom.program = facts_read(FACT_PROGRAM, pid);
+    heirloom.same_list = facts_read(FACT_LIST, pid) == facts_list_key(getenv(VISIBLE_VARIABLE));
+    heirloom.surveys = history_get(HISTORY_SURVEYS, heirloom.program);
+    return heirloom;
+}
+
+/* A program that has only counted the GPUs may be a sweep, whose commands are placed on their own. */
+static bool is_heir(const struct family *family, const struct heirloom *heirloom, int pid,
+                    const struct proc *process)
+{
+    if (family->kind == FAMILY_TOOL)
+        return (heirloom->surveys || heirloom->same_list) && is_captured_by(pid, process);
+    return heirloom->surveys || (heirloom->same_list && (heirloom->of_root || job_has_context(pid)));
+}
+
+struct heirloom family_find(const struct family *family)
+{
+    struct proc process;
+    int pid = family->kind != FAMILY_GPUSHIM && facts_exist(FACT_VIEW) ? family->root : 0;
+    for (int i = 0; i < ANCESTRY_MOST_GENERATIONS && pid && proc_read(pid, &process); i++) {
+        struct heirloom heirloom = read_heirloom(pid);
+        heirloom.of_root = pid == family->root;
+        if (!view_is_plain(&heirloom.view) && is_heir(family, &heirloom, pid, &process))
+            return heirloom;
+        if (job_of(pid)) /* the nearest that has been placed decides */
+            break;
+        pid = process.parent;
+    }
+    return (struct heirloom){0};
+}
+
+void family_note_tool(void)
+{
+    static char words[COMMAND_MOST_BYTES];
+    struct proc process;
+    for (int i = 0, pid = getppid(); i < MOST_TOOL_WRAPPERS && proc_read(pid, &process) && !job_of(pid);
+         i++) {
+        struct command command = command_parse(words, proc_read_words(pid, "cmdline", words, sizeof words));
+        uint64_t key = family_command_key(pid, &command);
+        if (history_get(HISTORY_ASKS, key) && is_captured_by(pid, &process))
+            history_put(HISTORY_ASKS, key, HISTORY_ASKS_A_TOOL);
+        pid = process.parent;
+    }
+}

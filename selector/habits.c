@@ -1,0 +1,129 @@
+#include "selector/habits.h"
+
+#include "selector/history.h"
+#include "selector/key.h"
+
+/* What shows a sign to be false, in a run that works only on device 0. */
+enum disproof {
+    DISPROOF_NONE,
+    DISPROOF_ANY,
+    DISPROOF_KERNEL,   /* a kernel has run, though the sign points above 0 or another GPU was better */
+    DISPROOF_SUCCESS,  /* the sign points above 0, and the program has ended with status 0 */
+    DISPROOF_OUTDONE,  /* another GPU was better */
+    DISPROOF_ENDED,    /* that, and the program has ended, so its siblings have had time to choose */
+    DISPROOF_REPEATED, /* that, in several runs of the same command */
+    DISPROOF_CROWDED,  /* another was better, and this one was nearly full */
+};
+
+static const struct sign_row {
+    enum disproof disproof;
+    bool of_numbers; /* it does not count for a command that was seen to use just its first N devices */
+} sign_rows[SIGN_NONE] = {
+    [SIGN_OPTION] = {DISPROOF_SUCCESS},         [SIGN_NAMED] = {DISPROOF_SUCCESS, true},
+    [SIGN_NUMBER] = {DISPROOF_KERNEL, true},    [SIGN_VARIES] = {DISPROOF_REPEATED},
+    [SIGN_MEMORY] = {DISPROOF_CROWDED},         [SIGN_COMPUTED] = {DISPROOF_ENDED, true},
+    [SIGN_TOO_LONG] = {DISPROOF_OUTDONE, true}, [SIGN_LOOKED] = {DISPROOF_ANY},
+    [SIGN_SHARES] = {DISPROOF_OUTDONE},
+};
+
+/* A draw between two GPUs gives device 0 so many times in a row for one program in 32. */
+enum { DOUBTS_OF_A_DRAW = 5 };
+
+static uint64_t key_of(const struct program *program, enum sign_kind kind, uint64_t sign)
+{
+    return key_add(key_add(key_add(program->key, program->code_key), kind), sign);
+}
+
+static bool is_disproved(const struct program *program, enum sign_kind kind, const struct sign *sign)
+{
+    const struct sign_row *row = &sign_rows[kind];
+    if (row->disproof == DISPROOF_REPEATED)
+        return history_get(HISTORY_DOUBTS, program->run) >= DOUBTS_OF_A_DRAW;
+    /* A run that had another number in the place of a 0 speaks for that too. */
+    return row->disproof &&
+           (history_has(key_of(program, kind, sign->key)) ||
+            (kind == SIGN_NUMBER && sign->devices == 1 && history_has(key_of(program, kind, ~sign->place))));
+}
+
+void habits_recall(const struct program *program, struct request *request)
+{
+    int exactly = history_get(HISTORY_DEVICES, program->run);
+    /* Before gpushim counted devices, the bare key stood for a choice. */
+    int usually = history_get(HISTORY_DEVICES, program->id)
+                      ?: history_has(program->key) ? HISTORY_CHOOSES
+                                                   : 0;
+    bool spreads = exactly > 1 && exactly != HISTORY_CHOOSES;
+    for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++) {
+        struct sign *sign = &request->signs.of[kind];
+        if (*sign->words && ((spreads && sign_rows[kind].of_numbers) || is_disproved(program, kind, sign)))
+            *sign = (struct sign){0};
+    }
+    if (!spreads && (exactly == HISTORY_CHOOSES || usually == HISTORY_CHOOSES))
+        signs_add(&request->signs, SIGN_HISTORY, 0, 0, "it chose its own GPU in an earlier run");
+    else if (exactly || request->cards == 1)
+        request->cards = exactly ?: usually ?: 1;
+    if (history_get(HISTORY_SHARES, program->id) == HISTORY_SHARES_WITH_STRANGER)
+        signs_add(&request->signs, SIGN_HISTORY, 0, 0,
+                  "it has shared GPU memory with a process that cannot follow it");
+}
+
+void habits_note_choice(uint64_t id)
+{
+    if (id)
+        history_put(HISTORY_DEVICES, id, HISTORY_CHOOSES);
+}
+
+void habits_note_launch(const struct program *program, int ranks)
+{
+    if (!history_get(HISTORY_DEVICES, program->run))
+        history_put(HISTORY_DEVICES, program->run, MIN(ranks, MAX_GPUS));
+}
+
+void habits_note_devices(const struct program *program, const struct request *request, uint64_t devices,
+                         bool lone)
+{
+    const struct sign *signs = request->signs.of;
+    int habit = devices & (devices + 1) ? HISTORY_CHOOSES : __builtin_popcountll(devices);
+    /* What the program's own words explain will show again, and need not outlast them. */
+    uint64_t named = signs[SIGN_OPTION].devices | signs[SIGN_NAMED].devices;
+    bool explained = lone && devices > 1 && !(devices & ~named & ~UINT64_C(1));
+    int usually = history_get(HISTORY_DEVICES, program->id);
+    if (habit == 1 && (request->cards <= 1 || history_get(HISTORY_DEVICES, program->run) == HISTORY_CHOOSES))
+        return;
+    history_put(HISTORY_DEVICES, program->run, habit);
+    if (!explained && (habit > 1 || (usually && usually != HISTORY_CHOOSES)))
+        history_put(HISTORY_DEVICES, program->id, habit);
+}
+
+static void disprove(const struct program *program, enum sign_kind kind, const struct sign *sign)
+{
+    /* From now on it is placed at its first question, so that every answer is about the card that it gets. */
+    if ((kind == SIGN_LOOKED || kind == SIGN_MEMORY) && !history_get(HISTORY_ASKS, program->command))
+        history_put(HISTORY_ASKS, program->command, HISTORY_ASKS_NVML);
+    if (kind == SIGN_VARIES)
+        history_put(HISTORY_DOUBTS, program->run, history_get(HISTORY_DOUBTS, program->run) + 1);
+    else if (kind != SIGN_LOOKED)
+        history_add(key_of(program, kind, sign->key));
+    if (kind == SIGN_NUMBER && sign->devices > 1)
+        history_add(key_of(program, kind, ~sign->place));
+}
+
+void habits_note_indifference(const struct program *program, const struct request *request,
+                              const struct plain_run *run)
+{
+    for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++) {
+        bool above = request->signs.of[kind].devices > 1;
+        const bool disproved[] = {
+            [DISPROOF_NONE] = false,
+            [DISPROOF_ANY] = true,
+            [DISPROOF_KERNEL] = above || run->outdone,
+            [DISPROOF_SUCCESS] = above && !run->status,
+            [DISPROOF_ENDED] = run->outdone && run->status >= 0,
+            [DISPROOF_REPEATED] = run->outdone && run->status >= 0,
+            [DISPROOF_OUTDONE] = run->outdone,
+            [DISPROOF_CROWDED] = run->crowded,
+        };
+        if (signs_have(&request->signs, kind) && disproved[sign_rows[kind].disproof])
+            disprove(program, kind, &request->signs.of[kind]);
+    }
+}

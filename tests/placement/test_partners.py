@@ -1,0 +1,93 @@
+"""Programs that were started apart, and share GPU memory, end up on one card."""
+
+import json
+import unittest
+
+from scripts import PYTHON, PackageTest
+from server import BUSY, OCCUPANT
+
+OFFER = """
+    gpu, handle = card.use(0), ctypes.create_string_buffer(64)
+    card.cuda.cuIpcGetMemHandle(handle, card.take(1 << 30))
+    with open("handle", "wb") as file:
+        file.write(handle.raw)
+    card.say(gpu=gpu)
+    sys.stdin.readline()
+"""
+OPEN = """
+    class Handle(ctypes.Structure):
+        _fields_ = [("bytes", ctypes.c_uint8 * 64)]
+    handle = Handle.from_buffer_copy(open("handle", "rb").read())
+    gpu, memory = card.use(0), ctypes.c_uint64()
+    card.say(gpu=gpu, status=card.cuda.cuIpcOpenMemHandle_v2(ctypes.byref(memory), handle, 1))
+"""
+AWAIT = "\n    card.work(0), sys.stdin.readline()"
+APART = 217
+
+
+class Partners(PackageTest):
+    gpus = f"{BUSY},2"
+
+    def begin(self, name, **variables):
+        job = self.start(launcher=(*PYTHON.split(), f"{name}.py"), **variables)
+        return job, job.said()["gpu"]
+
+    def test_a_client_follows_its_server_from_its_second_run_and_others_still_spread(self):
+        self.install(OFFER, "server")
+        self.install(OPEN, "client")
+        server, gpu = self.begin("server")
+        self.assertEqual((gpu, self.answers("client.py")), (2, {"gpu": 1, "status": APART}))
+        self.assertIn(f"pid {server.pid}, whose devices are other cards", self.said)
+        self.assertEqual(self.answers("client.py"), {"gpu": 2, "status": 0})
+        server.end()
+        self.assertEqual(self.begin("server")[1], 2)
+        self.assertEqual(self.answers("client.py"), {"gpu": 2, "status": 0})
+        self.occupy(1)
+
+    def test_a_client_that_shows_what_it_will_do_follows_on_its_first_run(self):
+        self.install(OFFER, "server")
+        self.install(OPEN, "client", text="cupy.cuda.runtime.ipcOpenMemHandle(handle)")
+        self.assertEqual(self.begin("server")[1], 2)
+        self.assertEqual(json.loads(self.run_program(OCCUPANT.with_name("sharer")).stdout), {"status": 0})
+        self.assertEqual(self.runs(2, "client.py"), [{"gpu": 2, "status": 0}] * 2)
+
+    def test_a_server_that_opens_what_its_client_offers(self):
+        self.install(AWAIT + OPEN + "    sys.stdin.readline()", "server")
+        for name, text, statuses in (
+            ("plain", "", [APART, 0]),
+            ("triton", "import cuda_shared_memory", [0, 0]),
+        ):
+            self.install(OFFER, name, text)
+            for status in statuses:
+                server, client = self.begin("server")[0], self.begin(name)[0]
+                server.go_on()
+                self.assertEqual(server.said()["status"], status, name)
+                server.end(), client.end()
+
+    def test_one_whose_partner_cannot_follow_it_keeps_the_drivers_order(self):
+        for turn, (server, client) in enumerate(
+            (one, other)
+            for fixed in ({"LD_PRELOAD": None}, {"CUDA_VISIBLE_DEVICES": 0})
+            for one, other in ((fixed, {}), ({}, fixed))
+        ):
+            self.install(OFFER, f"server{turn}")
+            self.install(OPEN, f"client{turn}")
+            for status in APART, 0, 0:
+                job, _ = self.begin(f"server{turn}", **server)
+                self.assertEqual(
+                    self.answers(f"client{turn}.py", **client)["status"], status, (server, client)
+                )
+                job.end()
+
+    def test_sharing_within_a_job_ties_it_to_nothing(self):
+        self.install(OPEN, "child")
+        self.install(
+            OFFER.replace("sys.stdin.readline()", f"os.system('{PYTHON} child.py'), input()"), "parent"
+        )
+        for card in 2, 1:
+            job, gpu = self.begin("parent")
+            self.assertEqual((gpu, job.said()), (card, {"gpu": card, "status": 0}))
+
+
+if __name__ == "__main__":
+    unittest.main()
