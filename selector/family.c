@@ -92,7 +92,7 @@ static bool is_heir(const struct family *family, const struct heirloom *heirloom
 struct heirloom family_find(const struct family *family)
 {
     struct proc process;
-    int pid = family->kind != FAMILY_GPUSHIM && facts_exist(FACT_VIEW) ? family->root : 0;
+    int pid = facts_exist(FACT_VIEW) ? family->root : 0;
     for (int i = 0; i < ANCESTRY_MOST_GENERATIONS && pid && proc_read(pid, &process); i++) {
         struct heirloom heirloom = read_heirloom(pid);
         heirloom.of_root = pid == family->root;
@@ -105,15 +105,30 @@ struct heirloom family_find(const struct family *family)
     return (struct heirloom){0};
 }
 
+static bool has_argument_with(const char *const *parts)
+{
+    const struct command *command = command_own();
+    for (; *parts; parts++)
+        EACH_WORD (word, command->arguments, command->end)
+            if (strstr(word, *parts))
+                return true;
+    return false;
+}
+
+/* A query says whether it is about the cards' use. A whole table is as often read for a log or the driver's
+ * version, so that counts only in a command that has shown an interest in their use. */
 void family_note_tool(void)
 {
     static char words[COMMAND_MOST_BYTES];
+    bool of_use = has_argument_with(ANY_OF(".used", ".free", "utilization"));
+    if (!of_use && has_argument_with(ANY_OF("--query-gpu", "--list-gpus", "-L")))
+        return;
     struct proc process;
     for (int i = 0, pid = getppid(); i < MOST_TOOL_WRAPPERS && proc_read(pid, &process) && !job_of(pid);
          i++) {
         struct command command = command_parse(words, proc_read_words(pid, "cmdline", words, sizeof words));
         uint64_t key = family_command_key(pid, &command);
-        if (history_get(HISTORY_ASKS, key) && is_captured_by(pid, &process))
+        if ((of_use || history_get(HISTORY_ASKS, key)) && is_captured_by(pid, &process))
             history_put(HISTORY_ASKS, key, HISTORY_ASKS_A_TOOL);
         pid = process.parent;
     }

@@ -38,5 +38,6 @@ void family_post(uint64_t program, uint64_t list, const struct view *view, int r
 /* The view that this process shares while it has no placement of its own; all zeros if none. */
 struct heirloom family_find(const struct family *family);
 
-/* For a tool: if a program takes its output before it has been placed, that program must not move later. */
+/* For a tool: if a program reads how busy the GPUs are from it before it has been placed, that program must
+ * not move later. */
 void family_note_tool(void);

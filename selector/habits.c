@@ -6,13 +6,11 @@
 /* What shows a sign to be false, in a run that works only on device 0. */
 enum disproof {
     DISPROOF_NONE,
-    DISPROOF_ANY,
     DISPROOF_KERNEL,   /* a kernel has run, though the sign points above 0 or another GPU was better */
     DISPROOF_SUCCESS,  /* the sign points above 0, and the program has ended with status 0 */
     DISPROOF_OUTDONE,  /* another GPU was better */
     DISPROOF_ENDED,    /* that, and the program has ended, so its siblings have had time to choose */
     DISPROOF_REPEATED, /* that, in several runs of the same command */
-    DISPROOF_CROWDED,  /* another was better, and this one was nearly full */
 };
 
 static const struct sign_row {
@@ -21,9 +19,8 @@ static const struct sign_row {
 } sign_rows[SIGN_NONE] = {
     [SIGN_OPTION] = {DISPROOF_SUCCESS},         [SIGN_NAMED] = {DISPROOF_SUCCESS, true},
     [SIGN_NUMBER] = {DISPROOF_KERNEL, true},    [SIGN_VARIES] = {DISPROOF_REPEATED},
-    [SIGN_MEMORY] = {DISPROOF_CROWDED},         [SIGN_COMPUTED] = {DISPROOF_ENDED, true},
-    [SIGN_TOO_LONG] = {DISPROOF_OUTDONE, true}, [SIGN_LOOKED] = {DISPROOF_ANY},
-    [SIGN_SHARES] = {DISPROOF_OUTDONE},
+    [SIGN_MEMORY] = {DISPROOF_OUTDONE},         [SIGN_COMPUTED] = {DISPROOF_ENDED, true},
+    [SIGN_TOO_LONG] = {DISPROOF_OUTDONE, true}, [SIGN_SHARES] = {DISPROOF_OUTDONE},
 };
 
 /* A draw between two GPUs gives device 0 so many times in a row for one program in 32. */
@@ -55,7 +52,11 @@ void habits_recall(const struct program *program, struct request *request)
     bool spreads = exactly > 1 && exactly != HISTORY_CHOOSES;
     for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++) {
         struct sign *sign = &request->signs.of[kind];
-        if (*sign->words && ((spreads && sign_rows[kind].of_numbers) || is_disproved(program, kind, sign)))
+        /* The 2 of `--gpus 2` was a count, if the command took devices 0 and 1. */
+        bool explained =
+            spreads && (sign_rows[kind].of_numbers ||
+                        (kind == SIGN_OPTION && exactly < MAX_GPUS && sign->devices == GPU_BIT(exactly)));
+        if (*sign->words && (explained || is_disproved(program, kind, sign)))
             *sign = (struct sign){0};
     }
     if (!spreads && (exactly == HISTORY_CHOOSES || usually == HISTORY_CHOOSES))
@@ -95,14 +96,19 @@ void habits_note_devices(const struct program *program, const struct request *re
         history_put(HISTORY_DEVICES, program->id, habit);
 }
 
+void habits_note_asking(const struct program *program)
+{
+    if (!history_get(HISTORY_ASKS, program->command))
+        history_put(HISTORY_ASKS, program->command, HISTORY_ASKS_NVML);
+}
+
 static void disprove(const struct program *program, enum sign_kind kind, const struct sign *sign)
 {
-    /* From now on it is placed at its first question, so that every answer is about the card that it gets. */
-    if ((kind == SIGN_LOOKED || kind == SIGN_MEMORY) && !history_get(HISTORY_ASKS, program->command))
-        history_put(HISTORY_ASKS, program->command, HISTORY_ASKS_NVML);
+    if (kind == SIGN_MEMORY)
+        habits_note_asking(program);
     if (kind == SIGN_VARIES)
         history_put(HISTORY_DOUBTS, program->run, history_get(HISTORY_DOUBTS, program->run) + 1);
-    else if (kind != SIGN_LOOKED)
+    else
         history_add(key_of(program, kind, sign->key));
     if (kind == SIGN_NUMBER && sign->devices > 1)
         history_add(key_of(program, kind, ~sign->place));
@@ -115,15 +121,15 @@ void habits_note_indifference(const struct program *program, const struct reques
         bool above = request->signs.of[kind].devices > 1;
         const bool disproved[] = {
             [DISPROOF_NONE] = false,
-            [DISPROOF_ANY] = true,
             [DISPROOF_KERNEL] = above || run->outdone,
             [DISPROOF_SUCCESS] = above && !run->status,
             [DISPROOF_ENDED] = run->outdone && run->status >= 0,
             [DISPROOF_REPEATED] = run->outdone && run->status >= 0,
             [DISPROOF_OUTDONE] = run->outdone,
-            [DISPROOF_CROWDED] = run->crowded,
         };
-        if (signs_have(&request->signs, kind) && disproved[sign_rows[kind].disproof])
+        /* One rank cannot tell what the others make of a number. */
+        bool speaks_for_all = request->ranks == 1 || kind == SIGN_MEMORY;
+        if (speaks_for_all && signs_have(&request->signs, kind) && disproved[sign_rows[kind].disproof])
             disprove(program, kind, &request->signs.of[kind]);
     }
 }

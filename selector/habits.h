@@ -26,10 +26,13 @@ void habits_note_launch(const struct program *program, int ranks);
 /* The program with this id means the driver's numbers, and is left alone from now on. */
 void habits_note_choice(uint64_t id);
 
+/* The command asks NVML before it starts CUDA. From now on it is placed at its first question, so that every
+ * answer is about the card that it gets. */
+void habits_note_asking(const struct program *program);
+
 /* A run that has worked only on device 0. */
 struct plain_run {
     bool outdone; /* another GPU was better */
-    bool crowded; /* this one was nearly full, too */
     int status;   /* -1 until it exits */
 };
 

@@ -1,6 +1,7 @@
 #include "selector/history.h"
 
 #include "common/clock.h"
+#include "common/folder.h"
 #include "common/message.h"
 #include "common/options.h"
 #include "selector/key.h"
@@ -27,15 +28,19 @@ static bool is_ours(const char *path)
     return !stat(path, &status) && status.st_uid == geteuid();
 }
 
-/* Under GPUSHIM_DIR, which the registry has made, or else in the user's cache. */
+/* Under GPUSHIM_DIR, or else in the user's cache. */
 static bool find_path(char path[PATH_MAX], bool create)
 {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     bool has_cache = cache && *cache == '/';
     char base[PATH_MAX];
-    if (*dir)
-        return options_expand_path(dir, base) &&
-               snprintf(path, PATH_MAX, "%s/history-%u", base, geteuid()) < PATH_MAX;
+    if (*dir) {
+        if (!options_expand_path(dir, base))
+            return false;
+        if (create)
+            folder_make_shared(base);
+        return snprintf(path, PATH_MAX, "%s/history-%u", base, geteuid()) < PATH_MAX;
+    }
     if ((!has_cache && !home) || snprintf(path, PATH_MAX, "%s%s/gpushim/history", has_cache ? cache : home,
                                           has_cache ? "" : "/.cache") >= PATH_MAX)
         return false;

@@ -208,6 +208,9 @@ static void find_view(bool by_index)
         return;
     if (!state.family.root)
         read_family();
+    /* Our command has the registry open itself, and to close it here would drop its claims and its turn. */
+    if (state.family.kind == FAMILY_GPUSHIM)
+        return;
     bool is_first = by_index && !state.asked_by_index;
     state.asked_by_index |= by_index;
     history_open(early_options.dir);
@@ -222,7 +225,7 @@ static void find_view(bool by_index)
         history_put(HISTORY_ASKS, state.family.command, HISTORY_ASKS_NVML);
     asking_set_view(&heirloom.view, heirloom.program);
     state.early = is_first && state.family.kind == FAMILY_PROGRAM && view_is_plain(&heirloom.view) &&
-                  early_options.policy != POLICY_OFF && !sole_visible() &&
+                  early_options.policy != POLICY_OFF && (placeholder_is_set() || !sole_visible()) &&
                   history_get(HISTORY_ASKS, state.family.command) == HISTORY_ASKS_NVML;
     if (state.early)
         place(&early_options, &heirloom.view);

@@ -95,14 +95,15 @@ static void learn_devices(const struct usage *usage, const struct placement *pla
 static void learn_indifference(const struct placement *placement, int index, int status)
 {
     const struct request *request = &placement->request;
-    if (request->ranks > 1 || request->doubtful_rank)
+    if (request->doubtful_rank || !placement->program.key || placement->decision.outcome != OUTCOME_ORDER)
+        return;
+    if (signs_have(&request->signs, SIGN_LOOKED))
+        habits_note_asking(&placement->program);
+    if (!can_learn(placement))
         return;
     bool outdone =
         index >= 0 && decision_find_better(placement->machine, request, &placement->decision, index) >= 0;
-    /* One that has looked at no other card may only want to know its own. */
-    bool crowded = outdone && (gpu_is_crowded(&placement->machine->gpus[index]) ||
-                               request->nvml_looked == GPU_BIT(index));
-    habits_note_indifference(&placement->program, request, &(struct plain_run){outdone, crowded, status});
+    habits_note_indifference(&placement->program, request, &(struct plain_run){outdone, status});
 }
 
 void usage_note(struct usage *usage, const struct placement *placement, int ordinal, const char *uuid)
@@ -119,7 +120,7 @@ void usage_note(struct usage *usage, const struct placement *placement, int ordi
     if (!usage->warned && options->verbosity != VERBOSITY_QUIET)
         usage->warned = warn(usage, placement, ordinal, index);
     usage->kernels |= GPU_BIT(ordinal);
-    if (can_learn(placement) && usage->kernels == 1)
+    if (usage->kernels == 1)
         learn_indifference(placement, index, -1);
     if (can_learn(placement))
         learn_devices(usage, placement);
@@ -157,11 +158,10 @@ void usage_note_exit(struct usage *usage, const struct placement *placement, int
     uint64_t devices = usage->kernels ?: usage->contexts;
     if (placement->machine)
         speak(usage, placement, decision_gpus(&placement->decision, devices));
-    if (!can_learn(placement) || !devices)
-        return;
     if (devices == 1 && (usage->kernels || !status))
         learn_indifference(placement, usage->used ? __builtin_ctzll(usage->used) : -1, status & 0xff);
-    if (!usage->kernels && __builtin_ctzll(devices) >= placement->decision.wanted)
+    if (can_learn(placement) && devices && !usage->kernels &&
+        __builtin_ctzll(devices) >= placement->decision.wanted)
         habits_note_devices(&placement->program, &placement->request, devices, placement->job.lone);
 }
 

@@ -34,9 +34,9 @@ def index(device):
     return ask("nvmlDeviceGetIndex", ctypes.c_uint(), device).value
 
 
-def uuid(device):
+def name(device):
     text = ctypes.create_string_buffer(96)
-    library().nvmlDeviceGetUUID(device, text, len(text))
+    library().nvmlDeviceGetName(device, text, len(text))
     return text.value.decode()
 
 

@@ -96,6 +96,25 @@ class Counts(PackageTest):
             runs = [self.cards(f"{name}.py {words}", ORDER=order) for words in ("", "", "--port 81")]
             self.assertEqual(runs, [[1, 3], [2, 3], [2, 3]], order)
 
+    def test_a_number_that_was_their_count_holds_them_once(self):
+        """YOLOX has -d for it."""
+        self.write({"installed/ranks.py": RANKS})
+        for name, code, words, second in (
+            ("a", WORKERS, "-d 2", [2, 3]),
+            ("b", "card.say(zero=card.use(0), one=card.use(1))", "--gpus 2", [2, 3]),
+            ("c", "card.say(zero=card.use(0), one=card.use(1))", "--gpus 0,1", [0, 1]),
+        ):
+            self.install(code, name)
+            runs = [self.cards(f"{name}.py {words}", ORDER="01") for _ in range(3)]
+            self.assertEqual(runs, [[0, 1], second, second], words)
+
+    def test_a_launch_that_only_speaks_of_nvidia_smi_is_held_once(self):
+        self.install("card.work(int(os.environ['LOCAL_RANK']), 2)", text="'nvidia-smi'")
+        launch = {"MASTER_ADDR": "a", "MASTER_PORT": 1, "LOCAL_WORLD_SIZE": 2}
+        ranks = f"rm -f meeting; for r in 1 0; do LOCAL_RANK=$r {PYTHON} a.py & done; wait"
+        runs = [sorted(each["gpu"] for each in self.launch("sh", "-c", ranks, **launch)) for _ in range(2)]
+        self.assertEqual(runs, [[0, 1], [2, 3]])
+
     def test_so_does_one_process_even_if_its_script_names_them(self):
         for name, text, first in ("a", "", [1, 3]), ("b", "x.to('cuda:1')", [0, 1]):
             self.install("card.say(one=card.use(1), zero=card.use(0))", name, text)

@@ -20,6 +20,10 @@ def watch(ready, go):
     device = meter.handle(0)
     ready.set(), go.wait(), card.say(gib=meter.used_gib(device))
 """
+ENGINE = """import card, meter
+def run(n):
+    card.say(**{str(n): [card.use(n), meter.gpu(meter.handle(n))]}), card.meet(2, "meeting")
+"""
 TRAINER = """import card
 def train(ready, go):
     card.work(0), card.take(4 << 30), ready.set(), go.wait()
@@ -45,6 +49,41 @@ class Own(PackageTest):
         self.install(MEASURE)
         self.assertEqual(self.runs(3), [{"gpu": gpu, "grew": 4} for gpu in (0, 1, 1)])
         self.assertRegex(self.said, "^gpushim: GPU 1 [^\n]*\n$")
+
+    def test_so_it_is_where_the_user_has_it_moved_from_the_start(self):
+        for name, variables in ("a", {"GPUSHIM_POLICY": "auto"}), ("b", {"GPUSHIM_MIN_FREE": "60G"}):
+            self.install(MEASURE, name)
+            self.assertEqual(self.runs(3, f"{name}.py", **variables)[1:], [{"gpu": 1, "grew": 4}] * 2, name)
+
+    def test_so_is_a_launch_whose_ranks_ask_first(self):
+        self.install("""
+            rank = int(os.environ["LOCAL_RANK"])
+            seen = meter.gpu(meter.handle(rank))
+            card.say(**{str(rank): [seen, card.use(rank)]}), card.meet(2, "meeting")
+        """)
+        launch = {"MASTER_ADDR": "a", "MASTER_PORT": 1, "LOCAL_WORLD_SIZE": 2, "SIM_GPUS": f"2x{BUSY},2"}
+        ranks = f"rm -f meeting; for r in 1 0; do LOCAL_RANK=$r {PYTHON} a.py & done; wait"
+        for cards in [0, 1], [2, 3], [2, 3]:
+            said = self.launch("sh", "-c", ranks, **launch)
+            self.assertCountEqual([pair for each in said for pair in each.values()], [[n, n] for n in cards])
+
+    def test_a_server_that_sizes_its_engine_by_nvml_as_vllm_does(self):
+        """It reads every card's name and its own card's memory, and leaves CUDA to its workers."""
+        self.write({"installed/engine.py": ENGINE})
+        for method, first in ("spawn", [2, 3]), ("fork", [0, 1]):
+            self.install(
+                f"""
+                import engine
+                [meter.name(meter.handle(each)) for each in range(meter.count())], meter.free(meter.handle(0))
+                context = multiprocessing.get_context({method!r})
+                workers = [context.Process(target=engine.run, args=(each,)) for each in range(2)]
+                [worker.start() for worker in workers], [worker.join() for worker in workers]
+                """,
+                method,
+            )
+            runs = self.runs(3, f"{method}.py serve -tp 2", SIM_GPUS=f"2x{BUSY},2")
+            expected = [[[n, n] for n in cards] for cards in (first, [2, 3], [2, 3])]
+            self.assertEqual([sorted(run.values()) for run in runs], expected, method)
 
     def test_a_handle_that_was_taken_before_the_move_follows_it(self):
         for steps in "handle=0 nvml=0 use=0 alloc=4 say", "use=0 alloc=4 handle=0 say":
@@ -177,6 +216,21 @@ class Others(PackageTest):
         self.assertEqual(self.runs(3), [{"gpu": 0, "shown": [0, 1]}] * 3)
         self.install("os.system('./nvidia-smi')\ncard.work(0)", "b", text="'nvidia-smi'")
         self.assertEqual([run["gpu"] for run in self.runs(3, "b.py")], [0, 1, 1])
+
+    def test_a_query_says_whether_it_holds_the_program_whatever_its_text_shows(self):
+        for number, (query, text, gpus) in enumerate(
+            (
+                ("--query-gpu=memory.total,memory.used", "", [0, 0, 0]),
+                ("--query-gpu=index,utilization.gpu", "'nvidia-smi'", [0, 0, 0]),
+                ("--query-gpu=memory.total", "", [1, 1, 1]),
+                ("--query-gpu=name", "'nvidia-smi'", [0, 1, 1]),
+                ("-L", "'nvidia-smi'", [0, 1, 1]),
+                ("", "", [1, 1, 1]),
+            )
+        ):
+            self.install(f"os.popen('./nvidia-smi {query}').read()\ncard.work(0)", f"a{number}", text)
+            runs = self.runs(3, f"a{number}.py", SIM_GPUS=f"{BUSY},h100")
+            self.assertEqual([run["gpu"] for run in runs], gpus, query)
 
     def test_a_worker_that_only_measures_sees_its_parents_card(self):
         self.write({"installed/watcher.py": WATCHER})
