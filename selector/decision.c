@@ -67,8 +67,10 @@ static enum rule find_rule(const struct request *request, const struct decision 
 static struct gpu_list find_models(const struct machine *machine, const struct request *request,
                                    const struct decision *decision)
 {
-    if (!request->nvml_read || !gpu_models_differ(machine))
+    if (!(request->nvml_read || request->named_cards) || !gpu_models_differ(machine))
         return (struct gpu_list){0};
+    if (request->named_cards)
+        return decision->field;
     struct gpu_list believed = visible_parse(machine, request->believed, true).list;
     bool only_its_own = !(request->nvml_read & ~gpu_list_mask(&believed, decision->wanted));
     return only_its_own && believed.count >= decision->wanted ? believed : decision->field;

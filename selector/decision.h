@@ -13,6 +13,7 @@ struct request {
     bool from_run;         /* `gpushim run` chose the list */
     bool doubtful_rank;    /* it is a rank, but its peers cannot be found */
     bool late;             /* the driver has started, in its own order */
+    bool named_cards;      /* it names each device that it uses, and may count on its size */
     int ranks;             /* of its launch on this host; at least 1 */
     int cards;             /* that it is expected to use, if it is no launch; or 0 */
     int first_device;      /* of a cudaSetDevice that was the first CUDA call */

@@ -122,7 +122,8 @@ static void add_reason(struct words *words, const struct placement *placement, u
             : placement->request.visible ? "CUDA_VISIBLE_DEVICES"
                                          : "working order");
     if (decision->models.count && (decision->rule == RULE_REQUIREMENT || decision->rule == RULE_POLICY))
-        add(words, ", of the model that the program has read through NVML");
+        add(words, ", of the model that the program has %s",
+            placement->request.named_cards ? "used before" : "read through NVML");
 }
 
 static void add_gpus(struct words *words, const struct placement *placement, uint64_t gpus)

@@ -56,6 +56,7 @@ void habits_recall(const struct program *program, struct request *request)
         bool explained =
             spreads && (sign_rows[kind].of_numbers ||
                         (kind == SIGN_OPTION && exactly < MAX_GPUS && sign->devices == GPU_BIT(exactly)));
+        request->named_cards |= explained && kind == SIGN_NAMED && *sign->words;
         if (*sign->words && (explained || is_disproved(program, kind, sign)))
             *sign = (struct sign){0};
     }

@@ -84,6 +84,8 @@ static void learn_devices(const struct usage *usage, const struct placement *pla
         int span = 64 - __builtin_clzll(devices);
         /* A launch's size comes with each run. But its parent may have been placed before there was one. */
         bool outgrown = !(devices & (devices + 1)) && span > placement->decision.precedent.winners.count;
+        if (devices == 1 && request->ranks == 1 && launch_read(false).ranks > 1)
+            continue; /* this is that parent, and its ranks are yet to come */
         if (request->ranks == 1 || span > request->ranks || outgrown)
             habits_note_devices(&placement->program, request, devices, placement->job.lone);
         else if (placement->decision.precedent.basis == BASIS_KEPT)

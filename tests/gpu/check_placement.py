@@ -1,7 +1,8 @@
 """Checks selection on a machine with one real, idle GPU. Usage: check_placement.py BUILD [nvml]
 
 Needs shim/libgpushim.so, cli/gpushim and tests/placement/choosing from the build,
-nvcc, nvidia-smi, PyTorch, pynvml and JAX. With "nvml", it checks only the hooks on NVML and on CUDA IPC.
+nvcc, nvidia-smi, PyTorch, pynvml and JAX. With "nvml", it checks only the hooks on NVML and on CUDA IPC,
+for which libgpushim.so, gcc, nvidia-smi, PyTorch and pynvml (the package nvidia-ml-py) are enough.
 """
 
 import json
@@ -49,7 +50,7 @@ sys.stdin.readline()
 STATIC = "#include <cstdlib>\nint main(int, char **argv) { return cudaSetDevice(atoi(argv[1])); }\n"
 # Asks NVML before and after CUDA starts, in the ways that PyTorch, vLLM and Ray do.
 NVML = """
-import json, subprocess, pynvml, torch
+import ctypes, json, subprocess, pynvml, torch
 pynvml.nvmlInit()
 early = pynvml.nvmlDeviceGetHandleByIndex(0)
 uuid, count = pynvml.nvmlDeviceGetUUID(early), torch.cuda.device_count()
@@ -65,7 +66,10 @@ try:
     beyond = pynvml.nvmlDeviceGetHandleByIndex(count) and 0
 except pynvml.NVMLError as error:
     beyond = error.value
+address = ctypes.cast(pynvml.nvmlLib.nvmlDeviceGetHandleByIndex_v2, ctypes.c_void_p).value
+ours = [line.split()[0].split("-") for line in open("/proc/self/maps") if "libgpushim" in line]
 print(json.dumps({
+    "wrapped": any(int(start, 16) <= address < int(end, 16) for start, end in ours),
     "grew": grew, "count": count, "model": model, "beyond": beyond,
     "indices": [pynvml.nvmlDeviceGetIndex(each) for each in handles],
     "same": uuid.endswith(str(torch.cuda.get_device_properties(0).uuid)),
@@ -73,7 +77,7 @@ print(json.dumps({
     "listed": subprocess.check_output(["nvidia-smi", "--query-gpu=index,uuid", "--format=csv"], text=True),
 }))
 """
-# With one GPU nothing moves. So this calls the old name, and passes five arguments through a wrapper.
+# With one GPU nothing moves. So this calls the old name, and passes six arguments through a wrapper.
 LINKED = """
 #include <stdio.h>
 int nvmlInit_v2(void), nvmlDeviceGetIndex(void *, unsigned *);
@@ -208,8 +212,8 @@ def check_nvml():
         hooked = json.loads(output_of(sys.executable, "-c", NVML, **SHIM, **needs))
         check(
             f"PyTorch and pynvml answer as bare {name}",
-            hooked == bare,
-            "" if hooked == bare else repr(hooked),
+            hooked == bare | {"wrapped": True},
+            repr({key: value for key, value in hooked.items() if value != bare[key]}),
         )
     source = Path(FOLDER.name, "linked.c")
     source.write_text(LINKED)
@@ -220,13 +224,17 @@ def check_nvml():
     unused = Path(FOLDER.name, "unused")
     same = output_of(*query) == output_of(*query, GPUSHIM_DIR=str(unused), **SHIM)
     check("nvidia-smi answers as bare, and leaves no file", same and not unused.exists())
+    # Only the hook on a handle's index makes this note, so a move would show in this nvidia-smi.
+    output_of("nvidia-smi", "--query-gpu=memory.used", "--format=csv", GPUSHIM_DIR=str(unused), **SHIM)
+    check("nvidia-smi takes its handles through the hooks", any(unused.glob("history-*")))
 
 
 def check_sharing():
-    server = start(SHARER, SHIM)
-    word = output_of(sys.executable, "-c", SHARER, server.stdout.readline().strip(), **SHIM).strip()
-    finish(server)
-    check("memory is shared through CUDA IPC", word == "77", word)
+    for name, shim in ("bare", {}), ("under gpushim", SHIM):
+        server = start(SHARER, shim)
+        word = output_of(sys.executable, "-c", SHARER, server.stdout.readline().strip(), **shim).strip()
+        finish(server)
+        check(f"memory is shared through CUDA IPC, {name}", word == "77", word)
 
 
 def check_privacy():

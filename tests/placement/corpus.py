@@ -190,7 +190,11 @@ MOVERS = [
         "RANK=0 WORLD_SIZE=1 python a.py --local-rank=0",
         script("gpu = rank % count\n"),
     ),
-    ("YOLOX, a count", "python a.py -b 1 -d 1", script('options.add_argument("-d", "--devices", type=int)\n')),
+    (
+        "YOLOX, a count",
+        "python a.py -b 1 -d 1",
+        script('options.add_argument("-d", "--devices", type=int)\n'),
+    ),
     ("Wav2Lip", "python a.py", script('finders = [Finder("cuda:{}".format(n)) for n in range(args.ngpu)]\n')),
     ("LoRA", "python a.py --rank 16", script(PLAIN)),
     ("a helper's argument", "python a.py", script("device = select_device(choice)\n")),

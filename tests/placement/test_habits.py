@@ -42,6 +42,11 @@ class Guesses(PackageTest):
         self.install("card.work(1)", text="set_device(args.rank % count)")
         self.assertEqual(self.gpus_of(1, "a.py --rank 17"), [1])
 
+    def test_ranks_that_are_started_by_hand_never_meet_on_one_card(self):
+        self.install("card.work(int(sys.argv[2]))")
+        for _ in range(3):
+            self.assertEqual([self.answers(f"a.py --rank {rank}")["gpu"] for rank in (0, 1)], [0, 1])
+
     def test_a_sweep_over_it_spreads(self):
         self.install("card.work(0, 4)")
         sweep = f"for r in 4 8 16 32; do {PYTHON} a.py --rank $r & done; wait"
@@ -115,7 +120,7 @@ class Counts(PackageTest):
         runs = [sorted(each["gpu"] for each in self.launch("sh", "-c", ranks, **launch)) for _ in range(2)]
         self.assertEqual(runs, [[0, 1], [2, 3]])
 
-    def test_so_does_one_process_even_if_its_script_names_them(self):
+    def test_one_process_that_used_two_gets_the_best_even_if_its_script_names_them(self):
         for name, text, first in ("a", "", [1, 3]), ("b", "x.to('cuda:1')", [0, 1]):
             self.install("card.say(one=card.use(1), zero=card.use(0))", name, text)
             self.assertEqual([self.cards(f"{name}.py") for _ in range(3)], [first, [2, 3], [2, 3]])
@@ -134,6 +139,18 @@ class Counts(PackageTest):
             runs = [sorted(each["gpu"] for each in self.launch("sh", "-c", ranks, **launch)) for _ in cards]
             self.assertEqual(runs, cards)
 
+    def test_a_parent_that_starts_cuda_before_its_launch_gets_the_best_next_time(self):
+        self.install("""
+            rank = int(os.environ.get("LOCAL_RANK", 0))
+            card.cuda.cuInit(0)
+            if not rank:
+                os.environ.update(MASTER_ADDR="a", MASTER_PORT="1", WORLD_SIZE="2", LOCAL_RANK="0")
+                child = subprocess.Popen(sys.orig_argv, env=os.environ | {"LOCAL_RANK": "1"})
+            card.say(**{str(rank): card.use(rank)}), card.meet(2, "meeting")
+            rank or child.wait()
+        """)
+        self.assertEqual([self.cards() for _ in range(3)], [[1, 3], [2, 3], [2, 3]])
+
     def test_a_count_gives_way_to_a_later_choice(self):
         self.install("card.say(**{each: card.use(int(each)) for each in os.environ['WHICH']})")
         self.assertEqual([self.cards(WHICH=which) for which in ("01", "3", "3")], [[1, 3], [1], [3]])
@@ -144,6 +161,15 @@ class Counts(PackageTest):
                 OCCUPANT, STEPS="use=0 use=1 say", LLAMA_ARG_TENSOR_SPLIT="1,3", SIM_GPUS=f"{BUSY},h100"
             )
             self.assertEqual(said[0]["gpu"], 1)
+
+    def test_the_large_share_moves_to_no_smaller_card(self):
+        machine = {
+            "SIM_GPUS": "a100:util=90,h100:used=10G:util=100,a100,a100",
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        }
+        self.install("card.say(small=card.use(0), large=card.use(1))")
+        runs = self.runs(3, LLAMA_ARG_TENSOR_SPLIT="1, 3", **machine)
+        self.assertEqual(runs, [{"small": small, "large": 1} for small in (0, 3, 3)])
 
 
 class Line(PackageTest):

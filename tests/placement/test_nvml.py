@@ -50,12 +50,12 @@ class Own(PackageTest):
         self.assertEqual(self.runs(3), [{"gpu": gpu, "grew": 4} for gpu in (0, 1, 1)])
         self.assertRegex(self.said, "^gpushim: GPU 1 [^\n]*\n$")
 
-    def test_so_it_is_where_the_user_has_it_moved_from_the_start(self):
+    def test_it_is_placed_at_its_question_under_a_policy_or_a_requirement_too(self):
         for name, variables in ("a", {"GPUSHIM_POLICY": "auto"}), ("b", {"GPUSHIM_MIN_FREE": "60G"}):
             self.install(MEASURE, name)
             self.assertEqual(self.runs(3, f"{name}.py", **variables)[1:], [{"gpu": 1, "grew": 4}] * 2, name)
 
-    def test_so_is_a_launch_whose_ranks_ask_first(self):
+    def test_a_launch_whose_ranks_ask_first_stays_only_once(self):
         self.install("""
             rank = int(os.environ["LOCAL_RANK"])
             seen = meter.gpu(meter.handle(rank))
