@@ -28,6 +28,7 @@ collect_sources = files(
   'graphs/nodes.c',
   'graphs/readings.c',
   'graphs/repeats.c',
+  'graphs/traits.c',
   'graphs/twin.c',
   'graphs/updates.c',
   'lasting.c',

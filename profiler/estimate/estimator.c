@@ -44,20 +44,38 @@ void estimator_finish(const struct samples *samples, uint64_t count, struct stat
     stats->variance = spread * others * (others / effective + 1);
 }
 
-void estimator_allow_for_runs(struct stats *stats, const struct record_runs *runs, double most_ns,
-                              double launches)
+/* The mean of the `late` launches after the last sample. They go on as the last step and the whole trend
+ * agree, for at most as long as that has lasted. */
+static double mean_after(const struct trend *trend, double late)
 {
-    if (!(runs->say > 0 && runs->squared_says > 0))
+    double slope = (trend->last_ns - trend->first_ns) / trend->launches;
+    slope = slope * trend->last_slope > 0 ? copysign(fmin(fabs(slope), fabs(trend->last_slope)), slope) : 0;
+    return fmax(trend->last_ns + slope * fmin(late, trend->launches) / 2, trend->last_ns / 2);
+}
+
+/* Those may also have moved on at the pace of the steps so far. */
+void estimator_follow(struct stats *stats, const struct trend *trend, double late, double launches,
+                      double most_ns)
+{
+    double count = (double)stats->count;
+    if (!(trend->launches >= 1) || stats->untimed || stats->count == stats->moments.samples)
         return;
-    double mean = runs->ns / runs->say, effective = fmax(runs->say * runs->say / runs->squared_says, 1);
-    double others = (double)(stats->count - stats->untimed - stats->moments.samples),
-           spread = mean * mean / 4;
-    stats->slack += runs->doubt_ns / runs->say * (double)stats->count;
-    if (effective > 1.05)
-        spread = fdim(runs->squared_ns / runs->say, mean * mean) * effective / (effective - 1) *
-                 pow(widening(fmax(effective - 1, 2)), 2);
-    stats->variance =
-        fmax(stats->variance, fmin(spread * others * others, pow(most_ns * launches, 2)) / effective);
+    double tail = fmin(late / launches, 1),
+           mean = (1 - tail) * trend->ns / trend->launches + tail * mean_after(trend, late);
+    double most = pow(most_ns * launches / count, 2), guess = fmin(mean * mean / 4, most), spread = guess,
+           body = 1;
+    if (trend->samples >= 2 && trend->squared_gaps > 0) {
+        double freedom = fmax(trend->samples / 6, 2); /* the longest gaps have most of the say */
+        spread = fmin(trend->squared_ns / trend->squared_gaps * pow(widening(freedom), 2), most);
+        body = fmax(trend->squared_gaps / pow(trend->launches, 2), 1 / trend->samples);
+    }
+    double steps = fmax(late * trend->samples / trend->launches / 2, 1),
+           unseen = 1 - (double)stats->moments.samples / count;
+    stats->total = count * mean;
+    stats->variance = count * count *
+                      (spread * body * unseen * pow(1 - tail, 2) +
+                       fmax(fmin(spread * steps * steps, guess), spread) * tail * tail);
+    stats->slack += count * trend->doubt_ns / trend->launches;
 }
 
 /* Those that it has left out may differ twice as much, unless they are far more. */

@@ -5,7 +5,8 @@
  * a slow first launch is counted once, and drift leaves no bias. */
 #pragma once
 
-#include "profiler/record/format.h"
+#include "profiler/record/samples.h"
+#include "profiler/record/trend.h"
 
 /* How many samples of equal chance would tell as much about `others` things as these do. It falls towards 1
  * where they speak for only a few of those, as when all came early. */
@@ -18,10 +19,10 @@ void estimator_finish(const struct samples *samples, uint64_t count, struct stat
 /* After that, if the durations that are not samples are known to add up to `others_ns`. */
 void estimator_settle(const struct samples *samples, double others_ns, struct stats *stats);
 
-/* After that, if the samples came in `runs`. The sum of one launch's things deviates by at most `most_ns`,
- * and there were `launches`. */
-void estimator_allow_for_runs(struct stats *stats, const struct record_runs *runs, double most_ns,
-                              double launches);
+/* After that, takes the total and its variance from the samples' trend. The last `late` of `launches` came
+ * after its last sample. The sum of one launch's things deviates by at most `most_ns`. */
+void estimator_follow(struct stats *stats, const struct trend *trend, double late, double launches,
+                      double most_ns);
 
 /* Half the width of the 95% interval of a share that so many effective samples give. */
 double estimator_share_error(double share, double effective);

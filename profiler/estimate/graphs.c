@@ -111,9 +111,10 @@ void estimate_divide_graphs(struct work_reader *reader)
         struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
         if (graph) {
             const struct moments *whole = &graph->whole.moments;
-            estimator_allow_for_runs(&work->time, &work->runs,
-                                     whole->samples > 2 ? moments_deviation(whole) : INFINITY,
-                                     (double)graph->whole.count);
+            double launches = (double)graph->whole.count;
+            if (launches > 0)
+                estimator_follow(&work->time, &work->trend, fdim(launches, (double)graph->entry.spoken_for),
+                                 launches, whole->samples > 2 ? moments_deviation(whole) : INFINITY);
             fit_add(&graph->fit, &work->time);
             graph->fit.is_partial |= graph->entry.has_waits;
             graph->kernels += work->key.kind == WORK_KERNEL ? work->time.count : 0;
@@ -124,6 +125,8 @@ void estimate_divide_graphs(struct work_reader *reader)
         struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
         if (graph) {
             work->graph_name = reading_text(reading, graph->entry.name);
+            if (work->is_lent) /* then nothing tells which of the nodes differ from the others' */
+                work->time.slack += fabs(graph->whole.total - graph->fit.nodes_ns);
             graph->moved_ns += fit_node(&graph->fit, &graph->whole, graph->entry.has_branches, &work->time);
         }
     }

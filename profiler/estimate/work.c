@@ -50,6 +50,17 @@ static struct pool *join_pool(struct work_reader *reader, struct map *pools, str
     return pool;
 }
 
+static bool is_sane(const struct trend *trend)
+{
+    const double all[] = {trend->samples,      trend->launches,   trend->ns,
+                          trend->first_ns,     trend->last_ns,    fabs(trend->last_slope),
+                          trend->squared_gaps, trend->squared_ns, trend->doubt_ns};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (!reading_is_sane(all[i]))
+            return false;
+    return true;
+}
+
 void estimate_take_work(struct work_reader *reader, record_ref ref)
 {
     struct reading *reading = reader->reading;
@@ -58,9 +69,7 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
         return;
     const struct record_shape *shape = &row.shape;
     if (row.key.kind >= WORK_KINDS || !reading_is_sane(row.doubtful_ns) || !reading_is_sane(row.stretch_ns) ||
-        !reading_is_sane(row.stretch_count) ||
-        !reading_is_sane(row.runs.say + row.runs.squared_says + row.runs.ns + row.runs.squared_ns +
-                         row.runs.doubt_ns) ||
+        !reading_is_sane(row.stretch_count) || !is_sane(&row.trend) ||
         !(shape->occupancy >= 0 && shape->occupancy <= 1 && shape->waves >= 0 && isfinite(shape->waves)))
         reading->damaged = true;
     struct read_work fresh = {NULL,
@@ -70,7 +79,7 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
                               row.doubtful_ns,
                               .stretch_ns = row.stretch_ns,
                               .stretch_count = row.stretch_count,
-                              .runs = row.runs,
+                              .trend = row.trend,
                               .time.upper_bound = row.upper_bound,
                               .graph = row.graph,
                               .uncounted = row.uncounted};
@@ -81,9 +90,15 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
     *(reader->last ? &reader->last->next : &reader->first) = work;
     reader->last = work;
     work->samples = reading_series(reading, ref + offsetof(struct record_work, time), &work->time);
+    if (row.graph) {
+        struct work_key key = {.name = row.key.name, .callee = UINT32_MAX, .kind = row.key.kind};
+        work->same_kernel = join_pool(reader, &reader->names, key, work);
+        key.stratum = row.key.stratum;
+        key.is_folded = true;
+        work->same_layer = join_pool(reader, &reader->names, key, work);
+    }
     row.key.stratum = 0;
-    /* A node is the same work in whichever phase its graph is launched. It borrows only from nodes of that
-     * graph, whose own row holds whatever they do not. */
+    /* A node is the same work in whichever phase its graph is launched. */
     row.key.phase = row.graph ? 0 : row.key.phase;
     work->same_shape = join_pool(reader, &reader->shapes, row.key, work);
     work->same_name =
@@ -167,10 +182,17 @@ static void estimate(struct reading *reading, struct read_work *work)
         time->upper_bound = true;
     }
     estimator_finish(&work->samples, work->count, time);
+    if (work->key.kind == WORK_GRAPH)
+        estimator_follow(time, &work->trend, fdim((double)work->count, work->trend.launches),
+                         (double)work->count, INFINITY);
     if (time->untimed && same_shape->samples.samples)
         borrow(time, same_shape);
     else if (time->untimed && same_name->samples.samples && work->key.kind == WORK_KERNEL)
         borrow(time, same_name);
+    work->is_lent =
+        time->untimed && work->graph && work->key.kind == WORK_KERNEL && work->same_kernel->samples.samples;
+    if (work->is_lent)
+        borrow(time, work->same_layer->samples.samples ? work->same_layer : work->same_kernel);
     time->slack += slack_of(reading, work);
 }
 

@@ -12,14 +12,16 @@ struct read_work {
     double doubtful_ns;
     double suspect_ns; /* as in the record, until the GPU's busy time is known; then as in the profile */
     double stretch_ns, stretch_count;
-    struct record_runs runs;
+    struct trend trend;
     struct pool *same_shape, *same_name;
+    struct pool *same_layer, *same_kernel; /* of a node: among those of all graphs */
     struct samples samples;
     struct stats time;
     uint64_t count, bytes, follows;
     record_ref graph;       /* the record_graph of which it is a node, or 0 */
     const char *graph_name; /* the same */
     bool uncounted;
+    bool is_lent; /* its time is that of other graphs' nodes */
     struct read_place *places;
 };
 

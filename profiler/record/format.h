@@ -9,6 +9,7 @@
 #include "profiler/profile/schema.h"
 #include "profiler/record/counter.h"
 #include "profiler/record/samples.h"
+#include "profiler/record/trend.h"
 
 #define RECORD_MAGIC "GPUSHIMR"
 enum { RECORD_ALIGNMENT = 64, RECORD_MOST_BYTES = 512 << 20 };
@@ -164,12 +165,6 @@ struct record_shape {
  * to 1.8 alone. */
 enum { RECORD_GAP_NS = 1100, RECORD_GAP_DOUBT_NS = 1000 };
 
-/* The nodes of one run of a twin rise and fall together, so their mean is one sample of how a row varies. */
-struct record_runs {
-    double say, squared_says;        /* as in struct samples */
-    double ns, squared_ns, doubt_ns; /* by their say. The last is an error of the method */
-};
-
 struct record_work {
     struct record_entry entry;
     struct work_key key;
@@ -182,8 +177,8 @@ struct record_work {
     double doubtful_ns;   /* the mean of the samples that were not trusted, or 0 */
     uint64_t suspect_ns;  /* the time in which looks found the GPU at work, with this row unfinished */
     double stretch_ns,
-        stretch_count; /* its share of the stretches between samples, gaps and all, and its launches there */
-    struct record_runs runs;
+        stretch_count;  /* its share of the stretches between samples, gaps and all, and its launches there */
+    struct trend trend; /* of a graph; or of nodes, whose mean in one run of a twin is one sample */
     struct record_series time;
 };
 
@@ -242,6 +237,7 @@ struct record_graph {
     uint32_t nodes;
     uint32_t has_branches; /* which may run side by side, so that its nodes need not add up to it */
     uint32_t has_waits;    /* for the host or for events, which no node's time holds */
+    uint64_t spoken_for;   /* its launches up to the last run of a twin */
 };
 
 /* What one launch of a graph adds to the tallies, and how many such launches there were. */

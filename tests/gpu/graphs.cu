@@ -275,14 +275,14 @@ static void user_objects()
 /* It must run alone. */
 static void full_gpu()
 {
-    cudaGraphExec_t executable = instantiate(chain(50, 0));
-    MUST(cudaGraphLaunch(executable, stream));
-    void *filler;
+    void *filler, *room;
+    MUST(cudaMalloc(&room, 64 << 20));
     for (size_t bytes = 1UL << 37; bytes >= 1 << 20;)
         if (cudaMalloc(&filler, bytes))
             bytes /= 2;
     cudaGetLastError();
-    replay(executable);
+    MUST(cudaFree(room));
+    replay(instantiate(chain(50, 0)));
 }
 
 static double mebibytes(bool on_gpu)

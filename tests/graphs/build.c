@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
@@ -267,6 +268,15 @@ STEP(run_cluster) /* SIZE NAME NS */
                           kernel->kernelParams, NULL));
 }
 
+STEP(spoil) /* ends a capture that a query has broken, after a launch of `b`; prints "refused" if that is */
+{
+    CUfunction function;
+    MUST(cuModuleGetFunction(&function, module, "b") || !cuStreamQuery(stream));
+    if (cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, stream, NULL, NULL))
+        puts("refused");
+    MUST(!cuStreamEndCapture(stream, &(CUgraph){NULL}));
+}
+
 STEP(transfer) /* BYTES: a copy and a memset */
 {
     size_t bytes = number();
@@ -395,6 +405,26 @@ STEP(drop)
 STEP(sync)
 {
     MUST(cuCtxSynchronize());
+}
+
+STEP(sleep_in_waits) /* of the current stream */
+{
+    MUST(cuStreamSetAttribute(stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY,
+                              &(CUstreamAttrValue){.syncPolicy = CU_SYNC_POLICY_BLOCKING_SYNC}));
+}
+
+STEP(wait_for_event) /* FLAGS */
+{
+    CUevent event;
+    MUST(cuEventCreate(&event, (unsigned)number()) || cuEventRecord(event, stream) ||
+         cuEventSynchronize(event));
+}
+
+STEP(processor_time) /* prints this thread's, in milliseconds */
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    printf("%ld\n", used.tv_sec * 1000 + used.tv_nsec / 1000000);
 }
 
 STEP(wait)

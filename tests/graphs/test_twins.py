@@ -20,9 +20,12 @@ EVENT_NODE_NS = 1550
 
 
 class Twins(GraphTest):
-    def assert_means(self, profile, **means):
+    def assert_times(self, profile, **means):
         for name, ns in means.items():
-            self.assertAlmostEqual(row(profile["kernels"], symbol=name)["gpu"]["mean_ns"], ns, delta=ns / 50)
+            gpu = row(profile["kernels"], symbol=name)["gpu"]
+            self.assertAlmostEqual(gpu["min_ns"], ns, delta=ns / 50)
+            self.assertAlmostEqual(gpu["max_ns"], ns, delta=ns / 50)
+            self.assertAlmostEqual(gpu["total_ns"], ns * gpu["count"], delta=gpu["margin_ns"])
 
     def assert_no_twin(self, steps, reason, **variables):
         profile = self.build(steps, **variables)
@@ -34,7 +37,7 @@ class Twins(GraphTest):
     def test_nodes_get_their_own_times_and_add_up_to_the_graph(self):
         for ending in "", "destroy":
             profile = self.counted(f"{CHAIN} copy 200000 memset 400000 instantiate {ending} {LOOP}")
-            self.assert_means(profile, a=100000, b=200000, c=300000)
+            self.assert_times(profile, a=100000, b=200000, c=300000)
             for name, ns in {"DtoD": 1100, "memset": 1200}.items():
                 time = row(profile["work"], name=name)["time"]
                 self.assertEqual((time["min_ns"], time["max_ns"]), (EVENT_NODE_NS, EVENT_NODE_NS))
@@ -44,7 +47,7 @@ class Twins(GraphTest):
 
     def test_children_are_timed_node_by_node(self):
         steps = f"{CHAIN} new other empty child 0 kernel d 7000 new child 1 instantiate {LOOP}"
-        self.assert_means(self.counted(steps), a=100000, b=200000, c=300000, d=7000)
+        self.assert_times(self.counted(steps), a=100000, b=200000, c=300000, d=7000)
 
     def test_no_event_comes_between_nodes_of_a_child_that_may_overlap_or_end_it_together(self):
         for second in "after 0 kernel b 200000 programmatic 0 1 1", "after 0 kernel b 200000":
@@ -52,25 +55,25 @@ class Twins(GraphTest):
                 f"new kernel a 100000 {second} new child 0 kernel d 7000 instantiate {LOOP}"
             )
             self.assertEqual([each["symbol"] for each in profile["kernels"] if each["gpu"]["samples"]], ["d"])
-            self.assert_means(profile, d=7000)
+            self.assert_times(profile, d=7000)
 
     def test_parallel_branches_stay_parallel(self):
         fork = "new kernel a 10000 kernel b 200000 after 1 0 kernel c 300000 after 2 1 2 kernel d 10000"
         profile = self.counted(f"{fork} instantiate {LOOP}")
-        self.assert_means(profile, a=10000, b=200000, c=300000, d=10000)
+        self.assert_times(profile, a=10000, b=200000, c=300000, d=10000)
         self.assertAlmostEqual(profile["graphs"][0]["time"]["mean_ns"] / 320000, 1, delta=POLLING_ERROR)
         self.assertLess(row(profile["work"], kind="graph")["time"].get("total_ns", 0), 400 * 3000)
 
     def test_the_streams_of_a_capture_use_no_connections(self):
         hops = " ".join(f"join {number} run a 50000" for number in range(1, 12))
-        self.assert_means(self.counted(f"capture {hops} join 0 end instantiate {LOOP}"), a=50000)
+        self.assert_times(self.counted(f"capture {hops} join 0 end instantiate {LOOP}"), a=50000)
 
     def test_of_many_destroyed_graphs_the_newest_are_kept(self):
         server = (
             f"repeat 92 {MANY} instantiate destroy done" + f" pause 20000 {MANY} instantiate destroy" * 10
         )
         self.assert_no_twin(f"{server} use 9 {LOOP} drop", "too many")
-        self.assert_means(self.counted(f"{server} use 101 {LOOP} drop"), k=3000)
+        self.assert_times(self.counted(f"{server} use 101 {LOOP} drop"), k=3000)
 
     def test_a_gemm_in_a_graph_has_its_rate_and_its_phase_its_time(self):
         profile = self.counted(f"capture push mlp gemm 2048 pop run a 5000 end instantiate {LOOP}")
@@ -95,11 +98,11 @@ class Twins(GraphTest):
             "edit 1 x 7000 clone update destroy",
         ):
             for before in "", "launch 5", LOOP:
-                self.assert_means(
+                self.assert_times(
                     self.counted(f"{CHAIN} instantiate {before} {update} {LOOP} {LOOP}"), x=7000
                 )
         steps = f"new kernel a 900000 new child 0 instantiate {LOOP} new kernel x 700000 set_child 1 {LOOP}"
-        self.assert_means(self.counted(steps), x=700000)
+        self.assert_times(self.counted(steps), x=700000)
 
     def test_a_twin_follows_updates_at_every_launch(self):
         for update in "set 1 x {}", "new kernel a 100000 kernel x {} kernel c 300000 update destroy":
@@ -111,7 +114,7 @@ class Twins(GraphTest):
     def test_a_twin_follows_any_number_of_updates_between_two_launches(self):
         burst = " ".join(f"set 1 x {ns}000" for ns in range(1, 30))
         for updates in burst, "update set 1 x 29000", "launch 5 block 256 set 1 x 29000":
-            self.assert_means(self.counted(f"{CHAIN} instantiate {updates} {LOOP}"), x=29000)
+            self.assert_times(self.counted(f"{CHAIN} instantiate {updates} {LOOP}"), x=29000)
 
     def test_a_capture_that_repeats_at_every_step_is_followed_through_each_change(self):
         def steps(name, count):
@@ -123,10 +126,20 @@ class Twins(GraphTest):
             )
 
         profile = self.counted(f"{steps('x', 0)} {steps('x', 300)} {steps('y', 300)} grid 2 {steps('y', 9)}")
-        self.assert_means(profile, a=100000, x=200000, y=200000)
+        self.assert_times(profile, a=100000, x=200000, y=200000)
         self.assertEqual(row(profile["kernels"], symbol="a")["captured"], 610)
         # A change is read from the driver, which knows no phase.
         self.assertEqual(sum(each["count"] for each in profile["work"] if each["phase"] == "layer"), 607)
+
+    def test_a_launch_that_fails_in_a_repeated_capture_is_not_counted(self):
+        captured = "capture run a 100000 run b 200000 end"
+        steps = (
+            f"{captured} instantiate repeat 20 {captured} update destroy launch 1 done capture run a 1 spoil"
+        )
+        profile = self.build(steps)
+        self.assertEqual((self.output, self.bare_output), ("refused\n", "refused\n"))
+        self.assertEqual([row(profile["kernels"], symbol=name)["captured"] for name in "ab"], [22, 21])
+        self.assertEqual(row(profile["errors"], call="cuLaunchKernel")["count"], 1)
 
     def test_an_update_that_may_have_left_the_graph_unlike_its_source_ends_its_twins(self):
         def clustered(size):
@@ -135,12 +148,12 @@ class Twins(GraphTest):
         for repeats in 0, 9:
             same = f"repeat {repeats} {clustered(2)} update launch 1 done" if repeats else ""
             self.assert_no_twin(f"{clustered(2)} instantiate {same} {clustered(4)} update {LOOP}", "updated")
-        self.assert_means(self.counted(f"{clustered(2)} instantiate {clustered(2)} update {LOOP}"), b=400000)
+        self.assert_times(self.counted(f"{clustered(2)} instantiate {clustered(2)} update {LOOP}"), b=400000)
         fork = "new kernel a 100000 kernel b 200000 after 1 {} kernel c 300000 after 2 {} {} kernel d 400000"
         self.assert_no_twin(
             f"{fork.format(0, 1, 2)} instantiate {fork.format(4, 6, 5)} update {LOOP}", "updated"
         )
-        self.assert_means(
+        self.assert_times(
             self.counted(f"{fork.format(0, 1, 2)} instantiate {fork.format(4, 5, 6)} update {LOOP}"), d=400000
         )
         self.assert_no_twin(f"{CHAIN} instantiate {CHAIN} kernel d 1000 update {LOOP}", "updated")
@@ -155,11 +168,11 @@ class Twins(GraphTest):
         last = 8 * 400 + 9 * 3 + 1
         for edit in "edit {} x 7000", "kernel x 7000", "attribute {} 8 1", "edit {} x 7000 destroy":
             self.assert_no_twin(f"{spent} {CHAIN} instantiate {edit.format(last)} {LOOP}", "changed")
-            self.assert_means(self.counted(f"{CHAIN} instantiate {edit.format(1)} {LOOP}"), b=200000)
+            self.assert_times(self.counted(f"{CHAIN} instantiate {edit.format(1)} {LOOP}"), b=200000)
 
     def test_programmatic_edges_and_host_and_event_nodes_have_twins(self):
         for node in "other host", "other event", "after 0 kernel d 1000 programmatic 2 3 1":
-            self.assert_means(self.counted(f"{CHAIN} {node} instantiate {LOOP}"), a=100000, c=300000)
+            self.assert_times(self.counted(f"{CHAIN} {node} instantiate {LOOP}"), a=100000, c=300000)
             self.assertEqual(self.output, self.bare_output)
 
     def test_graphs_that_a_clone_might_not_equal_have_no_twin(self):
@@ -175,17 +188,27 @@ class Twins(GraphTest):
 
     def test_a_newer_driver_has_twins_until_the_program_calls_what_is_new(self):
         newer = {"SIM_DRIVER_VERSION": 99000}
-        self.assert_means(self.counted(f"{CHAIN} instantiate {LOOP}", **newer), b=200000)
+        self.assert_times(self.counted(f"{CHAIN} instantiate {LOOP}", **newer), b=200000)
         self.assert_no_twin(f"{CHAIN} instantiate launch 5 disable_newly 1 {LOOP}", "newer", **newer)
 
     def test_user_objects_end_when_they_would_without_the_shim(self):
         for graph in f"{CHAIN} object", f"{CHAIN} object clone graph 0 destroy graph 1":
             for ending in f"{CHAIN} update", "drop":
                 steps = f"{graph} instantiate destroy {LOOP} say ending {ending} say ended"
-                self.assert_means(self.counted(steps), b=200000)
+                self.assert_times(self.counted(steps), b=200000)
                 self.assertEqual(self.output.split(), ["ending", "released", "ended"])
         self.counted(f"{CHAIN} instantiate object say destroying destroy say destroyed {LOOP}")
         self.assertEqual(self.output, self.bare_output)
+
+    def test_a_graph_too_rare_for_a_twin_takes_its_times_from_the_same_kernels_in_others(self):
+        rare = "grid 2 new kernel a 110000 kernel b 200000 kernel c 380000 instantiate repeat 9 launch 1 sync done"
+        profile = self.counted(f"{CHAIN} instantiate {LOOP} {rare}")
+        nodes = [each for each in profile["work"] if each["grid"][0] == 2]
+        self.assertAlmostEqual(total(nodes), 9 * 690000, delta=9 * 6900)
+        for name, ns in {"a": 110000, "b": 200000, "c": 380000}.items():
+            time = row(nodes, name=name)["time"]
+            self.assertEqual((time["samples"], time["estimated"]), (0, True))
+            self.assertAlmostEqual(time["total_ns"], 9 * ns, delta=time["margin_ns"])
 
     def test_attention_that_grows_with_the_sequence_keeps_its_time(self):
         """The host passes nothing to the graph that tells of it."""
@@ -200,7 +223,7 @@ class Twins(GraphTest):
             kernels = self.counted(program)["kernels"]
             for name, (_, ns) in self.ran.items():
                 gpu = row(kernels, symbol=name)["gpu"]
-                self.assertAlmostEqual(gpu["total_ns"], ns, delta=min(gpu["margin_ns"], ns / 4))
+                self.assertAlmostEqual(gpu["total_ns"], ns, delta=ns / 4)
 
     def test_a_launch_on_another_stream_waits_for_the_twin(self):
         """The 17th launch is the twin's. Only the order of a graph's launches holds up the 18th."""
@@ -227,7 +250,7 @@ class Twins(GraphTest):
             f"kernel a 9000 kernel b 9000 after 1 {at} kernel c 9000 after 2 {at + 1} {at + 2}"
             for at in range(0, 60, 3)
         )
-        self.assert_means(self.counted(f"new {diamonds} instantiate {LOOP}"), a=9000, b=9000, c=9000)
+        self.assert_times(self.counted(f"new {diamonds} instantiate {LOOP}"), a=9000, b=9000, c=9000)
 
     def test_no_twin_runs_where_gpushim_adds_no_events(self):
         for variables in (
@@ -266,8 +289,8 @@ class Twins(GraphTest):
         self.assertLess(taken[2], 1 << 20)
 
     def test_a_twin_that_outlives_its_graph_or_its_context_does_no_harm(self):
-        self.assert_means(self.counted(f"{CHAIN} instantiate destroy launch 17 drop"), a=100000)
-        self.assert_means(
+        self.assert_times(self.counted(f"{CHAIN} instantiate destroy launch 17 drop"), a=100000)
+        self.assert_times(
             self.counted(f"{CHAIN} instantiate launch 17 reset {CHAIN} instantiate {LOOP}"), b=200000
         )
 

@@ -72,6 +72,20 @@ class Timing(ShimTest):
             self.assertGreater(alone["mean_ns"], 19990000)
             self.assertTrue(alone["mean_ns"] < 20200000 or alone["upper_bound"])
 
+    def test_a_wait_that_the_program_asked_to_sleep_is_not_polled(self):
+        def used_ms(before, wait):
+            steps = f"{before} processor_time repeat 3 run k 100000000 {wait} done processor_time".split()
+            variables = {"SIM_REALTIME": 1, "CUDA_DEVICE_MAX_CONNECTIONS": 1}
+            began, ended = self.run_program(BUILD / "tests/graphs/build", *steps, **variables).stdout.split()
+            return int(ended) - int(began)
+
+        self.assertLess(used_ms("sleep_in_waits", "wait"), 30)
+        self.assertLess(used_ms("", "wait_for_event 3"), 30)
+
+    def test_a_wait_that_would_spin_anyway_gives_a_long_kernel_its_time(self):
+        gpu = self.kernel("stream launch k 20000000 1 finish", SIM_REALTIME=1)
+        self.assertEqual(gpu["samples"], 1)
+
     def test_times_are_real_where_managed_memory_is_exclusive(self):
         gpu = self.kernel("transfer 1000 3 launch k 2000 10 sync", SIM_EXCLUSIVE_MANAGED=1)
         self.assertNotIn("upper_bound", gpu)

@@ -1,4 +1,4 @@
-foreach name : ['busy', 'command', 'map', 'message', 'options', 'patterns', 'sampling', 'stats', 'store', 'streams', 'table', 'text', 'values']
+foreach name : ['busy', 'command', 'map', 'message', 'options', 'patterns', 'sampling', 'stats', 'store', 'streams', 'table', 'text', 'trend', 'values']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka, profiler]), suite: 'unit')
 endforeach
 test('fuzz_common', executable('fuzz_common', 'fuzz_common.c', dependencies: [cmocka, common]), suite: 'stress', timeout: 300)

@@ -26,6 +26,7 @@ struct work {
     bool is_split;                           /* into strata */
     double bounds_weight;                    /* of the samples behind its row's doubtful_ns */
     double run_ns, run_doubt_ns, run_probes; /* of the twin's run that is being read */
+    double lost_weight;                      /* of a graph's samples since the last that was kept */
     uint32_t attempts, unfinished;
     float queuing_ns; /* what the host has lately taken to queue a sample; any thread writes it */
 };
@@ -37,6 +38,7 @@ struct tally {
 
     /* The sampler's. */
     uint64_t planned_at;       /* the count from which its row's draw holds */
+    uint64_t sampled_at;       /* a graph's count after its last sample */
     enum budget_account payer; /* for a stack */
     float cost_ns;             /* of a sample */
     float held_ns;             /* for which its last sample held up the work */

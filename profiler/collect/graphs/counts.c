@@ -76,6 +76,8 @@ void counts_name(struct counts *counts, const struct nodes *nodes, struct thread
     }
     if ((counts->name = name)) {
         name->holders++;
+        PUBLISH(name->row->has_branches, nodes->fixed != 0); /* until a twin tells better */
+        PUBLISH(name->row->has_waits, nodes->has_others);
         PUBLISH(name->row->nodes, MAX(name->row->nodes, (uint32_t)nodes->count));
     }
     lock_release(LOCK_GRAPHS);
@@ -93,11 +95,14 @@ void counts_release(struct counts *counts)
  * apart. Without that, a row would seem to vary from one layout to the next. */
 static uint8_t stratum_of(const struct nodes *nodes, const struct node *node)
 {
-    enum { LEAST_NODES = 32 };
+    enum { FEW_NODES = 32 };
     uint64_t hash = 0;
+    size_t alike = 0;
+    for (size_t i = 0; nodes->count < FEW_NODES && i < nodes->count; i++)
+        alike += nodes->all[i].function == node->function;
     for (const struct node *before = node - MIN(node - nodes->all, 3); before < node; before++)
         hash = random_mix(hash + (uintptr_t)before->function + before->key.kind);
-    return nodes->count < LEAST_NODES ? 0 : (uint8_t)(1 + random_slot(hash, UINT8_MAX));
+    return alike == 1 ? 0 : (uint8_t)(1 + random_slot(hash, UINT8_MAX));
 }
 
 static struct tally *find_tally(struct thread *thread, const struct work_key *key,

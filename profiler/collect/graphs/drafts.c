@@ -53,24 +53,6 @@ static struct origin *add_origin(struct draft *draft, const struct origin *origi
     return draft ? memcpy(&draft->origins[draft->count++], origin, sizeof *origin) : NULL;
 }
 
-/* Both kinds of cluster begin with their three sizes, and a cluster of one block is none. */
-void drafts_add_trait(struct launch_traits *traits, int attribute, const CUlaunchAttributeValue *value)
-{
-    bool is_cluster = attribute == TRAIT_CLUSTER || attribute == TRAIT_PREFERRED_CLUSTER;
-    if (is_cluster && value->clusterDim.x * value->clusterDim.y * value->clusterDim.z > 1)
-        traits->cluster += (uint32_t)map_hash((uint64_t)attribute, value, sizeof value->clusterDim);
-    traits->is_device_updatable |=
-        attribute == TRAIT_DEVICE_UPDATABLE && value->cooperative; /* its first int */
-}
-
-HOT struct launch_traits drafts_traits_of(const CUlaunchConfig *config)
-{
-    struct launch_traits traits = {0};
-    for (unsigned i = 0; config && config->attrs && i < config->numAttrs; i++)
-        drafts_add_trait(&traits, config->attrs[i].id, &config->attrs[i].value);
-    return traits;
-}
-
 void drafts_end_capture(struct thread *thread, uintptr_t stream_id, CUgraph graph)
 {
     lock_take(LOCK_DRAFTS);
@@ -95,7 +77,7 @@ void drafts_note_capture(struct thread *thread, const struct work_item *item)
     if (thread->capture.is_brief)
         return;
     struct origin origin = {.key = {.kind = item->key.kind, .phase = phases_now()},
-                            .traits = drafts_traits_of(item->config)};
+                            .traits = traits_of(item->config)};
     if (budget_left(BUDGET_CAPTURE) > 0)
         origin.stack = recall_stack(BUDGET_CAPTURE, item->operation);
     if (totals_is_library(thread->row->callee->library)) {

@@ -4,12 +4,7 @@
 #pragma once
 
 #include "profiler/collect/count/work_item.h"
-
-/* The attributes of a kernel's launch that can change its results. */
-struct launch_traits {
-    uint32_t cluster; /* a hash of its sizes, or 0 */
-    bool is_device_updatable;
-};
+#include "profiler/collect/graphs/traits.h"
 
 /* How one node came to be. */
 struct origin {
@@ -17,7 +12,7 @@ struct origin {
     struct work_key key; /* a kernel's shape, and the callee, phase and size of any work */
     void *function;      /* of a kernel */
     CUcontext context;
-    struct launch_traits traits;
+    struct traits traits;
     const struct record_call *call; /* NULL unless it was a library's */
     record_ref stack;
     bool leads; /* it was the first work of that call */
@@ -41,15 +36,6 @@ struct draft {
 
 /* Whether the program has ever changed a node or an edge of a graph. Origins then no longer tell those. */
 extern bool drafts_were_edited;
-
-/* Adds one attribute of a launch. */
-void drafts_add_trait(struct launch_traits *traits, int attribute, const CUlaunchAttributeValue *value);
-
-/* Those of a launch. `config` may be NULL. */
-struct launch_traits drafts_traits_of(const CUlaunchConfig *config);
-
-/* The attributes that it knows. Older headers do not name them all. */
-enum { TRAIT_CLUSTER = 4, TRAIT_PREFERRED_CLUSTER = 11, TRAIT_DEVICE_UPDATABLE = 13 };
 
 /* The thread has ended the capture of this stream. */
 void drafts_end_capture(struct thread *thread, uintptr_t stream_id, CUgraph graph);

@@ -92,6 +92,13 @@ void graphs_forget(CUgraphExec handle)
     destroy(replace(handle, NULL));
 }
 
+/* Its nodes have come to count as something else. */
+static void note_change(struct graph *graph)
+{
+    counts_note_change(&graph->counts);
+    graph->twin.fresh_runs = 0;
+}
+
 /* The driver pairs the nodes by their edges, which is their order wherever a graph is built the same way. */
 static void read_update(struct graph *graph, CUgraph source)
 {
@@ -110,7 +117,7 @@ static void read_update(struct graph *graph, CUgraph source)
     free(nodes->all);
     *nodes = newer;
     if (changed)
-        counts_note_change(&graph->counts);
+        note_change(graph);
 }
 
 void graphs_note_update(CUgraphExec handle, CUgraph source)
@@ -204,7 +211,7 @@ void graphs_note_node_update(CUgraphExec handle, CUgraphNode node, CUgraphNodeTy
     struct node *own = node_to_change(graph, node);
     if (own && update_node(graph, own, type, parameters)) {
         graph->nodes.digest = 0;
-        counts_note_change(&graph->counts);
+        note_change(graph);
     }
     release(graph);
 }
@@ -217,7 +224,7 @@ void graphs_note_enabled(CUgraphExec handle, CUgraphNode node, bool enabled)
     if (own && own->disabled == enabled) {
         twin_bar(&graph->twin, REASON_UPDATED);
         own->disabled = !enabled;
-        counts_note_change(&graph->counts);
+        note_change(graph);
     }
     release(graph);
 }

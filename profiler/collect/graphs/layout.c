@@ -40,8 +40,8 @@ struct job {
 
 static unsigned stride_for(size_t nodes)
 {
-    enum { LEAST = 3, USUAL_EVENTS = LAYOUT_MOST_EVENTS * 7 / 8 }; /* a class may have more than its share */
-    return (unsigned)MAX(howmany(2 * nodes, USUAL_EVENTS), LEAST);
+    enum { USUAL_EVENTS = LAYOUT_MOST_EVENTS * 7 / 8 }; /* a class may have more than its share */
+    return (unsigned)MAX(howmany(2 * nodes, USUAL_EVENTS), LAYOUT_LEAST_STRIDE);
 }
 
 unsigned layout_events(size_t nodes)

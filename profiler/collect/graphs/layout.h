@@ -14,7 +14,7 @@
 #include "profiler/collect/graphs/nodes.h"
 #include <sys/queue.h>
 
-enum { LAYOUT_MOST_NODES = 8192, LAYOUT_MOST_EVENTS = 384 };
+enum { LAYOUT_MOST_NODES = 8192, LAYOUT_MOST_EVENTS = 384, LAYOUT_LEAST_STRIDE = 3 };
 
 /* Which nodes have had their turn. All zeros is the start of a round. */
 struct layout_round {
@@ -43,7 +43,7 @@ struct layout {
 
     /* readings.h's. */
     bool is_awaited, is_dropped;
-    double weight;
+    double launches;
     LIST_ENTRY(layout) link;
 };
 

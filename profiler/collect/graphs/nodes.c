@@ -87,7 +87,7 @@ static void refuse(struct nodes *nodes, enum graph_reason reason)
     nodes->reason = nodes->reason ?: reason;
 }
 
-static void take_traits(struct nodes *nodes, struct node *node, struct launch_traits traits)
+static void take_traits(struct nodes *nodes, struct node *node, struct traits traits)
 {
     node->fixed = traits.cluster;
     node->unknown |= traits.is_device_updatable;
@@ -98,7 +98,7 @@ static bool read_kernel(struct nodes *nodes, struct node *node)
 {
     static const int attributes[] = {TRAIT_CLUSTER, TRAIT_PREFERRED_CLUSTER, TRAIT_DEVICE_UPDATABLE};
     CUDA_KERNEL_NODE_PARAMS parameters = {0};
-    struct launch_traits traits = {0};
+    struct traits traits = {0};
     if (driver.cuGraphKernelNodeGetParams(node->handle, &parameters))
         return false;
     nodes_set_kernel(node, &parameters);
@@ -106,7 +106,7 @@ static bool read_kernel(struct nodes *nodes, struct node *node)
     for (size_t i = 0; i < COUNT_OF(attributes); i++) {
         CUkernelNodeAttrValue value = {0};
         if (!driver.cuGraphKernelNodeGetAttribute(node->handle, attributes[i], &value))
-            drafts_add_trait(&traits, attributes[i], &value);
+            traits_add(&traits, attributes[i], &value);
     }
     take_traits(nodes, node, traits);
     return true;

@@ -17,11 +17,11 @@ bool readings_have_room(const struct context *context, const struct layout *layo
     return unread < MOST_UNREAD;
 }
 
-void readings_await(struct layout *layout, double weight)
+void readings_await(struct layout *layout, uint64_t launches)
 {
     lock_take(LOCK_SAMPLES);
     layout->is_awaited = true;
-    layout->weight = weight;
+    layout->launches = (double)launches;
     LIST_INSERT_HEAD(&awaited, layout, link);
     PUBLISH(any_awaited, true);
     lock_release(LOCK_SAMPLES);
@@ -38,15 +38,10 @@ void readings_drop(struct layout *layout)
         layout_free(layout);
 }
 
-static void add_run(struct work *work, double weight)
+static void add_run(struct work *work, double launches)
 {
-    struct record_runs *runs = &work->row->runs;
-    double ns = work->run_ns / work->run_probes, say = samples_say(weight);
-    record_add_real(&runs->say, say);
-    record_add_real(&runs->squared_says, say * say);
-    record_add_real(&runs->ns, say * ns);
-    record_add_real(&runs->squared_ns, say * ns * ns);
-    record_add_real(&runs->doubt_ns, say * work->run_doubt_ns / work->run_probes);
+    trend_add(&work->row->trend, work->run_ns / work->run_probes, work->run_doubt_ns / work->run_probes,
+              launches);
     work->run_ns = work->run_doubt_ns = work->run_probes = 0;
 }
 
@@ -60,16 +55,16 @@ static void add_samples(const struct layout *layout)
             driver.cuEventElapsedTime(&ms, layout->events[probe->start], layout->events[probe->end]))
             continue;
         double held_ns = probe->is_held ? HELD_NS : 0, ns = fmax(ms * 1e6 - held_ns, LEAST_NS);
-        record_series_add(&probe->work->row->time, ns, layout->weight);
+        record_series_add(&probe->work->row->time, ns, layout->launches * layout->stride);
         probe->work->run_ns += ns;
         probe->work->run_doubt_ns += held_ns;
         probe->work->run_probes++;
         if (probe->is_call)
-            delivery_add_call(probe->work->row, ns, layout->weight);
+            delivery_add_call(probe->work->row, ns, layout->launches * layout->stride);
     }
     for (const struct probe *probe = layout->probes; probe < layout->probes + layout->probe_count; probe++)
         if (probe->work && probe->work->run_probes > 0)
-            add_run(probe->work, layout->weight);
+            add_run(probe->work, layout->launches);
 }
 
 /* Returns false while it runs, or may not be asked about. */

@@ -8,8 +8,8 @@
  * new one. */
 bool readings_have_room(const struct context *context, const struct layout *layout);
 
-/* The layout has just been launched, and each of its probes stands for `weight` launches of its node. */
-void readings_await(struct layout *layout, double weight);
+/* The layout has just been launched, so many launches after its twin's last run. */
+void readings_await(struct layout *layout, uint64_t launches);
 
 /* Its owner is done with the layout, which is freed once it has been read. */
 void readings_drop(struct layout *layout);

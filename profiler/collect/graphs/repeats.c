@@ -2,7 +2,7 @@
 
 #include "profiler/collect/count/work_item.h"
 #include "profiler/collect/cuda/streams.h"
-#include "profiler/collect/graphs/drafts.h"
+#include "profiler/collect/graphs/traits.h"
 
 static unsigned repeats_in_a_row;
 
@@ -25,7 +25,7 @@ void repeats_begin(struct thread *thread)
 /* `key` is the work's in the table, which has all that its row goes by. */
 static void add(struct thread_capture *capture, uint64_t key, const CUlaunchConfig *config, bool leads)
 {
-    struct launch_traits traits = drafts_traits_of(config);
+    struct traits traits = traits_of(config);
     capture->count++;
     capture->digest = random_mix(capture->digest + key + ((uint64_t)traits.cluster << 2) +
                                  (traits.is_device_updatable << 1) + leads);

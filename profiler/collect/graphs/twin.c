@@ -235,23 +235,30 @@ static void plan(struct twin *twin, const struct counts *counts, struct thread *
     draw_plan(&twin->draw, facts.launches, chance, &thread->random);
 }
 
-/* A twin runs only once the graph is frequent, since its events hold a connection as a stop event does. Then
- * each layout that is at hand runs for certain. A launch that was drawn and gets no twin leaves its weight to
- * the next. */
+/* New nodes get a round of layouts for certain, as far as the budget goes. A layout that is at hand also runs
+ * whenever the launches have doubled since the last run, so that a drift is soon seen. */
+static bool is_certain(const struct twin *twin)
+{
+    bool is_owed = twin->fresh_runs < MAX(twin->kept_count, LAYOUT_LEAST_STRIDE);
+    if (twin->is_last)
+        return false;
+    if (twin->kept_count)
+        return is_owed || twin->launches >= 2 * twin->last_run;
+    return (is_owed || twin->round.timed) &&
+           budget_can_spare(BUDGET_TWINS, build_ns(twin), twin->runs ? 0.5F : 0);
+}
+
+/* A twin runs only once the graph is frequent, since its events hold a connection as a stop event does. */
 enum graph_reason twin_prepare(struct twin *twin, const struct counts *counts, struct thread *thread,
                                const struct work_item *item)
 {
     if (twin->barred || twin->model.reason)
         return twin->barred ?: twin->model.reason;
-    bool is_first = twin->runs < MAX(twin->kept_count, 1) && !twin->is_last &&
-                    twin->launches < 4 * STOPS_FREQUENT_LAUNCHES &&
-                    (twin->kept_count || budget_can_spare(BUDGET_TWINS, build_ns(twin), 0));
     bool is_due = draw_is_due(&twin->draw, twin->launches);
-    float weight = is_due && twin->launches ? draw_weight(&twin->draw) : 0;
+    bool is_drawn = is_due && draw_weight(&twin->draw) > 0;
     if (is_due)
         plan(twin, counts, thread);
-    twin->weight += weight;
-    if (!(weight > 0 || is_first) || twin->launches < budget_first_launches(0))
+    if (!(is_drawn || is_certain(twin)) || twin->launches < budget_first_launches(0))
         return REASON_YOUNG;
     enum graph_reason reason = check_launch(twin, item);
     if (!reason && !stops_has_own_connection(item, twin->launches))
@@ -288,11 +295,11 @@ bool twin_launch(struct twin *twin, const struct counts *counts, struct thread *
     if (launched) {
         driver.cuEventRecord(twin->done, item->stream);
         driver.cuEventRecord(layout->done, item->stream);
-        readings_await(layout, fmaxf(twin->weight, 1) * (float)layout->stride);
+        uint64_t launches = twin->launches + 1 - twin->last_run;
+        readings_await(layout, launches);
+        __atomic_add_fetch(&counts->name->row->spoken_for, launches, __ATOMIC_RELAXED);
         budget_charge(BUDGET_TWINS, run_ns(twin));
-        PUBLISH(counts->name->row->has_branches, counts->name->row->has_branches || layout->has_branches);
-        PUBLISH(counts->name->row->has_waits, counts->name->row->has_waits || twin->nodes->has_others);
-        twin->weight = 0;
+        PUBLISH(counts->name->row->has_branches, layout->has_branches);
         twin->was_outdated = false;
     }
     put_back(twin);
@@ -309,6 +316,7 @@ void twin_note_launch(struct twin *twin, CUstream stream, bool by_twin)
     twin->launches++;
     twin->last_run = by_twin ? twin->launches : twin->last_run;
     twin->runs += by_twin;
+    twin->fresh_runs += by_twin;
     twin->is_last = by_twin;
     twin->last_stream = twin->barred && !by_twin ? 0 : id_of(stream);
 }

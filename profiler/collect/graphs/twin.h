@@ -26,9 +26,8 @@ struct twin {
     bool was_outdated; /* by an update, since it last ran */
 
     struct record_draw draw;
-    float weight;                            /* of the launches that were drawn and had no twin yet */
     uint64_t launches, last_run, last_build; /* the other two count launches too */
-    unsigned runs;
+    unsigned runs, fresh_runs;      /* the second since its nodes last came to count as something else */
     unsigned long long last_stream; /* the id of that of the last launch, of either; 0: unknown */
     bool is_last;                   /* the driver does not know that the next launch must follow `done` */
     CUevent done;

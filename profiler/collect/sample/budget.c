@@ -105,8 +105,9 @@ struct budget_chances budget_chances(struct budget_row row, const struct budget_
     float stack = worth_ns * STACK_SHARE / row.stack_ns * sqrtf(stack_variety);
     struct budget_chances chances = {stack * youth, time * youth, fminf(fmaxf(stack, time), 1)};
 
-    /* Until a row has a time its worth is unknown, and the GPU is behind, which hides the host's cost. */
-    if (row.wants_time && state->left[BUDGET_FIRST] > 0)
+    /* Until a row has a time its worth is unknown, and the GPU is behind, which hides the host's cost. A
+     * graph's first few times do not show a drift. */
+    if ((row.wants_time || (row.is_graph && row.times < FEW_TIMES)) && state->left[BUDGET_FIRST] > 0)
         chances.time = fmaxf(chances.time, EARLY_TIMES / count);
     float early = EARLY_STACKS * stack_variety * state->left[BUDGET_EARLY] / count;
     chances.payer = early > fmaxf(chances.stack, chances.time) ? BUDGET_EARLY : BUDGET_DRAWN;
@@ -132,13 +133,13 @@ bool budget_has_paid(float worked_ns, float cost_ns)
 /* Where the whole varies by a tenth, the nodes may vary by any amount. */
 float budget_twin_chance(struct budget_twin twin, float left)
 {
-    enum { YOUNG_RUNS = 24, STEADY_TWINS = 2, VARYING_TWINS = 8 };
+    enum { YOUNG_RUNS = 24, EARLY_TWINS = 8 };
     static const float MOST_LATER = 0.003F; /* which keeps twins out of the 99th percentile */
     static const float MOST_EARLY_SHARE = 0.03F;
     float variety = fminf(10 * twin.spread, 1), worth = twin.usual_ns / twin.cost_ns;
     float later = fminf(worth * terms[BUDGET_TWINS].share, MOST_LATER);
     float young = worth * YOUNG_TWIN_SHARE * fdimf(1, (float)twin.runs / (1 + variety * YOUNG_RUNS));
-    float early = (STEADY_TWINS + variety * (VARYING_TWINS - STEADY_TWINS)) * left / (float)twin.launches;
+    float early = EARLY_TWINS * variety * left / (float)twin.launches;
     return fminf(fmaxf(fmaxf(later, young), fminf(early, worth * MOST_EARLY_SHARE)), BUDGET_TWIN_CHANCE);
 }
 

@@ -90,6 +90,8 @@ static void keep(struct work *work, const struct sample *sample)
 {
     record_series_add(&work->row->time, sample->ns, sample->weight);
     PUBLISH(work->times, work->times + 1);
+    if (work->key.kind == WORK_GRAPH)
+        trend_add(&work->row->trend, sample->ns, 0, sample->weight);
     if (sample->place)
         places_add_time(sample->place, sample->ns, sample->weight);
     if (sample->quality == SAMPLE_UPPER_BOUND)
@@ -133,6 +135,10 @@ void delivery_take(struct sample *sample)
         sample->quality = SAMPLE_UPPER_BOUND;
     bool kept =
         sample->quality == SAMPLE_TRUSTED || (sample->quality == SAMPLE_UPPER_BOUND && sample->best_possible);
+    if (work->key.kind == WORK_GRAPH) {
+        sample->weight += work->lost_weight;
+        work->lost_weight = kept ? 0 : sample->weight;
+    }
     if (kept)
         keep(work, sample);
     else if (sample->quality == SAMPLE_UPPER_BOUND)

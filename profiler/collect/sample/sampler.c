@@ -167,6 +167,15 @@ static void learn_queuing(struct work *work, float ns)
                                                 : known + (ns - known) / 6);
 }
 
+/* A graph's sample stands for the launches since its last (trend.h). */
+static float weight_of(struct tally *tally, float drawn)
+{
+    if (tally->key.kind != WORK_GRAPH)
+        return fmaxf(drawn, 1);
+    uint64_t since = tally->sampled_at;
+    return (float)((tally->sampled_at = tally->row->count + 1) - since);
+}
+
 /* `weight` is 0 unless the work was drawn. Work that is timed for another reason stands only for itself. */
 static void begin_sample(struct thread *thread, struct work_item *item, struct record_place *place,
                          float weight, bool is_certain)
@@ -189,7 +198,7 @@ static void begin_sample(struct thread *thread, struct work_item *item, struct r
     bool is_precious = timing == TIMING_ALL || !OBSERVE(item->operation->tried); /* it may be the only one */
     if ((item->sample = stops_begin(item, queuing_ns(item), is_precious))) {
         item->sample->contended = contended;
-        delivery_expect(thread, item, place, fmaxf(weight, 1));
+        delivery_expect(thread, item, place, weight_of(item->tally, weight));
         item->payer = is_certain || !OBSERVE(item->tally->work->times) ? BUDGET_FIRST : BUDGET_DRAWN;
         item->sample_ticks += clock_ticks() - began;
     }

@@ -305,7 +305,8 @@ static bool would_spin(const struct context *context, uintptr_t stream_id, CUstr
     driver.cuDeviceGetAttribute(&is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, context->device->ordinal);
     flags &= CU_CTX_SCHED_MASK;
     return (flags == CU_CTX_SCHED_SPIN || (flags == CU_CTX_SCHED_AUTO && !is_integrated)) &&
-           asked.syncPolicy <= CU_SYNC_POLICY_SPIN && !(event && events_let_sleep(event));
+           asked.syncPolicy != CU_SYNC_POLICY_YIELD && asked.syncPolicy != CU_SYNC_POLICY_BLOCKING_SYNC &&
+           !(event && events_let_sleep(event));
 }
 
 HOT void timer_await(struct context *context, uintptr_t stream_id, CUstream stream, CUevent event)
