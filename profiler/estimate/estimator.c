@@ -62,8 +62,13 @@ void estimator_follow(struct stats *stats, const struct trend *trend, double lat
         return;
     double tail = fmin(late / launches, 1),
            mean = (1 - tail) * trend->ns / trend->launches + tail * mean_after(trend, late);
-    double most = pow(most_ns * launches / count, 2), guess = fmin(mean * mean / 4, most), spread = guess,
-           body = 1;
+    static const double LEAST_SHARE = 0.05; /* by which one run of a twin may differ from its graph */
+    /* Runs also differ by which of the things they hold. */
+    double unlike =
+        pow(moments_deviation(&stats->moments), 2) * trend->samples / fmax((double)stats->moments.samples, 1);
+    double most =
+        unlike + pow(fmax(most_ns * launches / count, trend->samples < 2 ? LEAST_SHARE * mean : 0), 2);
+    double guess = fmin(mean * mean / 4, most), spread = guess, body = 1;
     if (trend->samples >= 2 && trend->squared_gaps > 0) {
         double freedom = fmax(trend->samples / 6, 2); /* the longest gaps have most of the say */
         spread = fmin(trend->squared_ns / trend->squared_gaps * pow(widening(freedom), 2), most);
@@ -75,7 +80,6 @@ void estimator_follow(struct stats *stats, const struct trend *trend, double lat
     stats->variance = count * count *
                       (spread * body * unseen * pow(1 - tail, 2) +
                        fmax(fmin(spread * steps * steps, guess), spread) * tail * tail);
-    stats->slack += count * trend->doubt_ns / trend->launches;
 }
 
 /* Those that it has left out may differ twice as much, unless they are far more. */

@@ -52,9 +52,8 @@ static struct pool *join_pool(struct work_reader *reader, struct map *pools, str
 
 static bool is_sane(const struct trend *trend)
 {
-    const double all[] = {trend->samples,      trend->launches,   trend->ns,
-                          trend->first_ns,     trend->last_ns,    fabs(trend->last_slope),
-                          trend->squared_gaps, trend->squared_ns, trend->doubt_ns};
+    const double all[] = {trend->samples, trend->launches,         trend->ns,           trend->first_ns,
+                          trend->last_ns, fabs(trend->last_slope), trend->squared_gaps, trend->squared_ns};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (!reading_is_sane(all[i]))
             return false;

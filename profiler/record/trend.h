@@ -12,16 +12,14 @@ struct trend {
     double first_ns, last_ns, last_slope;
     double squared_gaps; /* of the launches between two samples, */
     double squared_ns;   /* and the same times half the squared difference of those samples */
-    double doubt_ns;     /* an error of the method, summed like `ns` */
 };
 
 /* A sample that came `launches` after the last. */
-static inline void trend_add(struct trend *trend, double ns, double doubt_ns, double launches)
+static inline void trend_add(struct trend *trend, double ns, double launches)
 {
     double gap = launches - 1, step_ns = trend->samples > 0 ? ns - trend->last_ns : 0,
            slope = step_ns / launches;
     record_add_real(&trend->ns, launches * ns - gap * step_ns / 2);
-    record_add_real(&trend->doubt_ns, launches * doubt_ns);
     record_add_real(&trend->squared_gaps, trend->samples > 0 ? gap * gap + 1 : 0);
     record_add_real(&trend->squared_ns, (gap * gap + 1) * step_ns * step_ns / 2);
     record_add_real(&trend->first_ns, trend->samples > 0 ? 0 : ns);

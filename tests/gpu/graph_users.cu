@@ -189,16 +189,13 @@ struct fusion {
     }
 };
 
-/* XLA: built by hand, with branches, and with a library's kernels as children. At each step, the nodes whose
+/* XLA: built by hand, with branches, and with a library's kernel as a child. At each step, the nodes whose
  * buffers have moved are updated. */
 static void xla()
 {
     cudaGraph_t graph, traced[2];
     for (unsigned i = 0; i < 2; i++)
-        traced[i] = capture([&] {
-            model{8, 0, false, i}.queue(PROJECT, 9000);
-            model{8, 0, false, i}.queue(PROJECT, 3000);
-        });
+        traced[i] = capture([&] { model{8, 0, false, i}.queue(PROJECT, 9000); });
     MUST(cuGraphCreate(&graph, 0));
     std::vector<fusion> fusions;
     std::vector<CUgraphNode> children(30), ends;

@@ -45,17 +45,17 @@ class Twins(GraphTest):
             self.assertEqual(profile["graphs"][0]["reason"], "")
             self.assertAlmostEqual(total(profile["work"]) / total(profile["graphs"]), 1, delta=POLLING_ERROR)
 
-    def test_children_are_timed_node_by_node(self):
-        steps = f"{CHAIN} new other empty child 0 kernel d 7000 new child 1 instantiate {LOOP}"
-        self.assert_times(self.counted(steps), a=100000, b=200000, c=300000, d=7000)
+    def test_a_node_that_is_all_of_a_child_is_timed(self):
+        steps = f"new kernel a 100000 new child 0 new other empty child 1 kernel d 7000 instantiate {LOOP}"
+        self.assert_times(self.counted(steps), a=100000, d=7000)
 
-    def test_no_event_comes_between_nodes_of_a_child_that_may_overlap_or_end_it_together(self):
-        for second in "after 0 kernel b 200000 programmatic 0 1 1", "after 0 kernel b 200000":
-            profile = self.counted(
-                f"new kernel a 100000 {second} new child 0 kernel d 7000 instantiate {LOOP}"
-            )
-            self.assertEqual([each["symbol"] for each in profile["kernels"] if each["gpu"]["samples"]], ["d"])
-            self.assert_times(profile, d=7000)
+    def test_the_time_of_a_child_of_several_nodes_stays_with_its_graph(self):
+        profile = self.counted(f"{CHAIN} new child 0 kernel d 70000 instantiate {LOOP}")
+        self.assertEqual([each["symbol"] for each in profile["kernels"] if each["gpu"]["samples"]], ["d"])
+        self.assert_times(profile, d=70000)
+        self.assertAlmostEqual(total([row(profile["work"], kind="graph")]), 400 * 600000, delta=400 * 600)
+        self.assertIn("child", profile["graphs"][0]["reason"])
+        self.assert_no_twin(f"{CHAIN} new child 0 instantiate {LOOP}", "child")
 
     def test_parallel_branches_stay_parallel(self):
         fork = "new kernel a 10000 kernel b 200000 after 1 0 kernel c 300000 after 2 1 2 kernel d 10000"
@@ -63,6 +63,13 @@ class Twins(GraphTest):
         self.assert_times(profile, a=10000, b=200000, c=300000, d=10000)
         self.assertAlmostEqual(profile["graphs"][0]["time"]["mean_ns"] / 320000, 1, delta=POLLING_ERROR)
         self.assertLess(row(profile["work"], kind="graph")["time"].get("total_ns", 0), 400 * 3000)
+
+    def test_one_kernel_that_serves_short_and_long_nodes_has_its_true_total(self):
+        fork = "new kernel k 2000 kernel k 90000 kernel k 90000 after 1 0 kernel k 90000 kernel k 90000"
+        profile = self.counted(f"{fork} after 2 2 4 kernel k 2000 instantiate {LOOP}")
+        self.assertAlmostEqual(
+            row(profile["kernels"], symbol="k")["gpu"]["total_ns"], 400 * 364000, delta=400 * 364
+        )
 
     def test_the_streams_of_a_capture_use_no_connections(self):
         hops = " ".join(f"join {number} run a 50000" for number in range(1, 12))

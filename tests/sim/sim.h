@@ -66,7 +66,7 @@
  * Each node starts when those ahead of it have ended, and SIM_DISPATCH_NS is spent once a launch. Launches of
  * one executable graph are ordered across streams. It takes SIM_NODE_BYTES of the GPU's memory for each node.
  * The body of a conditional node runs SIM_BODY_RUNS times. An event node stamps its start, and takes
- * SIM_EVENT_NODE_NS, or SIM_EVENT_HOLD_NS before a node of another type. A kernel node's time is multiplied
+ * SIM_EVENT_NODE_NS. A kernel node's time is multiplied
  * by its cluster's size, which no update changes, and with "grows" in its name by the number of graph
  * launches so far. To cuFuncGetParamInfo a kernel has one parameter, or two with "held" in its name.
  *
@@ -148,7 +148,6 @@ enum {
     SIM_DISPATCH_NS = 1000,
     SIM_WAIT_NS = 1000,
     SIM_EVENT_NODE_NS = 1550,
-    SIM_EVENT_HOLD_NS = 2000,
     SIM_HOST_DELAY_NS = 8000,
     SIM_LOAD_NS = 200000,
     SIM_BACKLOG_DEPTH = 11,

@@ -40,7 +40,7 @@ static double play(duration_at *duration, uint64_t seed, struct stats *stats)
         if (launch > FIRSTS && random_unit(&seed) > fmax(3.0 / launch, 0.05))
             continue;
         samples_add(&samples, ns, launch - trend.launches);
-        trend_add(&trend, ns, 0, launch - trend.launches);
+        trend_add(&trend, ns, launch - trend.launches);
     }
     *stats = (struct stats){0};
     estimator_finish(&samples, LAUNCHES, stats);

@@ -20,13 +20,13 @@ struct work {
     uint32_t places; /* the stacks that it is known to come from */
 
     /* The sampler's. They change under LOCK_SAMPLES. */
-    float usual_ns, spread;                  /* its samples' mean, and their deviation as a share of that */
-    uint32_t times;                          /* samples that have been kept */
-    uint8_t firsts;                          /* how many of its first launches are timed for certain */
-    bool is_split;                           /* into strata */
-    double bounds_weight;                    /* of the samples behind its row's doubtful_ns */
-    double run_ns, run_doubt_ns, run_probes; /* of the twin's run that is being read */
-    double lost_weight;                      /* of a graph's samples since the last that was kept */
+    float usual_ns, spread;    /* its samples' mean, and their deviation as a share of that */
+    uint32_t times;            /* samples that have been kept */
+    uint8_t firsts;            /* how many of its first launches are timed for certain */
+    bool is_split;             /* into strata */
+    double bounds_weight;      /* of the samples behind its row's doubtful_ns */
+    double run_ns, run_probes; /* of the twin's run that is being read */
+    double lost_weight;        /* of a graph's samples since the last that was kept */
     uint32_t attempts, unfinished;
     float queuing_ns; /* what the host has lately taken to queue a sample; any thread writes it */
 };

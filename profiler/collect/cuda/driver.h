@@ -44,7 +44,6 @@ driver_elapsed_time cuEventElapsedTime;
     X(cuGraphDestroy)                              \
     X(cuGraphDestroyNode)                          \
     X(cuGraphExecDestroy)                          \
-    X(cuGraphAddDependencies_v2)                   \
     X(cuGraphNodeGetDependencies_v2)               \
     X(cuGraphGetEdges_v2)                          \
     X(cuGraphGetNodes)                             \

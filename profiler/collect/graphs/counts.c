@@ -95,14 +95,16 @@ void counts_release(struct counts *counts)
  * apart. Without that, a row would seem to vary from one layout to the next. */
 static uint8_t stratum_of(const struct nodes *nodes, const struct node *node)
 {
-    enum { FEW_NODES = 32 };
+    enum { FEW_NODES = 32 }; /* each of which can have a stratum of its own */
     uint64_t hash = 0;
     size_t alike = 0;
     for (size_t i = 0; nodes->count < FEW_NODES && i < nodes->count; i++)
         alike += nodes->all[i].function == node->function;
+    if (alike)
+        return alike > 1 ? (uint8_t)(1 + node - nodes->all) : 0;
     for (const struct node *before = node - MIN(node - nodes->all, 3); before < node; before++)
         hash = random_mix(hash + (uintptr_t)before->function + before->key.kind);
-    return alike == 1 ? 0 : (uint8_t)(1 + random_slot(hash, UINT8_MAX));
+    return (uint8_t)(1 + random_slot(hash, UINT8_MAX));
 }
 
 static struct tally *find_tally(struct thread *thread, const struct work_key *key,

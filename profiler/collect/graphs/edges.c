@@ -4,8 +4,7 @@
 #include "common/random.h"
 #include <stdlib.h>
 
-static bool link_edges(struct edges *edges, const CUgraphNode *from, const CUgraphNode *to,
-                       const CUgraphEdgeData *data, size_t nodes)
+static bool link_edges(struct edges *edges, const CUgraphNode *from, const CUgraphNode *to, size_t nodes)
 {
     for (size_t i = 0; i < nodes; i++)
         if (!map_set_pointer(&edges->by_handle, edges->nodes[i], &edges->ends[i]))
@@ -16,7 +15,7 @@ static bool link_edges(struct edges *edges, const CUgraphNode *from, const CUgra
         if (!start || !end)
             return false;
         edges->all[i] = (struct edge){(uint32_t)(start - edges->ends), (uint32_t)(end - edges->ends),
-                                      !data[i].type && !data[i].from_port, end->first_in, start->first_out};
+                                      end->first_in, start->first_out};
         end->first_in = start->first_out = (uint32_t)i + 1;
     }
     return true;
@@ -35,7 +34,7 @@ bool edges_read(struct edges *edges, CUgraph graph, const CUgraphNode *nodes, si
     bool good =
         from && data && edges->all && edges->ends &&
         (!edges->count || !driver.cuGraphGetEdges_v2(graph, from, from + room, data, &edges->count)) &&
-        link_edges(edges, from, from + room, data, count);
+        link_edges(edges, from, from + room, count);
     free(from);
     free(data);
     return good;

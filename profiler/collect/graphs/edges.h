@@ -11,7 +11,6 @@ struct edges {
     size_t count;
     struct edge {
         uint32_t from, to;
-        bool is_plain;              /* it is not programmatic */
         uint32_t next_in, next_out; /* with the same end: 1 more than its index, or 0 */
     } * all;
     struct edge_ends {

@@ -254,7 +254,7 @@ static bool prepare_launch(struct graph *graph, struct thread *thread, struct wo
     item->operation = graph->counts.name->operation;
     readings_collect();
     enum graph_reason reason = twin_prepare(&graph->twin, &graph->counts, thread, item);
-    tell(graph, reason);
+    tell(graph, reason ?: graph->twin.chosen->skips ? REASON_CHILD : REASON_NONE);
     return !reason;
 }
 

@@ -22,7 +22,7 @@ struct level {
         struct past after;
         uint16_t end; /* 1 more than the number of the event behind it, or 0 */
     } * places;
-    bool is_open; /* events can be put round each of its nodes */
+    bool is_open; /* it is the whole, or one node in place of a node of that */
 };
 
 struct job {
@@ -34,7 +34,6 @@ struct job {
     bool failed;
     size_t work;            /* the nodes that some layout can time */
     CUgraphNode last_event; /* of the chain */
-    bool is_between[LAYOUT_MOST_EVENTS];
     CUgraphNode added[LAYOUT_MOST_EVENTS];
 };
 
@@ -62,41 +61,22 @@ static uint16_t add_event(struct job *job, struct level *level, CUgraphNode *aft
     struct layout *layout = job->layout;
     CUevent *event = &layout->events[layout->event_count];
     CUgraphNode *node = &job->added[layout->event_count];
-    after[count] = level->outer ? NULL : job->last_event;
+    after[count] = job->last_event;
     if (job->failed || (job->failed = driver.cuEventCreate(event, CU_EVENT_DEFAULT)))
         return 1;
     job->failed = driver.cuGraphAddEventRecordNode(node, level->graph, after, count + !!after[count], *event);
-    job->last_event = level->outer ? job->last_event : *node;
-    job->is_between[layout->event_count] = level->outer;
+    job->last_event = *node;
     return (uint16_t)++layout->event_count;
 }
 
-/* Inside a child, has this node wait for the latest event. */
-static void hold(struct job *job, const struct level *level, uint32_t at)
-{
-    if (level->outer && !job->failed)
-        job->failed = driver.cuGraphAddDependencies_v2(
-            level->graph, &job->added[job->layout->event_count - 1], &level->copies[at], NULL, 1);
-}
-
-/* The events at a child's two ends go into the graph around it. */
 static uint16_t end_of(struct job *job, struct level *level, uint32_t at)
 {
-    for (; level->outer && !level->edges.ends[at].first_out; level = level->outer)
-        at = level->at;
     struct place *place = &level->places[at];
-    if (place->end)
-        return place->end;
-    place->end = add_event(job, level, (CUgraphNode[]){level->copies[at], NULL}, 1);
-    EACH_EDGE (edge, &level->edges, at, out)
-        hold(job, level, edge->to);
-    return place->end;
+    return place->end = place->end ?: add_event(job, level, (CUgraphNode[]){level->copies[at], NULL}, 1);
 }
 
 static uint16_t start_of(struct job *job, struct level *level, uint32_t at)
 {
-    for (; level->outer && !level->edges.ends[at].first_in; level = level->outer)
-        at = level->at;
     const struct edge *first = edges_at(&level->edges, level->edges.ends[at].first_in);
     if (first && !first->next_in)
         return end_of(job, level, first->from);
@@ -107,7 +87,6 @@ static uint16_t start_of(struct job *job, struct level *level, uint32_t at)
     EACH_EDGE (edge, &level->edges, at, in)
         ahead[count++] = level->copies[edge->from];
     uint16_t event = add_event(job, level, ahead, count);
-    hold(job, level, at);
     free(ahead);
     return event;
 }
@@ -119,12 +98,14 @@ static void consider(struct job *job, struct level *level, uint32_t at, struct p
     size_t index = level->places[at].index;
     int class = class_of(past->depth++, layout->stride);
     job->work += level->is_open;
+    layout->skips |= !level->is_open;
     if (!level->is_open || job->round->is_timed[index] || past->probes != layout->probe_count ||
         (job->turn >= 0 && class != job->turn) || layout->probe_count == COUNT_OF(layout->probes))
         return;
+    for (; level->outer; level = level->outer)
+        at = level->at;
     uint16_t start = start_of(job, level, at), end = end_of(job, level, at);
-    layout->probes[layout->probe_count++] =
-        (struct probe){(uint32_t)index, start - 1, end - 1, job->is_between[start - 1]};
+    layout->probes[layout->probe_count++] = (struct probe){(uint32_t)index, start - 1, end - 1};
     job->turn = class;
     past->probes++;
 }
@@ -132,19 +113,6 @@ static void consider(struct job *job, struct level *level, uint32_t at, struct p
 static void join(struct past *past, struct past other)
 {
     *past = (struct past){MAX(past->depth, other.depth), MAX(past->probes, other.probes)};
-}
-
-/* An event between two nodes ends their overlap, which only NVIDIA's libraries are known to bear. And of a
- * child's several last nodes, none can be followed by one. */
-static bool is_open(const struct job *job, const struct level *level)
-{
-    size_t last_nodes = 0;
-    for (size_t i = 0; i < level->count; i++)
-        last_nodes += !level->edges.ends[i].first_out;
-    for (const struct edge *edge = level->edges.all; edge < level->edges.all + level->edges.count; edge++)
-        if (!edge->is_plain && !job->nodes[level->places[edge->to].index].call)
-            return false;
-    return level->outer->is_open && last_nodes == 1;
 }
 
 static bool read_level(const struct job *job, struct level *level, size_t first, size_t end)
@@ -168,7 +136,7 @@ static unsigned walk(struct job *job, struct level level, size_t first, size_t e
     job->failed |= !order || !read_level(job, &level, first, end);
     unsigned width = job->failed ? 0 : edges_sort(&level.edges, level.count, order), widest_child = 1;
     struct past start = *past;
-    level.is_open = width && (!level.outer || is_open(job, &level));
+    level.is_open = !level.outer || (level.outer->is_open && level.count == 1);
     for (size_t i = 0; width && !job->failed && i < level.count; i++) {
         uint32_t at = order[i];
         struct place *place = &level.places[at];
@@ -235,7 +203,7 @@ enum graph_reason layout_build(struct layout **made, struct layout_round *round,
     enum graph_reason reason = job->failed           ? REASON_REFUSED
                                : !layout->width      ? REASON_CONNECTIONS
                                : layout->probe_count ? REASON_NONE
-                                                     : REASON_OTHER_NODE;
+                                                     : REASON_CHILD;
     size_t work = job->work;
     free(job);
     if (reason) {

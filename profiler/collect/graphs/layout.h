@@ -6,8 +6,8 @@
  * for every node it would fall behind short kernels, and their time would go to others. A layout therefore
  * times only every third node or fewer, along one path. A few layouts in turn time them all.
  *
- * Inside a child graph no event can join that chain, and one that hangs off a node fires at any time. So
- * there it stands between two nodes, which makes the second read longer. */
+ * No event inside a child graph can join that chain, and beside one the chain fires hundreds of microseconds
+ * late. So a node in a child is timed only if it is all of that child. */
 #pragma once
 
 #include "profiler/collect/count/work_rows.h"
@@ -30,13 +30,13 @@ struct layout {
     unsigned stride;
     unsigned width;    /* at least as many of the program's branches as can run at once */
     bool has_branches; /* more than a few nodes are off its longest path */
+    bool skips;        /* some nodes, which no layout can time */
     bool ends_round;   /* with those before it, it times every node */
     unsigned event_count, probe_count;
     CUevent events[LAYOUT_MOST_EVENTS];
     struct probe {
         uint32_t node;
         uint16_t start, end; /* among the events */
-        bool is_held;        /* its node waits for the first */
         bool is_call;        /* it is all the work of a library call */
         struct work *work;   /* of the run under way, or NULL */
     } probes[LAYOUT_MOST_EVENTS / 2];

@@ -40,24 +40,21 @@ void readings_drop(struct layout *layout)
 
 static void add_run(struct work *work, double launches)
 {
-    trend_add(&work->row->trend, work->run_ns / work->run_probes, work->run_doubt_ns / work->run_probes,
-              launches);
-    work->run_ns = work->run_doubt_ns = work->run_probes = 0;
+    trend_add(&work->row->trend, work->run_ns / work->run_probes, launches);
+    work->run_ns = work->run_probes = 0;
 }
 
 static void add_samples(const struct layout *layout)
 {
     enum { LEAST_NS = 100 }; /* a node behind a programmatic edge can end before the one ahead of it */
-    enum { HELD_NS = 2000 }; /* on an H200; up to twice that */
     for (const struct probe *probe = layout->probes; probe < layout->probes + layout->probe_count; probe++) {
         float ms;
         if (!probe->work ||
             driver.cuEventElapsedTime(&ms, layout->events[probe->start], layout->events[probe->end]))
             continue;
-        double held_ns = probe->is_held ? HELD_NS : 0, ns = fmax(ms * 1e6 - held_ns, LEAST_NS);
+        double ns = fmax(ms * 1e6, LEAST_NS);
         record_series_add(&probe->work->row->time, ns, layout->launches * layout->stride);
         probe->work->run_ns += ns;
-        probe->work->run_doubt_ns += held_ns;
         probe->work->run_probes++;
         if (probe->is_call)
             delivery_add_call(probe->work->row, ns, layout->launches * layout->stride);

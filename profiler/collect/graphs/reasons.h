@@ -7,13 +7,14 @@
     X(MEMORY, "it allocates or frees memory")                                                          \
     X(CONDITIONAL, "it has a conditional node")                                                        \
     X(OTHER_NODE, "it has a node of a rare kind")                                                      \
+    X(CHILD, "they share a child graph with others")                                                   \
     X(USER_OBJECT, "it holds user objects, and was updated")                                           \
     X(DEVICE_SIDE, "kernels may launch or change graphs")                                              \
     X(CONTEXTS, "it runs in several contexts, or in a green one")                                      \
     X(FLAGS, "it was instantiated with an unknown flag")                                               \
     X(NEW_DRIVER, "the program calls a graph function that is newer than gpushim")                     \
     X(EDITED, "the graph that it was made from has changed, or is part of another")                    \
-    X(UPDATED, "the program has disabled nodes, or updated them in a way that a twin cannot follow")   \
+    X(UPDATED, "the program has disabled nodes, or updated them in a way that a twin may not follow")  \
     X(STREAMS, "it moves between streams")                                                             \
     X(THREADS, "several threads use graphs at once")                                                   \
     X(CONNECTIONS, "the program's streams and its branches would have to share the GPU's connections") \

@@ -133,12 +133,13 @@ bool budget_has_paid(float worked_ns, float cost_ns)
 /* Where the whole varies by a tenth, the nodes may vary by any amount. */
 float budget_twin_chance(struct budget_twin twin, float left)
 {
-    enum { YOUNG_RUNS = 24, EARLY_TWINS = 8 };
+    enum { STEADY_RUNS = 9, VARYING_RUNS = 24, EARLY_TWINS = 8 };
     static const float MOST_LATER = 0.003F; /* which keeps twins out of the 99th percentile */
     static const float MOST_EARLY_SHARE = 0.03F;
     float variety = fminf(10 * twin.spread, 1), worth = twin.usual_ns / twin.cost_ns;
     float later = fminf(worth * terms[BUDGET_TWINS].share, MOST_LATER);
-    float young = worth * YOUNG_TWIN_SHARE * fdimf(1, (float)twin.runs / (1 + variety * YOUNG_RUNS));
+    float young = worth * YOUNG_TWIN_SHARE *
+                  fdimf(1, (float)twin.runs / (STEADY_RUNS + variety * (VARYING_RUNS - STEADY_RUNS)));
     float early = EARLY_TWINS * variety * left / (float)twin.launches;
     return fminf(fmaxf(fmaxf(later, young), fminf(early, worth * MOST_EARLY_SHARE)), BUDGET_TWIN_CHANCE);
 }

@@ -91,7 +91,7 @@ static void keep(struct work *work, const struct sample *sample)
     record_series_add(&work->row->time, sample->ns, sample->weight);
     PUBLISH(work->times, work->times + 1);
     if (work->key.kind == WORK_GRAPH)
-        trend_add(&work->row->trend, sample->ns, 0, sample->weight);
+        trend_add(&work->row->trend, sample->ns, sample->weight);
     if (sample->place)
         places_add_time(sample->place, sample->ns, sample->weight);
     if (sample->quality == SAMPLE_UPPER_BOUND)

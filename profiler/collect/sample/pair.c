@@ -88,10 +88,12 @@ bool pair_poll(struct pair *pair, CUstream idle)
     return true;
 }
 
+/* compute-sanitizer takes a time that is not ready for an error of the program's. */
 bool pair_read(struct pair *pair, double *ns)
 {
     float ms = 0;
-    CUresult result = driver.cuEventElapsedTime(&ms, pair->start, pair->stop);
+    CUresult result =
+        driver.cuEventQuery(pair->stop) ?: driver.cuEventElapsedTime(&ms, pair->start, pair->stop);
     *ns = ms * 1e6;
     return is_over(pair, result);
 }

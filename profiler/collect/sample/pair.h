@@ -55,7 +55,8 @@ bool pair_poll(struct pair *pair, CUstream idle);
 
 bool pair_has_started(const struct pair *pair);
 
-/* Returns false while it is still running. It may then turn out to have `failed`. */
+/* Needs relaxed capture mode. Returns false while it is still running. It may then turn out to have `failed`.
+ */
 bool pair_read(struct pair *pair, double *ns);
 
 /* Times a wait of `delay`, and empty pairs, on an idle stream, in about half a millisecond. On a card that

@@ -167,10 +167,7 @@ static uint64_t run_graph(struct run *run, CUgraph graph, uint64_t start) /* NOL
         last = MAX(last, end);
         for (size_t edge = places[at].first_edge; edge; edge = next_edge[edge - 1]) {
             size_t to = graph->edges[edge - 1].to->index;
-            bool is_held = graph->nodes[at]->type == CU_GRAPH_NODE_TYPE_EVENT_RECORD &&
-                           graph->nodes[to]->type != CU_GRAPH_NODE_TYPE_EVENT_RECORD;
-            places[to].start =
-                MAX(places[to].start, end + (is_held ? SIM_EVENT_HOLD_NS - SIM_EVENT_NODE_NS : 0));
+            places[to].start = MAX(places[to].start, end);
             if (!--places[to].waits)
                 places[ready++].ready = to;
         }

@@ -98,7 +98,7 @@ API cuStreamGetAttribute(CUstream stream, CUstreamAttrID attribute, CUstreamAttr
 {
     RESOLVE(stream);
     VALID(attribute == CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY);
-    value->syncPolicy = stream->policy ?: CU_SYNC_POLICY_AUTO;
+    value->syncPolicy = stream->policy ?: (CUsynchronizationPolicy)-1; /* as driver 580 does */
     return CUDA_SUCCESS;
 }
 
