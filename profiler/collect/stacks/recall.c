@@ -82,16 +82,16 @@ __attribute__((noinline)) record_ref recall_stack(enum budget_account account, c
         return 0;
     if (spare_stack_cramped.is_left) /* its depth says nothing of the program's */
         return stacks_take(account);
-    uint64_t began = clock_ticks();
     uintptr_t depth = (uintptr_t)__builtin_dwarf_cfa();
     bool is_native = python_presence() != PYTHON_KNOWN;
+    uint64_t began = is_native ? 0 : clock_ticks(); /* a native stack is found faster than that is read */
     uint64_t print = is_native ? 0 : python_print(random_mix(depth) + (uintptr_t)what);
     const struct place **chain = &known.chains[random_slot(depth, CHAINS)];
     record_ref stack = is_native ? find_native(OBSERVE(*chain), depth) : print ? find_python(print, 0) : 0;
-    if (stack) {
+    if (stack && !is_native)
         stacks_charge(account, began);
+    if (stack)
         return stack;
-    }
     stack = is_native ? learn(chain, depth, account) : stacks_take(account);
     if (print && !stacks_serves_backward())
         find_python(print, stack);
