@@ -129,7 +129,7 @@ void family_note_tool(void)
         struct command command = command_parse(words, proc_read_words(pid, "cmdline", words, sizeof words));
         uint64_t key = family_command_key(pid, &command);
         if ((of_use || history_get(HISTORY_ASKS, key)) && is_captured_by(pid, &process))
-            history_put(HISTORY_ASKS, key, HISTORY_ASKS_A_TOOL);
+            history_mark(HISTORY_TOOL, key);
         pid = process.parent;
     }
 }

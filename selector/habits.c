@@ -99,8 +99,7 @@ void habits_note_devices(const struct program *program, const struct request *re
 
 void habits_note_asking(const struct program *program)
 {
-    if (!history_get(HISTORY_ASKS, program->command))
-        history_put(HISTORY_ASKS, program->command, HISTORY_ASKS_NVML);
+    history_put(HISTORY_ASKS, program->command, true);
 }
 
 static void disprove(const struct program *program, enum sign_kind kind, const struct sign *sign)

@@ -4,6 +4,7 @@
 #include "common/folder.h"
 #include "common/message.h"
 #include "common/options.h"
+#include "common/proc.h"
 #include "selector/key.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 /* A key lies in one row, and a slot is written whole, so processes need no lock. A slot's last byte is no
  * part of what names it, and may hold a value. */
 enum { ROWS = 512, SLOTS = 8, VALUE = 0xff };
+#define TIME UINT32_MAX /* a mark has this much for its value */
 
 static const char *dir = "";
 
@@ -68,7 +70,7 @@ static int open_file(bool create)
 
 struct slot {
     int file;
-    uint64_t key, content;
+    uint64_t key, value_mask, content;
     off_t offset;
 };
 
@@ -80,15 +82,15 @@ static void find_slot(struct slot *slot)
     size_t at = 0;
     if (pread(slot->file, row, sizeof row, start) < 0)
         memset(row, 0, sizeof row);
-    while (at < SLOTS && row[at] && (row[at] ^ slot->key) > VALUE)
+    while (at < SLOTS && row[at] && (row[at] ^ slot->key) > slot->value_mask)
         at++;
     slot->offset = start + (off_t)((at < SLOTS ? at : random_mix(clock_ns()) % SLOTS) * sizeof *row);
     slot->content = at < SLOTS ? row[at] : 0;
 }
 
-static uint64_t load(uint64_t key)
+static uint64_t load(uint64_t key, uint64_t value_mask)
 {
-    struct slot slot = {open_file(false), key};
+    struct slot slot = {open_file(false), key, value_mask};
     if (slot.file < 0)
         return 0;
     find_slot(&slot);
@@ -102,9 +104,10 @@ static int write_slot(void *context)
     return pwrite(slot->file, &slot->content, sizeof slot->content, slot->offset) < 0;
 }
 
-static void store(uint64_t key, uint64_t content)
+static void store(uint64_t key, uint64_t value_mask, uint64_t value)
 {
-    struct slot slot = {open_file(true), key};
+    uint64_t content = (key & ~value_mask) | (value & value_mask);
+    struct slot slot = {open_file(true), key, value_mask};
     if (slot.file < 0)
         return;
     find_slot(&slot);
@@ -117,21 +120,41 @@ static void store(uint64_t key, uint64_t content)
 
 bool history_has(uint64_t key)
 {
-    return load(key);
+    return load(key, VALUE);
 }
 
 void history_add(uint64_t key)
 {
-    store(key, key);
+    store(key, VALUE, key);
 }
 
 int history_get(enum history_topic topic, uint64_t subject)
 {
-    return (int)(load(key_add(subject, topic)) & VALUE);
+    return (int)(load(key_add(subject, topic), VALUE) & VALUE);
 }
 
 void history_put(enum history_topic topic, uint64_t subject, int value)
 {
-    uint64_t key = key_add(subject, topic);
-    store(key, (key & ~(uint64_t)VALUE) | (uint64_t)value);
+    store(key_add(subject, topic), VALUE, (uint64_t)value);
+}
+
+/* Hosts that share a home have clocks of their own. */
+static uint64_t key_of_mark(enum history_topic topic, uint64_t subject)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    return key_add_text(key_add(subject, topic), host);
+}
+
+void history_mark(enum history_topic topic, uint64_t subject)
+{
+    store(key_of_mark(topic, subject), TIME, proc_now());
+}
+
+bool history_is_marked(enum history_topic topic, uint64_t subject, int pid)
+{
+    struct proc process;
+    uint64_t mark = load(key_of_mark(topic, subject), TIME);
+    return mark && proc_read(pid, &process) &&
+           ((mark - process.started) & TIME) <= ((proc_now() - process.started) & TIME);
 }

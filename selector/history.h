@@ -21,12 +21,17 @@ enum history_topic {
     HISTORY_SHARES,  /* a program shares GPU memory */
     HISTORY_PAIR,    /* two programs share it with each other */
     HISTORY_DOUBTS,  /* so many runs have told against a sign */
+    HISTORY_TOOL,    /* a mark: a command has read the cards' use from nvidia-smi or the like */
 };
 
 enum { HISTORY_CHOOSES = 255 };
-enum { HISTORY_ASKS_NVML = 1, HISTORY_ASKS_A_TOOL };
 enum { HISTORY_SHARES_IN_JOB = 1, HISTORY_SHARES_WITH_PARTNER, HISTORY_SHARES_WITH_STRANGER };
 
 /* 0 if nothing is known. */
 int history_get(enum history_topic topic, uint64_t subject);
 void history_put(enum history_topic topic, uint64_t subject, int value);
+
+/* A mark is news for the runs that are under way, from a process that may end before they look. It counts
+ * only for a `pid` that had started when it was last made. */
+void history_mark(enum history_topic topic, uint64_t subject);
+bool history_is_marked(enum history_topic topic, uint64_t subject, int pid);

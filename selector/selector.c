@@ -222,11 +222,11 @@ static void find_view(bool by_index)
     /* Its worker has moved since it looked, so what it saw then was of another card. */
     struct views before = asking_views(false);
     if (heirloom.of_root && view_is_plain(&before.now) && asking_so_far().looked)
-        history_put(HISTORY_ASKS, state.family.command, HISTORY_ASKS_NVML);
+        history_put(HISTORY_ASKS, state.family.command, true);
     asking_set_view(&heirloom.view, heirloom.program);
     state.early = is_first && state.family.kind == FAMILY_PROGRAM && view_is_plain(&heirloom.view) &&
                   early_options.policy != POLICY_OFF && (placeholder_is_set() || !sole_visible()) &&
-                  history_get(HISTORY_ASKS, state.family.command) == HISTORY_ASKS_NVML;
+                  history_get(HISTORY_ASKS, state.family.command);
     if (state.early)
         place(&early_options, &heirloom.view);
 }

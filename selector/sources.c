@@ -90,7 +90,7 @@ static void from_calls(struct gathering *gathering)
     if (request->nvml_looked)
         signs_add(gathering->signs, SIGN_LOOKED, 0, 0,
                   "it has looked at the GPUs through NVML before starting CUDA");
-    else if (history_get(HISTORY_ASKS, gathering->program.command) == HISTORY_ASKS_A_TOOL)
+    else if (history_is_marked(HISTORY_TOOL, gathering->program.command, gathering->ancestry->root))
         signs_add(gathering->signs, SIGN_MEMORY, 0, 0,
                   "it reads nvidia-smi or the like before it starts CUDA");
 }

@@ -232,6 +232,15 @@ class Others(PackageTest):
             runs = self.runs(3, f"a{number}.py", SIM_GPUS=f"{BUSY},h100")
             self.assertEqual([run["gpu"] for run in runs], gpus, query)
 
+    def test_nvidia_smi_holds_only_the_runs_that_read_it(self):
+        self.install("""
+            if os.environ.get("LOG"):
+                os.popen("./nvidia-smi --query-gpu=memory.used").read()
+                card.time.sleep(0.02)  # the next run starts in another tick of the kernel's clock
+            card.work(0)
+        """)
+        self.assertEqual([self.answers(LOG=log)["gpu"] for log in (1, None, 1, None)], [0, 1, 0, 1])
+
     def test_a_worker_that_only_measures_sees_its_parents_card(self):
         self.write({"installed/watcher.py": WATCHER})
         for method in "fork", "spawn", "forkserver":
