@@ -12,6 +12,7 @@ enum fact {
     FACT_VIEW,    /* one for each of NVML's indices that has moved */
     FACT_EXPORTS, /* it has offered GPU memory to another process; the value names its job */
     FACT_IMPORTS, /* it has opened some; the same */
+    FACT_RUN,     /* the name of its run in the history, if it has chosen for its job */
 };
 
 enum { FACTS_VALUE_BITS = 34 };

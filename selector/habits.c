@@ -2,6 +2,7 @@
 
 #include "selector/history.h"
 #include "selector/key.h"
+#include <unistd.h>
 
 /* What shows a sign to be false, in a run that works only on device 0. */
 enum disproof {
@@ -49,6 +50,8 @@ void habits_recall(const struct program *program, struct request *request)
     int usually = history_get(HISTORY_DEVICES, program->id)
                       ?: history_has(program->key) ? HISTORY_CHOOSES
                                                    : 0;
+    /* Another command's count is no news of one that has done with a single card. */
+    int likely = history_get(HISTORY_DEVICES, program->command) == 1 ? 1 : usually;
     bool spreads = exactly > 1 && exactly != HISTORY_CHOOSES;
     for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++) {
         struct sign *sign = &request->signs.of[kind];
@@ -56,14 +59,14 @@ void habits_recall(const struct program *program, struct request *request)
         bool explained =
             spreads && (sign_rows[kind].of_numbers ||
                         (kind == SIGN_OPTION && exactly < MAX_GPUS && sign->devices == GPU_BIT(exactly)));
-        request->named_cards |= explained && kind == SIGN_NAMED && *sign->words;
+        request->named_cards |= explained && (kind == SIGN_NAMED || kind == SIGN_NUMBER) && *sign->words;
         if (*sign->words && (explained || is_disproved(program, kind, sign)))
             *sign = (struct sign){0};
     }
     if (!spreads && (exactly == HISTORY_CHOOSES || usually == HISTORY_CHOOSES))
         signs_add(&request->signs, SIGN_HISTORY, 0, 0, "it chose its own GPU in an earlier run");
     else if (exactly || request->cards == 1)
-        request->cards = exactly ?: usually ?: 1;
+        request->cards = exactly ?: likely ?: 1;
     if (history_get(HISTORY_SHARES, program->id) == HISTORY_SHARES_WITH_STRANGER)
         signs_add(&request->signs, SIGN_HISTORY, 0, 0,
                   "it has shared GPU memory with a process that cannot follow it");
@@ -81,6 +84,13 @@ void habits_note_launch(const struct program *program, int ranks)
         history_put(HISTORY_DEVICES, program->run, MIN(ranks, MAX_GPUS));
 }
 
+void habits_note_spread(uint64_t run, int devices)
+{
+    history_mark(HISTORY_SPREAD, run);
+    if (history_get(HISTORY_DEVICES, run) < devices)
+        history_put(HISTORY_DEVICES, run, devices);
+}
+
 void habits_note_devices(const struct program *program, const struct request *request, uint64_t devices,
                          bool lone)
 {
@@ -90,7 +100,10 @@ void habits_note_devices(const struct program *program, const struct request *re
     uint64_t named = signs[SIGN_OPTION].devices | signs[SIGN_NAMED].devices;
     bool explained = lone && devices > 1 && !(devices & ~named & ~UINT64_C(1));
     int usually = history_get(HISTORY_DEVICES, program->id);
-    if (habit == 1 && (request->cards <= 1 || history_get(HISTORY_DEVICES, program->run) == HISTORY_CHOOSES))
+    if (habit > 1 || !history_get(HISTORY_DEVICES, program->command))
+        history_put(HISTORY_DEVICES, program->command, habit);
+    if (habit == 1 && (request->cards <= 1 || history_get(HISTORY_DEVICES, program->run) == HISTORY_CHOOSES ||
+                       history_is_marked(HISTORY_SPREAD, program->run, getpid())))
         return;
     history_put(HISTORY_DEVICES, program->run, habit);
     if (!explained && (habit > 1 || (usually && usually != HISTORY_CHOOSES)))

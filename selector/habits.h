@@ -9,7 +9,7 @@ struct program {
     uint64_t key;      /* 0: it has no choice of device, so nothing can be learnt */
     uint64_t id;       /* the key, short enough to be told to other processes */
     uint64_t code_key; /* changes with what its code says of devices and arguments */
-    uint64_t run;      /* changes with that, and with any argument or sign */
+    uint64_t run;      /* changes with that, and with any argument or sign; as short as the id */
     uint64_t command;  /* family_command_key(), which is known before any file is read */
 };
 
@@ -19,6 +19,10 @@ void habits_recall(const struct program *program, struct request *request);
 /* The job has so far worked on these device numbers. */
 void habits_note_devices(const struct program *program, const struct request *request, uint64_t devices,
                          bool lone);
+
+/* The job of a live process, whose `run` this is, has worked on so many first devices. That holds whatever
+ * that process itself is seen to do. */
+void habits_note_spread(uint64_t run, int devices);
 
 /* A rank has worked on none but its launch's first devices. */
 void habits_note_launch(const struct program *program, int ranks);

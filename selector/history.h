@@ -15,13 +15,14 @@ void history_add(uint64_t key);
 
 /* What is known of a subject, as a number from 1 to 255. The meanings are shared between versions. */
 enum history_topic {
-    HISTORY_DEVICES, /* a program, or one run of it, worked on this many first devices, or HISTORY_CHOOSES */
+    HISTORY_DEVICES, /* a program, command or run worked on this many first devices, or HISTORY_CHOOSES */
     HISTORY_ASKS,    /* a command asks about the GPUs before it starts CUDA */
     HISTORY_SURVEYS, /* a moved program has compared GPUs through NVML */
     HISTORY_SHARES,  /* a program shares GPU memory */
     HISTORY_PAIR,    /* two programs share it with each other */
     HISTORY_DOUBTS,  /* so many runs have told against a sign */
     HISTORY_TOOL,    /* a mark: a command has read the cards' use from nvidia-smi or the like */
+    HISTORY_SPREAD,  /* a mark: the processes that a run started have worked on several devices */
 };
 
 enum { HISTORY_CHOOSES = 255 };

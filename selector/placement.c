@@ -124,6 +124,8 @@ static void post(const struct placement *placement)
         if (placement->decision.claims & GPU_BIT(i))
             claims_take(machine->gpus[i].uuid, placement->job.id, placement->request.options, false);
     job_post_order(&placement->job, machine, &placement->request, &placement->decision);
+    if (placement->program.key && placement->decision.rule != RULE_JOB)
+        facts_post(FACT_RUN, getpid(), placement->program.run);
     struct view view = placement_view(placement);
     family_post(placement->program.id, placement->list, &view,
                 options_job_per_process(placement->request.options) ? 0 : placement->root);

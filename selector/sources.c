@@ -200,6 +200,7 @@ static void from_history(struct gathering *gathering)
                       command->arguments, (size_t)(command->end - command->arguments));
     for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++)
         program->run += gathering->signs->of[kind].key;
+    program->run = facts_value(program->run) | 1;
     gathering->request->cards = gathering->ancestry->cards;
     if (program->key)
         habits_recall(program, gathering->request);

@@ -9,6 +9,7 @@
 #include "selector/visible.h"
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool is_claimed_by_others(const struct placement *placement, const struct gpu *gpu, bool only_working)
 {
@@ -75,6 +76,18 @@ static uint64_t devices_of_job(const struct usage *usage, const struct placement
     return devices;
 }
 
+/* An ancestor that chose for the job knew nothing of its ranks, and may never be there beside them. */
+static void tell_chooser(const struct placement *placement, int devices)
+{
+    struct proc process;
+    for (int i = 0, pid = getppid(); i < ANCESTRY_MOST_GENERATIONS && proc_read(pid, &process); i++) {
+        uint64_t run = job_of(pid) == placement->job.id ? facts_read(FACT_RUN, pid) : 0;
+        if (run)
+            habits_note_spread(run, devices);
+        pid = process.parent;
+    }
+}
+
 /* A job's processes come here side by side, so each looks again after it has written. */
 static void learn_devices(const struct usage *usage, const struct placement *placement)
 {
@@ -82,8 +95,11 @@ static void learn_devices(const struct usage *usage, const struct placement *pla
     for (uint64_t noted = 0, devices; (devices = noted | devices_of_job(usage, placement)) != noted;) {
         noted = devices;
         int span = 64 - __builtin_clzll(devices);
+        bool are_first = !(devices & (devices + 1));
+        if (are_first && span > 1 && placement->decision.rule == RULE_JOB)
+            tell_chooser(placement, span);
         /* A launch's size comes with each run. But its parent may have been placed before there was one. */
-        bool outgrown = !(devices & (devices + 1)) && span > placement->decision.precedent.winners.count;
+        bool outgrown = are_first && span > placement->decision.precedent.winners.count;
         if (devices == 1 && request->ranks == 1 && launch_read(false).ranks > 1)
             continue; /* this is that parent, and its ranks are yet to come */
         if (request->ranks == 1 || span > request->ranks || outgrown)

@@ -151,6 +151,25 @@ class Counts(PackageTest):
         """)
         self.assertEqual([self.cards() for _ in range(3)], [[1, 3], [2, 3], [2, 3]])
 
+    def test_a_parent_that_works_before_or_after_its_ranks_keeps_their_count(self):
+        for name, before, after in ("a", "card.use(0)", ""), ("b", "card.cuda.cuInit(0)", "card.use(0)"):
+            code = f"""
+                if rank := os.environ.get("LOCAL_RANK"):
+                    return card.say(**{{rank: card.use(int(rank))}}), card.meet(2, "meeting")
+                {before}
+                launch = os.environ | dict(MASTER_ADDR="a", MASTER_PORT="1", WORLD_SIZE="2")
+                ranks = [subprocess.Popen(sys.orig_argv, env=launch | dict(LOCAL_RANK=n)) for n in "01"]
+                [each.wait() for each in ranks]
+                {after}
+            """
+            self.install(code, name)
+            self.assertEqual([self.cards(f"{name}.py") for _ in range(5)], [[1, 3]] + [[2, 3]] * 4, name)
+
+    def test_a_command_that_took_one_card_is_not_given_the_count_of_another(self):
+        self.install("card.say(**{str(n): card.use(n) for n in range(1 + ('--both' in sys.argv))})")
+        runs = [self.cards(f"a.py {words}", SIM_GPUS=f"{FULL},h100") for words in ("", "--both", "")]
+        self.assertEqual(runs, [[1], [0, 1], [1]])
+
     def test_a_count_gives_way_to_a_later_choice(self):
         self.install("card.say(**{each: card.use(int(each)) for each in os.environ['WHICH']})")
         self.assertEqual([self.cards(WHICH=which) for which in ("01", "3", "3")], [[1, 3], [1], [3]])
@@ -167,9 +186,10 @@ class Counts(PackageTest):
             "SIM_GPUS": "a100:util=90,h100:used=10G:util=100,a100,a100",
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         }
-        self.install("card.say(small=card.use(0), large=card.use(1))")
-        runs = self.runs(3, LLAMA_ARG_TENSOR_SPLIT="1, 3", **machine)
-        self.assertEqual(runs, [{"small": small, "large": 1} for small in (0, 3, 3)])
+        for name, words, shares in ("a", "", "1, 3"), ("b", "-ts 1,3", None):
+            self.install("card.say(small=card.use(0), large=card.use(1))", name)
+            runs = self.runs(3, f"{name}.py {words}", LLAMA_ARG_TENSOR_SPLIT=shares, **machine)
+            self.assertEqual(runs, [{"small": small, "large": 1} for small in (0, 3, 3)], words)
 
 
 class Line(PackageTest):
