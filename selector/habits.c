@@ -67,9 +67,12 @@ void habits_recall(const struct program *program, struct request *request)
         signs_add(&request->signs, SIGN_HISTORY, 0, 0, "it chose its own GPU in an earlier run");
     else if (exactly || request->cards == 1)
         request->cards = exactly ?: likely ?: 1;
-    if (history_get(HISTORY_SHARES, program->id) == HISTORY_SHARES_WITH_STRANGER)
+    int shares = history_get(HISTORY_SHARES, program->id);
+    if (shares == HISTORY_SHARES_UNSEEN || shares == HISTORY_SHARES_WITH_STRANGER)
         signs_add(&request->signs, SIGN_HISTORY, 0, 0,
-                  "it has shared GPU memory with a process that cannot follow it");
+                  "it %s GPU memory in an earlier run, perhaps %s a process that cannot follow it",
+                  shares == HISTORY_SHARES_UNSEEN ? "offered" : "shared",
+                  shares == HISTORY_SHARES_UNSEEN ? "to" : "with");
 }
 
 void habits_note_choice(uint64_t id)

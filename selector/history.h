@@ -26,7 +26,13 @@ enum history_topic {
 };
 
 enum { HISTORY_CHOOSES = 255 };
-enum { HISTORY_SHARES_IN_JOB = 1, HISTORY_SHARES_WITH_PARTNER, HISTORY_SHARES_WITH_STRANGER };
+/* Each outranks those before it. */
+enum {
+    HISTORY_SHARES_UNSEEN = 1, /* nobody was seen to open what it offered */
+    HISTORY_SHARES_IN_JOB,
+    HISTORY_SHARES_WITH_PARTNER,
+    HISTORY_SHARES_WITH_STRANGER, /* only the driver's order keeps them together */
+};
 
 /* 0 if nothing is known. */
 int history_get(enum history_topic topic, uint64_t subject);

@@ -71,50 +71,75 @@ uint64_t partners_find(const struct program *program, const struct signs *signs)
 
 static void remember(uint64_t program, int how)
 {
-    bool is_news =
-        how != HISTORY_SHARES_IN_JOB || history_get(HISTORY_SHARES, program) != HISTORY_SHARES_WITH_PARTNER;
-    if (program && is_news)
+    if (program && how > history_get(HISTORY_SHARES, program))
         history_put(HISTORY_SHARES, program, how);
 }
 
-/* Until a process that opens the memory says otherwise, that one is out of our reach. */
+/* Until a process that opens the memory says otherwise, that one may be out of our reach. */
 void partners_note_export(const struct partner *own)
 {
     facts_post(FACT_EXPORTS, getpid(), own->job);
-    if (!own->is_rank && !history_get(HISTORY_SHARES, own->program))
-        remember(own->program, HISTORY_SHARES_WITH_STRANGER);
+    if (!own->is_rank)
+        remember(own->program, HISTORY_SHARES_UNSEEN);
 }
 
-static void meet(const struct partner *own, const struct notice *offer)
+static bool has_cards(int pid, uint64_t list, const struct view *view)
+{
+    struct view theirs = facts_read_view(pid);
+    return facts_read(FACT_LIST, pid) == list && view_equal(&theirs, view);
+}
+
+/* A handle does not say whose it is. An offer from the process's own job is the likeliest. Then come those
+ * from the same cards if it could be opened, and from others if not. */
+static int list_likely(const struct partner *own, bool opened, struct notice offers[MOST_LISTED])
+{
+    int count = 0, found = facts_list(FACT_EXPORTS, offers, MOST_LISTED);
+    for (int i = 0; i < found; i++)
+        if (offers[i].entry == facts_value(own->job))
+            offers[count++] = offers[i];
+    found = count ? 0 : list_offers(offers);
+    for (int i = 0; i < found; i++)
+        if (has_cards(offers[i].pid, own->list, &own->view) == opened)
+            offers[count++] = offers[i];
+    return count ?: found;
+}
+
+/* Whether the process can have one order with whichever of them is its partner. */
+static bool can_follow(const struct partner *own, const struct notice *offers, int count)
+{
+    struct view view = own->has_followed ? own->view : facts_read_view(offers->pid);
+    bool can = history_get(HISTORY_SHARES, own->program) != HISTORY_SHARES_WITH_STRANGER;
+    for (int i = 0; i < count && can; i++)
+        can = has_cards(offers[i].pid, own->list, &view) &&
+              history_get(HISTORY_SHARES, facts_read(FACT_PROGRAM, offers[i].pid)) !=
+                  HISTORY_SHARES_WITH_STRANGER;
+    return can;
+}
+
+static void meet(const struct partner *own, const struct notice *offer, bool follows)
 {
     uint64_t program = facts_read(FACT_PROGRAM, offer->pid);
-    /* Processes with different lists cannot have one order. */
-    int how = facts_read(FACT_LIST, offer->pid) != own->list ? HISTORY_SHARES_WITH_STRANGER
-              : offer->entry == facts_value(own->job)        ? HISTORY_SHARES_IN_JOB
-                                                             : HISTORY_SHARES_WITH_PARTNER;
+    int how = !follows                                ? HISTORY_SHARES_WITH_STRANGER
+              : offer->entry == facts_value(own->job) ? HISTORY_SHARES_IN_JOB
+                                                      : HISTORY_SHARES_WITH_PARTNER;
     if (how == HISTORY_SHARES_WITH_PARTNER && program && own->program)
         history_put(HISTORY_PAIR, key_of_pair(own->program, program), true);
     remember(own->program, how);
     remember(program, how);
 }
 
-/* A handle does not say whose it is. An offer from the process's own job is the likeliest. */
-int partners_note_import(const struct partner *own)
+int partners_note_import(const struct partner *own, bool opened)
 {
     static struct notice offers[MOST_LISTED];
-    int count = 0, apart = 0;
-    for (int i = 0, found = facts_list(FACT_EXPORTS, offers, MOST_LISTED); i < found; i++)
-        if (offers[i].entry == facts_value(own->job))
-            offers[count++] = offers[i];
-    count = count ?: list_offers(offers);
+    int count = list_likely(own, opened, offers);
     facts_post(FACT_IMPORTS, getpid(), own->job);
     if (!count && !own->is_rank)
         remember(own->program, HISTORY_SHARES_WITH_STRANGER);
+    bool follows = count && can_follow(own, offers, count);
     for (int i = 0; i < count; i++)
-        meet(own, &offers[i]);
-    if (count == 1) {
-        struct view theirs = facts_read_view(offers->pid);
-        apart = view_equal(&theirs, &own->view) ? 0 : offers->pid;
-    }
-    return apart;
+        meet(own, &offers[i], follows);
+    if (count != 1)
+        return 0;
+    struct view theirs = facts_read_view(offers->pid);
+    return view_equal(&theirs, &own->view) ? 0 : offers->pid;
 }

@@ -13,10 +13,11 @@ struct partner {
     uint64_t list;    /* facts_list_key() of its CUDA_VISIBLE_DEVICES */
     struct view view;
     bool is_rank;
+    bool has_followed; /* it has joined what it took for its partner's job */
 };
 
 /* This process has offered memory to another. */
 void partners_note_export(const struct partner *own);
 
 /* It has tried to open another's. Returns that one's pid if their devices are different cards, or else 0. */
-int partners_note_import(const struct partner *own);
+int partners_note_import(const struct partner *own, bool opened);

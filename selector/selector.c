@@ -338,12 +338,12 @@ void selector_note_use(int ordinal, const char *uuid)
         usage_note(&state.usage, &state.placement, ordinal, uuid);
 }
 
-void selector_note_sharing(bool offers)
+void selector_note_sharing(bool offers, bool succeeded)
 {
     selector_catch_up();
     LOCKED;
     if (resume())
-        usage_note_sharing(&state.usage, &state.placement, offers);
+        usage_note_sharing(&state.usage, &state.placement, offers, succeeded);
 }
 
 static int index_of(const char *uuid)

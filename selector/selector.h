@@ -37,7 +37,7 @@ void selector_note_context(int ordinal);
 void selector_note_use(int ordinal, const char *uuid);
 
 /* The process has offered GPU memory to another, or has tried to open another's. */
-void selector_note_sharing(bool offers);
+void selector_note_sharing(bool offers, bool succeeded);
 
 /* What NVML's indices and handles mean to the program, as asking_views() gives it. A command that has been
  * seen to ask before it starts CUDA is placed now. Otherwise, this fixes no option and makes no file. */

@@ -153,15 +153,16 @@ void usage_note(struct usage *usage, const struct placement *placement, int ordi
                 claims_drop(machine->gpus[i].uuid);
 }
 
-void usage_note_sharing(struct usage *usage, const struct placement *placement, bool offers)
+void usage_note_sharing(struct usage *usage, const struct placement *placement, bool offers, bool succeeded)
 {
     bool *noted = offers ? &usage->exported : &usage->imported;
     if (*noted)
         return;
     *noted = true;
-    struct partner own = {placement->program.id, placement->job.kin, placement->list,
-                          placement_view(placement), placement->request.ranks > 1};
-    int apart = offers ? 0 : partners_note_import(&own);
+    struct partner own = {
+        placement->program.id,     placement->job.kin,           placement->list,
+        placement_view(placement), placement->request.ranks > 1, placement->job.id != placement->job.kin};
+    int apart = offers ? 0 : partners_note_import(&own, succeeded);
     if (offers)
         partners_note_export(&own);
     if (apart && placement->request.options->verbosity != VERBOSITY_QUIET)

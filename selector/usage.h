@@ -17,7 +17,7 @@ struct usage {
 void usage_note(struct usage *usage, const struct placement *placement, int ordinal, const char *uuid);
 
 /* The process has offered GPU memory to another, or has tried to open another's. */
-void usage_note_sharing(struct usage *usage, const struct placement *placement, bool offers);
+void usage_note_sharing(struct usage *usage, const struct placement *placement, bool offers, bool succeeded);
 
 /* The process is ending with this status. */
 void usage_note_exit(struct usage *usage, const struct placement *placement, int status);

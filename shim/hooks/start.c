@@ -84,7 +84,7 @@ static void after_sharing(struct call *call)
     const char *name = call->api->callee.name;
     bool offers = strstr(name, "Get") || strstr(name, "Export");
     if (!(offers && call->status) && !modules_is_library(call->caller))
-        selector_note_sharing(offers);
+        selector_note_sharing(offers, !call->status);
 }
 
 /* Asks the runtime that the program has just called. A static one cannot be asked, and stays unknown. */

@@ -79,6 +79,67 @@ class Partners(PackageTest):
                 )
                 job.end()
 
+    def test_a_server_stays_for_a_client_that_cannot_follow_though_another_can(self):
+        self.install(OFFER, "server")
+        self.install(OPEN, "client")
+        for statuses in [APART, APART], [0, 0], [0, 0]:
+            job, _ = self.begin("server")
+            runs = [self.answers("client.py", CUDA_VISIBLE_DEVICES=only) for only in (0, None)]
+            self.assertEqual([run["status"] for run in runs], statuses)
+            job.end()
+
+    def test_another_programs_offer_does_not_part_a_client_from_its_server(self):
+        for turn, variables in enumerate(({}, {"CUDA_VISIBLE_DEVICES": "0,2"})):
+            for name, code in ("other", OFFER), ("server", OFFER), ("client", OPEN):
+                self.install(code, f"{name}{turn}")
+            statuses = []
+            for _ in range(4):
+                jobs = self.begin(f"other{turn}", **variables), self.begin(f"server{turn}")
+                statuses.append(self.answers(f"client{turn}.py")["status"])
+                for job, _ in jobs:
+                    job.end()
+            self.assertEqual(statuses[1:], [0, 0, 0], variables)
+
+    def test_a_client_of_one_of_two_like_servers_does_not_follow_the_other_for_ever(self):
+        self.install(OPEN, "client")
+        self.install(OFFER, "server")
+        job, _ = self.begin("server")
+        self.answers("client.py")
+        job.end()
+        statuses = []
+        for _ in range(2):
+            jobs, handles = [], []
+            for _ in range(2):
+                jobs.append(self.begin("server")[0])
+                handles.append((self.folder / "handle").read_bytes())
+            for handle in handles:
+                (self.folder / "handle").write_bytes(handle)
+                statuses.append(self.answers("client.py")["status"])
+            for job in jobs:
+                job.end()
+        self.assertEqual(statuses[2:], [0, 0])
+
+    def test_two_pairs_that_know_each_other_keep_a_card_each(self):
+        for pair in "ab":
+            self.install(OFFER, f"server_{pair}")
+            self.install(OPEN, f"client_{pair}")
+            job, _ = self.begin(f"server_{pair}")
+            self.answers(f"client_{pair}.py")
+            job.end()
+        for _ in range(3):
+            jobs = []
+            for pair, gpu in ("a", 2), ("b", 1):
+                jobs.append(self.begin(f"server_{pair}")[0])
+                self.assertEqual(self.answers(f"client_{pair}.py"), {"gpu": gpu, "status": 0})
+            for job in jobs:
+                job.end()
+
+    def test_an_offer_that_nobody_was_seen_to_open_says_so_and_yields_to_a_policy(self):
+        self.install(OFFER)
+        self.assertEqual(self.runs(2), [{"gpu": 2}, {"gpu": 0}])
+        self.assertIn("offered GPU memory in an earlier run, perhaps to", self.said)
+        self.assertEqual(self.answers(GPUSHIM_POLICY="auto"), {"gpu": 2})
+
     def test_sharing_within_a_job_ties_it_to_nothing(self):
         self.install(OPEN, "child")
         self.install(
