@@ -37,6 +37,7 @@ struct asked asking_so_far(void)
 {
     pthread_mutex_lock(&mutex);
     struct asked asked = state.asked;
+    asked.view = state.views.now;
     pthread_mutex_unlock(&mutex);
     return asked;
 }

@@ -18,8 +18,9 @@ void asking_set_view(const struct view *view, uint64_t program);
 
 /* GPUs, by nvidia-smi's index. */
 struct asked {
-    uint64_t read;   /* the program has read their model, or anything else */
-    uint64_t looked; /* it has read what tells one card from another of its model, such as its free memory */
+    uint64_t read;    /* the program has read their model, or anything else */
+    uint64_t looked;  /* it has read what tells one card from another of its model, such as its free memory */
+    struct view view; /* in which it asked */
 };
 
 struct asked asking_so_far(void);

@@ -19,6 +19,7 @@ struct request {
     int first_device;      /* of a cudaSetDevice that was the first CUDA call */
     uint64_t nvml_read;    /* GPUs whose capability or size the program has read through NVML */
     uint64_t nvml_looked;  /* those whose free memory, load or the like it has read */
+    struct view nvml_view; /* in which it read them */
     struct view inherited; /* the view in which its numbers were chosen for it */
     uint64_t seed;
     struct signs signs;

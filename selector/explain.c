@@ -140,6 +140,17 @@ static void add_gpus(struct words *words, const struct placement *placement, uin
     add(words, ": ");
 }
 
+/* A request to move outranks a look at the GPUs, and what the program saw then cannot be taken back. */
+static void add_outdated(struct words *words, const struct placement *placement)
+{
+    const struct request *request = &placement->request;
+    struct view view = placement_view(placement);
+    unsigned first = placement->decision.order.at[0];
+    unsigned before = view_real(&request->nvml_view, view_seen(&view, first));
+    if (before != first && request->nvml_looked & GPU_BIT(before))
+        add(words, "; what it read from NVML before was about GPU %u", before);
+}
+
 static void add_order(struct words *words, const struct placement *placement, uint64_t gpus)
 {
     const struct decision *decision = &placement->decision;
@@ -152,6 +163,7 @@ static void add_order(struct words *words, const struct placement *placement, ui
     if (hidden && placement->request.signs.of[SIGN_OPTION].devices >> decision->order.count)
         add(words,
             ", so the device that the command line names does not exist: numbers count within the rest");
+    add_outdated(words, placement);
 }
 
 static struct words summarize(const struct placement *placement, uint64_t gpus)

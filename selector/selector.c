@@ -131,7 +131,8 @@ static bool place(const struct options *options, const struct view *inherited)
     /* The program may have set a launch's variables since, but Python has counted the placeholder. */
     *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
                                                 .first_device = first_device, .nvml_read = asked.read,
-                                                .nvml_looked = asked.looked, .inherited = *inherited}};
+                                                .nvml_looked = asked.looked, .nvml_view = asked.view,
+                                                .inherited = *inherited}};
     placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
     /* Without timing there is no watcher to catch up, and no hook on kernels. */
     placement->watched = options->timing != TIMING_OFF;

@@ -55,6 +55,16 @@ class Own(PackageTest):
             self.install(MEASURE, name)
             self.assertEqual(self.runs(3, f"{name}.py", **variables)[1:], [{"gpu": 1, "grew": 4}] * 2, name)
 
+    def test_the_line_says_when_a_move_has_outdated_its_answers(self):
+        for name, variables in ("a", {"GPUSHIM_POLICY": "auto"}), ("b", {"GPUSHIM_MIN_FREE": "60G"}):
+            self.install(MEASURE, name)
+            for outdated in True, False:
+                self.answers(f"{name}.py", **variables)
+                self.assertEqual("NVML before was about GPU 0" in self.said, outdated, self.said)
+        self.install(MEASURE, "c")
+        self.answers("c.py", GPUSHIM_POLICY="auto", SIM_GPUS=f"h100,{BUSY}")
+        self.assertNotIn("NVML", self.said)
+
     def test_a_launch_whose_ranks_ask_first_stays_only_once(self):
         self.install("""
             rank = int(os.environ["LOCAL_RANK"])
