@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import signal
+import struct
 import sys
 import time
 import unittest
@@ -184,6 +185,31 @@ class Queue(ServerTest):
             holder.end()
             self.assertEqual(job.said()["gpu"], 0)
             holder = job
+
+    def test_run_keeps_its_locks_when_it_is_itself_under_the_preload(self):
+        """The library's hooks see its calls of NVML, and to close the folder there would drop them."""
+
+        def count(folder, first, end):
+            if first == end:
+                return 0
+            asked = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, first, end - first, 0)
+            kind, _, start, length, _ = struct.unpack("hhqqi4x", fcntl.fcntl(folder, fcntl.F_GETLK, asked))
+            if kind == fcntl.F_UNLCK:
+                return 0
+            return count(folder, first, start) + 1 + count(folder, start + length, end)
+
+        counts = []
+        for preloaded in False, True:
+            job = self.start(
+                "", launcher=(CLI, "run", "--exclusive", "sh", "-c", "echo 0; cat"), shim=preloaded
+            )
+            job.said()
+            folder = os.open(self.folder / "run/claims", os.O_RDONLY)
+            self.addCleanup(os.close, folder)
+            counts.append(count(folder, 0, sys.maxsize))
+            job.end()
+        self.assertGreater(counts[0], 0)
+        self.assertEqual(counts[1], counts[0])
 
     def test_a_stopped_waiter_loses_its_turn(self):
         holder, first, second = self.occupy(0), self.waiter(), self.waiter()
