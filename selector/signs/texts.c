@@ -265,7 +265,8 @@ uint64_t texts_read_command(struct texts *texts, const struct command *command, 
     /* A server such as gunicorn is given its code as MODULE:NAME, and is another program with each. */
     EACH_WORD (word, command->arguments, command->python ? command->end : command->arguments)
         if (strchr(word, ':') && *word != '-')
-            key ^= texts_read_module(texts, options_first_folder(), word, FILE_IMPORTED, evidence, signs);
+            key ^= texts_read_module(texts, options_first_folder(), word, FILE_IMPORTED, evidence, signs)
+                       ?: texts_read_module(texts, ".", word, FILE_IMPORTED, evidence, signs);
     texts_read_arguments(texts, command, options_first_folder(), evidence, signs);
     bool readable = runner ? (key || !strcmp(runner, "ipython")) && has_gpu_code(evidence)
                            : command->runs != RUNS_INPUT && (key || command->runs != RUNS_SCRIPT);

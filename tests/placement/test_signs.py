@@ -104,6 +104,11 @@ class Choosers(SignTest):
         self.assertEqual(self.first_run(f"{PYTHON} a.py"), [1])
         self.assertIn("mine.py:1 names a device", self.said)
 
+    def test_a_device_in_the_app_of_a_server_that_has_changed_its_folder(self):
+        self.script("", "card.os.chdir('src') or 1")
+        self.write({"src/web.py": 'x.to("cuda:1")'})
+        self.assertEqual(self.first_run(f"{PYTHON} a.py --chdir src web:app"), [1])
+
     def test_a_device_in_a_variable(self):
         self.script("", 1)
         for variable in "GPU_ID=1", "gpu=1", "DEVICE=cuda:1", "EXTRA='--device 1'":
