@@ -90,5 +90,6 @@ void choice_make(struct placement *placement)
         placement_preview(placement);
     if (placement->decision.outcome == OUTCOME_OPEN)
         placement->decision.outcome = OUTCOME_REFUSED;
-    explain_placement(placement);
+    if (!placement->early)
+        explain_placement(placement);
 }

@@ -29,6 +29,7 @@ uint64_t family_command_key(int pid, const struct command *command)
     snprintf(path, sizeof path, "/proc/%d/cwd", pid);
     stat(path, &folder);
     uint64_t key = key_add_text(folder.st_ino, command->code);
+    key = key_add_text(key, getenv("JPY_SESSION_NAME")); /* all notebooks have one command */
     EACH_WORD (word, command->arguments, command->end)
         if (*word == '-' || word == command->arguments)
             key = key_add_bytes(key, word, strcspn(word, "=0123456789"));

@@ -12,6 +12,7 @@ struct placement {
     struct machine *machine; /* NULL until NVML has been read, or for want of memory */
     bool brief;              /* set by the caller: with only one GPU, nothing will depend on its abilities */
     bool watched;            /* set by the caller: usage.c will hear of the first kernel */
+    bool early;              /* set by the caller: CUDA may never start, or start with another list */
     struct request request;
     struct job job;
     struct program program;

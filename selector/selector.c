@@ -133,6 +133,7 @@ static bool place(const struct options *options, const struct view *inherited)
                                                 .first_device = first_device, .nvml_read = asked.read,
                                                 .nvml_looked = asked.looked, .nvml_view = asked.view,
                                                 .inherited = *inherited}};
+    placement->early = state.early;
     placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
     /* Without timing there is no watcher to catch up, and no hook on kernels. */
     placement->watched = options->timing != TIMING_OFF;
@@ -173,6 +174,8 @@ const char *selector_choose(void)
     if (!placed && !place(options, &shown))
         return options_restrict(options) ? "" : NULL;
     registry_open(options->dir);
+    if (placed)
+        explain_placement(placement);
     const struct decision *decision = &placement->decision;
     if (placeholder_is_python() && !placeholder_is_set() && decision->outcome == OUTCOME_ORDER &&
         decision->order.count < decision->driver.count && options->verbosity != VERBOSITY_QUIET)

@@ -154,6 +154,11 @@ class Own(PackageTest):
         self.assertEqual(
             [self.answers(f"a.py -x {devices}")["gpu"] for devices in ("0,1", "0,1", "0")], [1, 1, 0]
         )
+        self.assertRegex(self.said, "^gpushim: GPU 0 ")
+
+    def test_a_run_that_only_asks_has_no_line(self):
+        self.install("meter.free(meter.handle(0))\nif not os.environ.get('CPU'): card.work(0)")
+        self.assertEqual((self.answers(), self.answers(CPU=1), self.said), ({"gpu": 0}, {}, ""))
 
     @needs_frameworks
     def test_pytorch_and_ray(self):
@@ -195,6 +200,18 @@ class Others(PackageTest):
         self.install("card.say(shown=meter.gpus())\nif sys.argv[1] == 'train': card.work(0)")
         self.assertEqual([run["gpu"] for run in self.runs(2, "a.py train")], [0, 1])
         self.assertEqual((self.answers("a.py list"), self.said), ({"shown": [0, 1]}, ""))
+
+    def test_a_notebook_that_only_lists_the_gpus_is_not_placed_like_the_one_beside_it(self):
+        self.install(
+            "card.say(shown=meter.gpus())\nif os.environ.get('TRAIN'): card.work(0)", "ipykernel_launcher"
+        )
+        for name in "train", "look":
+            self.write({f"{name}.ipynb": '{"cells": [{"source": ["gpu"]}]}'})
+        runs = self.runs(2, "-m ipykernel_launcher", JPY_SESSION_NAME="train.ipynb", TRAIN=1)
+        self.assertEqual([run["gpu"] for run in runs], [0, 1])
+        self.assertEqual(
+            self.answers("-m ipykernel_launcher", JPY_SESSION_NAME="look.ipynb"), {"shown": [0, 1]}
+        )
 
     def test_nvidia_smi_follows_the_move_only_if_the_program_reads_its_output(self):
         for call, shown in (
