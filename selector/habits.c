@@ -103,8 +103,7 @@ void habits_note_devices(const struct program *program, const struct request *re
     uint64_t named = signs[SIGN_OPTION].devices | signs[SIGN_NAMED].devices;
     bool explained = lone && devices > 1 && !(devices & ~named & ~UINT64_C(1));
     int usually = history_get(HISTORY_DEVICES, program->id);
-    if (habit > 1 || !history_get(HISTORY_DEVICES, program->command))
-        history_put(HISTORY_DEVICES, program->command, habit);
+    (habit > 1 ? history_put : history_put_if_roomy)(HISTORY_DEVICES, program->command, habit);
     if (habit == 1 && (request->cards <= 1 || history_get(HISTORY_DEVICES, program->run) == HISTORY_CHOOSES ||
                        history_is_marked(HISTORY_SPREAD, program->run, getpid())))
         return;

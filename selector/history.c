@@ -72,6 +72,7 @@ struct slot {
     int file;
     uint64_t key, value_mask, content;
     off_t offset;
+    size_t taken; /* slots of its row that come before it, or all if one must give way */
 };
 
 /* Reads the slot that holds the key. If there is none, finds one for it, and leaves the content 0. */
@@ -85,6 +86,7 @@ static void find_slot(struct slot *slot)
     while (at < SLOTS && row[at] && (row[at] ^ slot->key) > slot->value_mask)
         at++;
     slot->offset = start + (off_t)((at < SLOTS ? at : random_mix(clock_ns()) % SLOTS) * sizeof *row);
+    slot->taken = at;
     slot->content = at < SLOTS ? row[at] : 0;
 }
 
@@ -136,6 +138,17 @@ int history_get(enum history_topic topic, uint64_t subject)
 void history_put(enum history_topic topic, uint64_t subject, int value)
 {
     store(key_add(subject, topic), VALUE, (uint64_t)value);
+}
+
+void history_put_if_roomy(enum history_topic topic, uint64_t subject, int value)
+{
+    struct slot slot = {open_file(false), key_add(subject, topic), VALUE};
+    if (slot.file >= 0) {
+        find_slot(&slot);
+        close(slot.file);
+    }
+    if (!slot.content && slot.taken < SLOTS / 2)
+        history_put(topic, subject, value);
 }
 
 /* Hosts that share a home have clocks of their own. */

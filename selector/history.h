@@ -38,6 +38,9 @@ enum {
 int history_get(enum history_topic topic, uint64_t subject);
 void history_put(enum history_topic topic, uint64_t subject, int value);
 
+/* For what nearly every run could say. It replaces nothing, and leaves half of the file to the rest. */
+void history_put_if_roomy(enum history_topic topic, uint64_t subject, int value);
+
 /* A mark is news for the runs that are under way, from a process that may end before they look. It counts
  * only for a `pid` that had started when it was last made. */
 void history_mark(enum history_topic topic, uint64_t subject);

@@ -170,6 +170,14 @@ class Counts(PackageTest):
         runs = [self.cards(f"a.py {words}", SIM_GPUS=f"{FULL},h100") for words in ("", "--both", "")]
         self.assertEqual(runs, [[1], [0, 1], [1]])
 
+    def test_a_run_on_one_card_pushes_nothing_out_of_a_full_history(self):
+        self.install("card.work(0)")
+        (self.folder / "run").mkdir()
+        path, full = self.folder / f"run/history-{(self.folder / 'run').stat().st_uid}", b"x" * (32 << 10)
+        path.write_bytes(full)
+        self.assertEqual(self.cards(), [3])
+        self.assertTrue(path.read_bytes() == full)
+
     def test_a_count_gives_way_to_a_later_choice(self):
         self.install("card.say(**{each: card.use(int(each)) for each in os.environ['WHICH']})")
         self.assertEqual([self.cards(WHICH=which) for which in ("01", "3", "3")], [[1, 3], [1], [3]])
