@@ -131,7 +131,9 @@ static bool place(const struct options *options, const struct view *inherited)
     /* The program may have set a launch's variables since, but Python has counted the placeholder. */
     *placement = (struct placement){.request = {options, .ranks = has_placeholder ? origin.launch.ranks : 0,
                                                 .first_device = first_device, .nvml_read = asked.read,
-                                                .nvml_looked = asked.looked, .inherited = *inherited}};
+                                                .nvml_looked = asked.looked, .nvml_view = asked.view,
+                                                .inherited = *inherited}};
+    placement->early = state.early;
     placement->brief = !options_restrict(options) && options->verbosity != VERBOSITY_VERBOSE;
     /* Without timing there is no watcher to catch up, and no hook on kernels. */
     placement->watched = options->timing != TIMING_OFF;
@@ -172,6 +174,8 @@ const char *selector_choose(void)
     if (!placed && !place(options, &shown))
         return options_restrict(options) ? "" : NULL;
     registry_open(options->dir);
+    if (placed)
+        explain_placement(placement);
     const struct decision *decision = &placement->decision;
     if (placeholder_is_python() && !placeholder_is_set() && decision->outcome == OUTCOME_ORDER &&
         decision->order.count < decision->driver.count && options->verbosity != VERBOSITY_QUIET)
@@ -222,11 +226,11 @@ static void find_view(bool by_index)
     /* Its worker has moved since it looked, so what it saw then was of another card. */
     struct views before = asking_views(false);
     if (heirloom.of_root && view_is_plain(&before.now) && asking_so_far().looked)
-        history_put(HISTORY_ASKS, state.family.command, HISTORY_ASKS_NVML);
+        history_put(HISTORY_ASKS, state.family.command, true);
     asking_set_view(&heirloom.view, heirloom.program);
     state.early = is_first && state.family.kind == FAMILY_PROGRAM && view_is_plain(&heirloom.view) &&
                   early_options.policy != POLICY_OFF && (placeholder_is_set() || !sole_visible()) &&
-                  history_get(HISTORY_ASKS, state.family.command) == HISTORY_ASKS_NVML;
+                  history_get(HISTORY_ASKS, state.family.command);
     if (state.early)
         place(&early_options, &heirloom.view);
 }
@@ -338,12 +342,12 @@ void selector_note_use(int ordinal, const char *uuid)
         usage_note(&state.usage, &state.placement, ordinal, uuid);
 }
 
-void selector_note_sharing(bool offers)
+void selector_note_sharing(bool offers, bool succeeded)
 {
     selector_catch_up();
     LOCKED;
     if (resume())
-        usage_note_sharing(&state.usage, &state.placement, offers);
+        usage_note_sharing(&state.usage, &state.placement, offers, succeeded);
 }
 
 static int index_of(const char *uuid)

@@ -90,7 +90,7 @@ static void from_calls(struct gathering *gathering)
     if (request->nvml_looked)
         signs_add(gathering->signs, SIGN_LOOKED, 0, 0,
                   "it has looked at the GPUs through NVML before starting CUDA");
-    else if (history_get(HISTORY_ASKS, gathering->program.command) == HISTORY_ASKS_A_TOOL)
+    else if (history_is_marked(HISTORY_TOOL, gathering->program.command, gathering->ancestry->root))
         signs_add(gathering->signs, SIGN_MEMORY, 0, 0,
                   "it reads nvidia-smi or the like before it starts CUDA");
 }
@@ -200,6 +200,7 @@ static void from_history(struct gathering *gathering)
                       command->arguments, (size_t)(command->end - command->arguments));
     for (enum sign_kind kind = 0; kind < SIGN_NONE; kind++)
         program->run += gathering->signs->of[kind].key;
+    program->run = facts_value(program->run) | 1;
     gathering->request->cards = gathering->ancestry->cards;
     if (program->key)
         habits_recall(program, gathering->request);

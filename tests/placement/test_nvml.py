@@ -55,6 +55,16 @@ class Own(PackageTest):
             self.install(MEASURE, name)
             self.assertEqual(self.runs(3, f"{name}.py", **variables)[1:], [{"gpu": 1, "grew": 4}] * 2, name)
 
+    def test_the_line_says_when_a_move_has_outdated_its_answers(self):
+        for name, variables in ("a", {"GPUSHIM_POLICY": "auto"}), ("b", {"GPUSHIM_MIN_FREE": "60G"}):
+            self.install(MEASURE, name)
+            for outdated in True, False:
+                self.answers(f"{name}.py", **variables)
+                self.assertEqual("NVML before was about GPU 0" in self.said, outdated, self.said)
+        self.install(MEASURE, "c")
+        self.answers("c.py", GPUSHIM_POLICY="auto", SIM_GPUS=f"h100,{BUSY}")
+        self.assertNotIn("NVML", self.said)
+
     def test_a_launch_whose_ranks_ask_first_stays_only_once(self):
         self.install("""
             rank = int(os.environ["LOCAL_RANK"])
@@ -144,6 +154,11 @@ class Own(PackageTest):
         self.assertEqual(
             [self.answers(f"a.py -x {devices}")["gpu"] for devices in ("0,1", "0,1", "0")], [1, 1, 0]
         )
+        self.assertRegex(self.said, "^gpushim: GPU 0 ")
+
+    def test_a_run_that_only_asks_has_no_line(self):
+        self.install("meter.free(meter.handle(0))\nif not os.environ.get('CPU'): card.work(0)")
+        self.assertEqual((self.answers(), self.answers(CPU=1), self.said), ({"gpu": 0}, {}, ""))
 
     @needs_frameworks
     def test_pytorch_and_ray(self):
@@ -185,6 +200,18 @@ class Others(PackageTest):
         self.install("card.say(shown=meter.gpus())\nif sys.argv[1] == 'train': card.work(0)")
         self.assertEqual([run["gpu"] for run in self.runs(2, "a.py train")], [0, 1])
         self.assertEqual((self.answers("a.py list"), self.said), ({"shown": [0, 1]}, ""))
+
+    def test_a_notebook_that_only_lists_the_gpus_is_not_placed_like_the_one_beside_it(self):
+        self.install(
+            "card.say(shown=meter.gpus())\nif os.environ.get('TRAIN'): card.work(0)", "ipykernel_launcher"
+        )
+        for name in "train", "look":
+            self.write({f"{name}.ipynb": '{"cells": [{"source": ["gpu"]}]}'})
+        runs = self.runs(2, "-m ipykernel_launcher", JPY_SESSION_NAME="train.ipynb", TRAIN=1)
+        self.assertEqual([run["gpu"] for run in runs], [0, 1])
+        self.assertEqual(
+            self.answers("-m ipykernel_launcher", JPY_SESSION_NAME="look.ipynb"), {"shown": [0, 1]}
+        )
 
     def test_nvidia_smi_follows_the_move_only_if_the_program_reads_its_output(self):
         for call, shown in (
@@ -231,6 +258,15 @@ class Others(PackageTest):
             self.install(f"os.popen('./nvidia-smi {query}').read()\ncard.work(0)", f"a{number}", text)
             runs = self.runs(3, f"a{number}.py", SIM_GPUS=f"{BUSY},h100")
             self.assertEqual([run["gpu"] for run in runs], gpus, query)
+
+    def test_nvidia_smi_holds_only_the_runs_that_read_it(self):
+        self.install("""
+            if os.environ.get("LOG"):
+                os.popen("./nvidia-smi --query-gpu=memory.used").read()
+                card.time.sleep(0.02)  # the next run starts in another tick of the kernel's clock
+            card.work(0)
+        """)
+        self.assertEqual([self.answers(LOG=log)["gpu"] for log in (1, None, 1, None)], [0, 1, 0, 1])
 
     def test_a_worker_that_only_measures_sees_its_parents_card(self):
         self.write({"installed/watcher.py": WATCHER})
