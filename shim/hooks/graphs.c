@@ -51,7 +51,10 @@ static void before_capture_begin(struct call *call UNUSED)
 
 static void after_capture_begin(struct call *call)
 {
-    if (!call->status && call->thread)
+    if (!succeeded(call))
+        return;
+    drafts_begin_capture(call_stream(call, call_pointer(call, 0)));
+    if (call->thread)
         repeats_begin(call->thread);
 }
 
@@ -60,6 +63,12 @@ static void after_capture_end(struct call *call)
     if (!call->status && call->thread && call_pointer(call, 0))
         drafts_end_capture(call->thread, stream_id(NULL, call_stream(call, call_pointer(call, 1))),
                            RESULT(CUgraph, 0));
+}
+
+static void after_create(struct call *call)
+{
+    if (succeeded(call))
+        drafts_forget(RESULT(CUgraph, 0));
 }
 
 static void after_clone(struct call *call)
@@ -201,8 +210,9 @@ const struct hook hooks_graphs[] = {
     {"!cuGraphics* !cuGraphExec* !cuGraphNodeSetEnabled cuGraph*Dependencies cuGraph*Set* cuGraph*Copy* "
      "cuGraphDestroyNode cuStreamBegin*ToGraph cuStreamUpdateCapture*",
      "", before_rewrite},
-    {"cuStreamBeginCapture", "", before_capture_begin, after_capture_begin},
+    {"cuStreamBeginCapture", "hStream", before_capture_begin, after_capture_begin},
     {"cuStreamEndCapture", "phGraph hStream", NULL, after_capture_end},
+    {"cuGraphCreate", "phGraph", NULL, after_create},
     {"cuGraphClone", "phGraphClone originalGraph", NULL, after_clone},
     {"cuGraphAddChildGraphNode", "hGraph phGraphNode childGraph", NULL, after_add_child},
     {"cuGraphChildGraphNodeGetGraph", "phGraph", NULL, after_get_child},

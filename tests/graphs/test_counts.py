@@ -115,6 +115,11 @@ class Counts(GraphTest):
         graphs = self.counted(steps, SIM_REUSE_HANDLES=1)["graphs"]
         self.assertEqual(sorted(each["count"] for each in graphs), [7, 30])
 
+    def test_a_broken_capture_leaves_nothing_to_the_graph_that_gets_its_handles(self):
+        broken = "capture repeat 20 run a 1000 done spoil"
+        for graph in "capture repeat 20 run c 5000 done end", "new repeat 20 kernel c 5000 done":
+            self.counted(f"{broken} {graph} instantiate launch 7", SIM_REUSE_HANDLES=1)
+
     def test_counts_outlive_a_kill_and_the_record_does_not_follow_the_run(self):
         sizes, other = [], "grid 2 new kernel a 1 kernel b 1 kernel c 1 grid 1"
         for rounds in 20, 2000:

@@ -53,6 +53,24 @@ static struct origin *add_origin(struct draft *draft, const struct origin *origi
     return draft ? memcpy(&draft->origins[draft->count++], origin, sizeof *origin) : NULL;
 }
 
+static CUgraph ask_capture(CUstream stream, CUgraphNode *only_last)
+{
+    CUstreamCaptureStatus status;
+    CUgraph graph = NULL;
+    const CUgraphNode *last;
+    const CUgraphEdgeData *edges;
+    size_t count = 0;
+    if (driver.cuStreamGetCaptureInfo_v3(stream, &status, NULL, &graph, &last, &edges, &count))
+        return NULL;
+    *only_last = graph && count == 1 ? *last : NULL;
+    return graph;
+}
+
+void drafts_begin_capture(CUstream stream)
+{
+    drafts_forget(ask_capture(stream, &(CUgraphNode){NULL}));
+}
+
 void drafts_end_capture(struct thread *thread, uintptr_t stream_id, CUgraph graph)
 {
     lock_take(LOCK_DRAFTS);
@@ -93,15 +111,9 @@ void drafts_note_capture(struct thread *thread, const struct work_item *item)
         memcpy(origin.key.grid, item->key.grid, sizeof origin.key.grid);
         memcpy(origin.key.block, item->key.block, sizeof origin.key.block);
     }
-    CUstreamCaptureStatus status;
-    CUgraph graph = NULL;
-    const CUgraphNode *last;
-    const CUgraphEdgeData *edges;
-    size_t count = 0;
-    if (driver.cuStreamGetCaptureInfo_v3(item->stream, &status, NULL, &graph, &last, &edges, &count) ||
-        !graph || count != 1)
+    CUgraph graph = ask_capture(item->stream, &origin.node);
+    if (!origin.node)
         return;
-    origin.node = *last;
     lock_take(LOCK_DRAFTS);
     struct draft *draft = find_or_add(graph);
     if (add_origin(draft, &origin)) {

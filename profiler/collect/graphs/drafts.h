@@ -37,6 +37,9 @@ struct draft {
 /* Whether the program has ever changed a node or an edge of a graph. Origins then no longer tell those. */
 extern bool drafts_were_edited;
 
+/* This stream has begun to be captured into a new graph. */
+void drafts_begin_capture(CUstream stream);
+
 /* The thread has ended the capture of this stream. */
 void drafts_end_capture(struct thread *thread, uintptr_t stream_id, CUgraph graph);
 
@@ -55,7 +58,8 @@ void drafts_note_child(CUgraph graph, CUgraphNode node, CUgraph child);
 /* The program has been handed a graph that a node owns. */
 void drafts_note_part(CUgraph part);
 
-/* The graph is being destroyed. */
+/* The graph is being destroyed, or is new. The driver destroys that of a broken capture unseen, and may give
+ * its handle and those of its nodes to the next. */
 void drafts_forget(CUgraph graph);
 
 /* These two give NULL if nothing is known. They are for use inside a call of the program's on that graph,
