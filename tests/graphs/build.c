@@ -5,6 +5,7 @@
 #include "common/macros.h"
 #include "sim.h"
 #include <cublas_v2.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -22,7 +23,7 @@ enum { MOST = 1 << 16, STREAMS = 16, BYTES = 1 << 20 };
 
 static char **words;
 static CUcontext context;
-static CUmodule module;
+static CUmodule module, older_module;
 static CUstream streams[STREAMS], stream;
 static CUdeviceptr memory;
 static CUgraph graphs[MOST], graph;
@@ -99,7 +100,7 @@ static void run(void);
 static struct step {
     const char *name;
     void (*run)(void);
-} steps[64];
+} steps[128];
 static size_t step_count;
 
 #define STEP(name)                                               \
@@ -460,6 +461,34 @@ STEP(free_memory) /* prints the bytes */
     size_t free_bytes, total;
     MUST(cuMemGetInfo(&free_bytes, &total));
     printf("%zu\n", free_bytes);
+}
+
+STEP(heap) /* prints the bytes in use */
+{
+    printf("%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
+}
+
+static void say_if_memory(const char *place)
+{
+    if (!strcmp(place, "memory"))
+        puts("asked");
+}
+
+STEP(watch_memory) /* from now on prints "asked" whenever the driver is asked for its free memory */
+{
+    CUresult sim_intercept(void (*function)(const char *place));
+    sim_intercept(say_if_memory);
+}
+
+STEP(load) /* later kernels are of a new module */
+{
+    older_module = module;
+    MUST(cuModuleLoadData(&module, ""));
+}
+
+STEP(unload) /* the module before that */
+{
+    MUST(cuModuleUnload(older_module));
 }
 
 STEP(say) /* TEXT */

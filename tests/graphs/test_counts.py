@@ -141,6 +141,13 @@ class Counts(GraphTest):
         self.counted(f"{CHAIN} instantiate launch 30 sync reset {CHAIN} instantiate launch 30")
         self.counted("capture run a 5000 end instantiate launch 30", SIM_OLD_DRIVER=1)
 
+    def test_graphs_that_a_reset_ends_give_back_their_names_and_their_memory(self):
+        life = "new repeat 400 kernel k 3000 done instantiate destroy launch 2 sync reset"
+        profile = self.counted(f"repeat 9 {life} done heap repeat 50 {life} done heap", GPUSHIM_TIMING="host")
+        self.assertEqual([each["count"] for each in profile["graphs"]], [118])
+        ours, bare = (int(text.split()[1]) - int(text.split()[0]) for text in (self.output, self.bare_output))
+        self.assertLess(ours - bare, 50 * 4096)
+
     def test_the_report_puts_a_graphs_kernels_under_it_and_says_why_they_have_no_time(self):
         text = self.report(f"{CHAIN} other free instantiate launch 20")
         self.assertRegex(text, r"Graphs.*\n.*\n.* 20 .* graph \w{6}\n.* 20 .*   a\n")

@@ -85,10 +85,9 @@ void counts_name(struct counts *counts, const struct nodes *nodes, struct thread
 
 void counts_release(struct counts *counts)
 {
-    lock_take(LOCK_GRAPHS);
     if (counts->name)
         counts->name->holders--;
-    lock_release(LOCK_GRAPHS);
+    counts->name = NULL;
 }
 
 /* One kernel with one shape often serves several layers of a model, which the three nodes before it tell

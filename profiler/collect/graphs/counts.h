@@ -46,5 +46,5 @@ struct tally *counts_tally(const struct counts *counts, const struct nodes *node
 /* After the nodes have come to count as something else. */
 void counts_note_change(struct counts *counts);
 
-/* The graph is gone, so another may have its name. */
+/* The graph is gone, so another may have its name. Needs LOCK_GRAPHS. */
 void counts_release(struct counts *counts);

@@ -29,15 +29,6 @@ static struct graph *find(CUgraphExec handle)
     return graph;
 }
 
-/* Finds and locks it. */
-static struct graph *hold(CUgraphExec handle)
-{
-    struct graph *graph = find(handle);
-    if (graph)
-        pthread_mutex_lock(&graph->lock);
-    return graph;
-}
-
 static void release(struct graph *graph)
 {
     if (graph)
@@ -50,15 +41,56 @@ static bool is_alive(const struct graph *graph)
     return !graph->context || context_is_alive(graph->context, graph->life);
 }
 
+/* Finds and locks it, if it is alive. */
+static struct graph *hold(CUgraphExec handle)
+{
+    struct graph *graph = find(handle);
+    if (!graph)
+        return NULL;
+    pthread_mutex_lock(&graph->lock);
+    if (is_alive(graph))
+        return graph;
+    release(graph);
+    return NULL;
+}
+
+/* Frees all that it holds but its name. It may be emptied again. */
+static void empty(struct graph *graph)
+{
+    twin_end(&graph->twin, is_alive(graph));
+    map_clear(&graph->by_handle, NULL);
+    free(graph->nodes.all);
+    graph->nodes = (struct nodes){0};
+}
+
 static void destroy(struct graph *graph)
 {
     if (!graph)
         return;
-    twin_end(&graph->twin, is_alive(graph));
+    empty(graph);
+    lock_take(LOCK_GRAPHS);
     counts_release(&graph->counts);
-    map_clear(&graph->by_handle, NULL);
-    free(graph->nodes.all);
+    lock_release(LOCK_GRAPHS);
     free(graph);
+}
+
+/* A graph whose context has ended is only emptied, since another thread may have just found it. Its lock comes
+ * before LOCK_GRAPHS, and so can only be tried. */
+static void empty_the_dead(void)
+{
+    static uint32_t swept_in;
+    lock_take(LOCK_GRAPHS);
+    uint32_t generation = OBSERVE(contexts_generation);
+    for (size_t i = 0; swept_in != generation && i < graphs.capacity; i++) {
+        struct graph *graph = graphs.slots[i].item;
+        if (!graph || is_alive(graph) || pthread_mutex_trylock(&graph->lock))
+            continue;
+        empty(graph);
+        counts_release(&graph->counts);
+        release(graph);
+    }
+    swept_in = generation;
+    lock_release(LOCK_GRAPHS);
 }
 
 /* Returns the graph that had this handle, or `graph` if there is no room for it. */
@@ -73,6 +105,7 @@ static struct graph *replace(CUgraphExec handle, struct graph *graph)
 
 void graphs_note_instantiation(CUgraphExec handle, CUgraph source, uint64_t flags)
 {
+    empty_the_dead();
     struct graph *graph = malloc(sizeof *graph);
     if (graph) {
         *graph = (struct graph){PTHREAD_MUTEX_INITIALIZER, context_of(NULL), nodes_read(source),
@@ -232,7 +265,7 @@ void graphs_note_enabled(CUgraphExec handle, CUgraphNode node, bool enabled)
 void graphs_before_upload(CUgraphExec handle, CUstream stream)
 {
     struct graph *graph = hold(handle);
-    if (graph && is_alive(graph))
+    if (graph)
         twin_keep_order(&graph->twin, stream);
     release(graph);
 }
@@ -264,8 +297,7 @@ struct graph *graphs_begin_launch(struct thread *thread, struct work_item *item,
     uint64_t began = clock_ticks();
     struct graph *graph = hold(item->handle);
     *launched = false;
-    if (!graph || !is_alive(graph)) {
-        release(graph);
+    if (!graph) {
         item->operation = thread ? operation_named(WORK_GRAPH, "graph [unseen]") : NULL;
         work_begin(item->operation ? thread : NULL, item);
         return NULL;

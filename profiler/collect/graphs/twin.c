@@ -159,6 +159,7 @@ void twin_end(struct twin *twin, bool alive)
     if (twin->done && alive)
         driver.cuEventDestroy(twin->done);
     free(twin->round.is_timed);
+    *twin = (struct twin){0};
 }
 
 static unsigned long long id_of(CUstream stream)
