@@ -166,6 +166,12 @@ class Twins(GraphTest):
         self.assert_no_twin(f"{CHAIN} instantiate {CHAIN} kernel d 1000 update {LOOP}", "updated")
         self.assertEqual(self.output, "refused\n")
 
+    def test_no_twin_is_made_of_a_graph_whose_kernel_may_have_been_unloaded(self):
+        graph = "new kernel a 100000 load kernel b 200000 instantiate"
+        for change in "set 0 x 7000 unload", "unload set 0 x 7000":
+            self.assert_no_twin(f"{graph} {change} {LOOP}", "updated")
+        self.assert_times(self.counted(f"{graph} set 0 x 7000 {LOOP} unload set 0 x 7000 {LOOP}"), x=7000)
+
     def test_no_twin_runs_once_a_node_has_been_disabled(self):
         for again in "", "launch 5 enable 1 1":
             self.assert_no_twin(f"{CHAIN} instantiate launch 5 enable 1 0 {again} {LOOP}", "disabled")
@@ -270,6 +276,10 @@ class Twins(GraphTest):
 
     def test_a_full_gpu_means_no_twin_and_no_error(self):
         self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "full", SIM_GPUS="h100:total=900M")
+
+    def test_a_full_gpu_is_not_asked_for_its_memory_at_every_launch(self):
+        self.build(f"{CHAIN} instantiate watch_memory {LOOP}", SIM_GPUS="h100:total=900M")
+        self.assertIn(self.output.count("asked"), range(1, 40))
 
     def test_the_programs_own_stopwatch_meets_no_twin(self):
         steps = f"{MANY} instantiate launch 2 sync tic launch 30 toc"

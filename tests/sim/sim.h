@@ -128,7 +128,7 @@
  *
  * To stage a race, sim_intercept(function) has function(place) called inside the driver: "record" and "query"
  * before those of an event, "release" before that of a primary context, and then "destroyed" or "kept".
- * "device" is in cuDeviceGet, and "kernel" in cuLibraryGetKernel.
+ * "device" is in cuDeviceGet, "kernel" in cuLibraryGetKernel, and "memory" in cuMemGetInfo.
  *
  * CUDA_LAUNCH_BLOCKING acts as in the real driver. Pinned memory of a destroyed context faults if touched. */
 #pragma once

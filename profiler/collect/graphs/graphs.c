@@ -74,8 +74,8 @@ static void destroy(struct graph *graph)
     free(graph);
 }
 
-/* A graph whose context has ended is only emptied, since another thread may have just found it. Its lock comes
- * before LOCK_GRAPHS, and so can only be tried. */
+/* A graph whose context has ended is only emptied, since another thread may have just found it. Its lock
+ * comes before LOCK_GRAPHS, and so can only be tried. */
 static void empty_the_dead(void)
 {
     static uint32_t swept_in;
@@ -196,8 +196,7 @@ static bool update_child(struct graph *graph, size_t index, CUgraph child)
         twin_bar(twin, REASON_USER_OBJECT);
     bool follows = twin_note_update(twin, NULL);
     for (size_t i = 0; follows && kept && i < newer.count; i++) {
-        if (node[1 + i].function != newer.all[i].function)
-            model_note_new_kernel(&twin->model);
+        twin->model.has_old_kernels |= node[1 + i].function != newer.all[i].function;
         kept = newer.all[i].key.kind == WORK_KINDS ||
                updates_keep_like(&twin->model.updates, &graph->nodes, index + 1 + i, newer.all[i].handle);
     }
@@ -220,8 +219,7 @@ static bool update_node(struct graph *graph, struct node *node, CUgraphNodeType 
     bool changed = is_work && (type == CU_GRAPH_NODE_TYPE_KERNEL   ? nodes_set_kernel(node, parameters)
                                : type == CU_GRAPH_NODE_TYPE_MEMCPY ? nodes_set_copy(node, parameters)
                                                                    : nodes_set_memset(node, parameters));
-    if (node->function != function)
-        model_note_new_kernel(&twin->model);
+    twin->model.has_old_kernels |= node->function != function;
     if (twin_note_update(twin, NULL) &&
         !(is_work && updates_keep(&twin->model.updates, &graph->nodes, index, parameters)))
         twin_bar(twin, REASON_UPDATED);

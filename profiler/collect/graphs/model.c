@@ -7,7 +7,8 @@ void model_begin(struct model *model, CUgraph source, const struct nodes *nodes,
                  const struct context *context)
 {
     struct loan *loan = loans_borrow(source, nodes, context);
-    *model = (struct model){loan, .reason = loan ? REASON_NONE : REASON_LARGE};
+    *model = (struct model){loan, .generation = OBSERVE(contexts_generation),
+                            .reason = loan ? REASON_NONE : REASON_LARGE};
 }
 
 void model_end(struct model *model, bool alive)
@@ -18,11 +19,6 @@ void model_end(struct model *model, bool alive)
     free(model->copies);
     updates_free(&model->updates);
     *model = (struct model){0};
-}
-
-void model_note_new_kernel(struct model *model)
-{
-    model->outdated_in = model->outdated_in ?: OBSERVE(contexts_generation);
 }
 
 static enum graph_reason take_clone(struct model *model, const struct nodes *nodes)
@@ -39,14 +35,16 @@ static enum graph_reason take_clone(struct model *model, const struct nodes *nod
     return model->reason = reason;
 }
 
-/* The program may unload a kernel that it has replaced, which the driver would then meet in our graph. */
+/* The program may unload a kernel that it replaces, which the driver would then meet in our graph. */
 enum graph_reason model_complete(struct model *model, const struct nodes *nodes)
 {
-    if (model->outdated_in && model->outdated_in != OBSERVE(contexts_generation))
+    uint32_t generation = OBSERVE(contexts_generation);
+    if (model->has_old_kernels && model->generation != generation)
         model->reason = model->reason ?: REASON_UPDATED;
     enum graph_reason reason = take_clone(model, nodes);
     if (reason)
         return reason;
-    model->outdated_in = 0;
+    model->has_old_kernels = false;
+    model->generation = generation;
     return model->reason = updates_apply(&model->updates, model->copies) ? REASON_NONE : REASON_REFUSED;
 }

@@ -12,7 +12,8 @@ struct model {
     CUgraph graph;
     CUgraphNode *copies; /* one for each of the program's nodes */
     struct updates updates;
-    uint32_t outdated_in;     /* the contexts_generation in which a node of it first lost its kernel, or 0 */
+    uint32_t generation;      /* the contexts_generation in which it last did what the executable graph did */
+    bool has_old_kernels;     /* in whose place that graph has been given others since */
     enum graph_reason reason; /* why it will never be fit to run */
 };
 
@@ -22,9 +23,6 @@ void model_begin(struct model *model, CUgraph source, const struct nodes *nodes,
 
 /* Without `alive`, the graph's context is gone and the driver is not called. */
 void model_end(struct model *model, bool alive);
-
-/* A node of the executable graph has been given another kernel. */
-void model_note_new_kernel(struct model *model);
 
 /* Makes model->graph do what the executable graph does now. */
 enum graph_reason model_complete(struct model *model, const struct nodes *nodes);

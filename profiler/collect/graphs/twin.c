@@ -98,8 +98,10 @@ static enum graph_reason build(struct twin *twin)
                                           twin->nodes, twin->model.copies, twin->flags)))
         twin_bar(twin, reason);
     driver_leave(visit);
-    if (reason)
+    if (reason) {
+        twin->failed_at = twin->launches;
         return reason;
+    }
     budget_charge(BUDGET_TWINS, build_ns(twin));
     twin->last_build = twin->launches;
     if (!keeps) {
@@ -110,6 +112,14 @@ static enum graph_reason build(struct twin *twin)
     twin->kept_size += size_of(twin);
     __atomic_add_fetch(&kept_nodes, size_of(twin), __ATOMIC_RELAXED);
     return REASON_NONE;
+}
+
+/* A layout that is not kept goes with its one run. */
+static void put_back(struct twin *twin)
+{
+    if (twin->chosen && !twin->kept_count)
+        readings_drop(twin->chosen);
+    twin->chosen = NULL;
 }
 
 /* The first graphs get their layouts at once, since no benchmark times an instantiation. */
@@ -129,9 +139,10 @@ void twin_begin(struct twin *twin, const struct nodes *nodes, struct context *co
     begin_model(twin, source);
     bool builds = !twin->model.reason && record && OBSERVE(calls_measuring) && sampler_is_timing();
     while (builds && !has_all_layouts(twin) && has_room_to_keep(twin) &&
-           budget_can_spare(BUDGET_TWINS, build_ns(twin), 0.65F))
-        builds = !build(twin);
-    twin->chosen = NULL;
+           budget_can_spare(BUDGET_TWINS, build_ns(twin), 0.65F)) {
+        builds = !build(twin) && twin->kept_count; /* another thread may have taken the room */
+        put_back(twin);
+    }
 }
 
 void twin_bar(struct twin *twin, enum graph_reason reason)
@@ -212,14 +223,6 @@ static enum graph_reason choose(struct twin *twin, float usual_ns)
     return reason;
 }
 
-/* A layout that is not kept goes with its one run. */
-static void put_back(struct twin *twin)
-{
-    if (twin->chosen && !twin->kept_count)
-        readings_drop(twin->chosen);
-    twin->chosen = NULL;
-}
-
 /* Until the first sample of the whole graph is in, each node stands for the least that a launch does. */
 static float usual_ns(const struct twin *twin, const struct counts *counts)
 {
@@ -237,11 +240,12 @@ static void plan(struct twin *twin, const struct counts *counts, struct thread *
 }
 
 /* New nodes get a round of layouts for certain, as far as the budget goes. A layout that is at hand also runs
- * whenever the launches have doubled since the last run, so that a drift is soon seen. */
+ * whenever the launches have doubled since the last run, so that a drift is soon seen. A build that has
+ * failed, as on a full GPU, waits for such a doubling too. */
 static bool is_certain(const struct twin *twin)
 {
     bool is_owed = twin->fresh_runs < MAX(twin->kept_count, LAYOUT_LEAST_STRIDE);
-    if (twin->is_last)
+    if (twin->is_last || twin->launches < 2 * twin->failed_at)
         return false;
     if (twin->kept_count)
         return is_owed || twin->launches >= 2 * twin->last_run;

@@ -26,7 +26,7 @@ struct twin {
     bool was_outdated; /* by an update, since it last ran */
 
     struct record_draw draw;
-    uint64_t launches, last_run, last_build; /* the other two count launches too */
+    uint64_t launches, last_run, last_build, failed_at; /* the others count launches too */
     unsigned runs, fresh_runs;      /* the second since its nodes last came to count as something else */
     unsigned long long last_stream; /* the id of that of the last launch, of either; 0: unknown */
     bool is_last;                   /* the driver does not know that the next launch must follow `done` */

@@ -169,6 +169,7 @@ API cuMemHostGetDevicePointer(CUdeviceptr *on_device, void *pointer, unsigned fl
 API cuMemGetInfo(size_t *available, size_t *total)
 {
     CUcontext context;
+    intercept("memory");
     TRY(context_current(&context));
     const struct machine_gpu *gpu = driver.devices[context->device];
     if (available)
