@@ -20,18 +20,22 @@ static struct errors errors_of(const struct stats *node)
 void fit_add(struct fit *fit, const struct stats *node)
 {
     struct errors errors = errors_of(node);
-    *fit = (struct fit){fit->nodes_ns + node->total, fit->variance + node->variance,
-                        fit->short_ns + errors.short_ns, fit->other_ns + errors.other_ns,
-                        fit->is_partial || node->untimed};
+    fit->nodes_ns += node->total;
+    fit->variance += node->variance;
+    fit->short_ns += errors.short_ns;
+    fit->other_ns += errors.other_ns;
+    fit->is_partial |= node->untimed > 0;
 }
 
 /* Branches may overlap, so there the nodes can only be too short. Nodes without a time may be all that the
- * others lack. */
+ * others lack. In both cases only a shift of the whole can show that the nodes have changed. */
 double fit_node(const struct fit *fit, const struct stats *whole, bool has_branches, struct stats *node)
 {
     enum { MOST_DEVIATIONS = 3 };
     if (whole->untimed || fit->nodes_ns <= 0)
         return 0;
+    if (has_branches || fit->is_partial)
+        node->slack += fit->shift_ns * node->total / fit->nodes_ns;
     double launches_ns = (double)whole->count * LAUNCH_ERROR_NS, gap = whole->total - fit->nodes_ns;
     if (gap > 0 ? fit->is_partial || whole->upper_bound : has_branches)
         return 0;

@@ -12,6 +12,7 @@ struct fit {
     double nodes_ns;
     double variance;           /* from sampling, which is each row's own */
     double short_ns, other_ns; /* errors of the method, each of which all rows of its kind share */
+    double shift_ns;           /* by which the whole's total has moved since the nodes were last timed */
     bool is_partial;           /* some nodes have no time */
 };
 

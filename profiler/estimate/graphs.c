@@ -25,6 +25,7 @@ void estimate_take_graph(struct work_reader *reader, record_ref ref)
     struct read_graph fresh = {0};
     if (!reading_copy(reading, ref, RECORD_GRAPH, &fresh.entry, sizeof fresh.entry))
         return;
+    reading->damaged |= !reading_is_sane(fresh.entry.spoken_ns);
     struct read_graph *graph = arena_copy(&reader->arena, &fresh, sizeof fresh);
     reading->profile->out_of_memory |= !graph || !map_add(&reader->graphs, random_mix(ref), graph) ||
                                        !map_add(&reader->graphs, random_mix(fresh.entry.name), graph);
@@ -99,6 +100,22 @@ static void add_whole(struct reading *reading, const struct read_work *work, con
                                            lacks_times ? reading_text(reading, graph->entry.reason) : ""});
 }
 
+/* Once the whole is known. */
+static void add_node(struct read_graph *graph, struct read_work *work)
+{
+    const struct record_graph *entry = &graph->entry;
+    const struct moments *whole = &graph->whole.moments;
+    double launches = (double)graph->whole.count;
+    if (launches > 0)
+        estimator_follow(&work->time, &work->trend, fdim(launches, (double)entry->spoken_for), launches,
+                         whole->samples > 2 ? moments_deviation(whole) : INFINITY);
+    fit_add(&graph->fit, &work->time);
+    graph->fit.is_partial |= entry->has_waits;
+    graph->fit.shift_ns = entry->spoken_ns > 0 ? fabs(graph->whole.total - launches * entry->spoken_ns) : 0;
+    graph->kernels += work->key.kind == WORK_KERNEL ? work->time.count : 0;
+    graph->untimed += work->key.kind == WORK_KERNEL ? work->time.untimed : 0;
+}
+
 void estimate_divide_graphs(struct work_reader *reader)
 {
     struct reading *reading = reader->reading;
@@ -109,17 +126,8 @@ void estimate_divide_graphs(struct work_reader *reader)
     }
     for (struct read_work *work = reader->first; work; work = work->next) {
         struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
-        if (graph) {
-            const struct moments *whole = &graph->whole.moments;
-            double launches = (double)graph->whole.count;
-            if (launches > 0)
-                estimator_follow(&work->time, &work->trend, fdim(launches, (double)graph->entry.spoken_for),
-                                 launches, whole->samples > 2 ? moments_deviation(whole) : INFINITY);
-            fit_add(&graph->fit, &work->time);
-            graph->fit.is_partial |= graph->entry.has_waits;
-            graph->kernels += work->key.kind == WORK_KERNEL ? work->time.count : 0;
-            graph->untimed += work->key.kind == WORK_KERNEL ? work->time.untimed : 0;
-        }
+        if (graph)
+            add_node(graph, work);
     }
     for (struct read_work *work = reader->first; work; work = work->next) {
         struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);

@@ -237,7 +237,8 @@ struct record_graph {
     uint32_t nodes;
     uint32_t has_branches; /* which may run side by side, so that its nodes need not add up to it */
     uint32_t has_waits;    /* for the host or for events, which no node's time holds */
-    uint64_t spoken_for;   /* its launches up to the last run of a twin */
+    uint64_t spoken_for;   /* its launches up to the last run of a twin, */
+    float spoken_ns;       /* and the mean time of the whole as it stood then, or 0 */
 };
 
 /* What one launch of a graph adds to the tallies, and how many such launches there were. */

@@ -238,6 +238,23 @@ class Twins(GraphTest):
                 gpu = row(kernels, symbol=name)["gpu"]
                 self.assertAlmostEqual(gpu["total_ns"], ns, delta=ns / 4)
 
+    def test_a_node_that_slows_midway_has_its_total_within_its_interval(self):
+        """Each layout times one of the three, so a node's samples lie several runs of the twin apart."""
+        steps = f"{CHAIN} instantiate repeat 100 launch 10 sync done set 1 b 2000000 repeat 200 launch 10 sync done"
+        for seed in range(1, 9):
+            gpu = row(self.counted(steps, GPUSHIM_INTERNAL_SEED=seed)["kernels"], symbol="b")["gpu"]
+            self.assertAlmostEqual(gpu["total_ns"], self.ran["b"][1], delta=gpu["margin_ns"])
+
+    def test_nodes_that_need_not_add_up_lose_their_certainty_if_the_whole_moves_after_the_last_twin(self):
+        hopping = "repeat 200 stream 1 launch 1 stream 0 launch 1 sync done"
+        for others in "other event", "after 0 kernel d 500000":
+            margins = []
+            for ns in 200000, 400000:
+                profile = self.counted(f"{CHAIN} {others} instantiate {LOOP} set 1 b {ns} {hopping}")
+                margins.append(sum(each["gpu"]["margin_ns"] for each in profile["kernels"]))
+            self.assertLess(margins[0], total(profile["graphs"]) / 20)
+            self.assertGreater(margins[1], 400 * 200000 / 2)
+
     def test_a_launch_on_another_stream_waits_for_the_twin(self):
         """The 17th launch is the twin's. Only the order of a graph's launches holds up the 18th."""
         steps = f"new kernel held {HELD} instantiate release 1 launch 16 sync release 0 launch 1 stream 1"

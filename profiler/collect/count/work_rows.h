@@ -26,6 +26,7 @@ struct work {
     bool is_split;             /* into strata */
     double bounds_weight;      /* of the samples behind its row's doubtful_ns */
     double run_ns, run_probes; /* of the twin's run that is being read */
+    double spoken_for;         /* its graph's, at the last run that timed it; or 0 */
     double lost_weight;        /* of a graph's samples since the last that was kept */
     uint32_t attempts, unfinished;
     float queuing_ns; /* what the host has lately taken to queue a sample; any thread writes it */

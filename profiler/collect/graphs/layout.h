@@ -43,8 +43,8 @@ struct layout {
 
     /* readings.h's. */
     bool is_awaited, is_dropped;
-    double launches;
-    LIST_ENTRY(layout) link;
+    double launches, spoken_for;
+    TAILQ_ENTRY(layout) link;
 };
 
 /* Makes the round's next layout. `copies` are the nodes of `clone`, which is left as it was unless this gives

@@ -3,7 +3,7 @@
 #include "profiler/collect/sample/delivery.h"
 #include <math.h>
 
-static LIST_HEAD(, layout) awaited;
+static TAILQ_HEAD(, layout) awaited = TAILQ_HEAD_INITIALIZER(awaited); /* in the order of their launches */
 static bool any_awaited;
 
 bool readings_have_room(const struct context *context, const struct layout *layout)
@@ -11,18 +11,19 @@ bool readings_have_room(const struct context *context, const struct layout *layo
     enum { MOST_UNREAD = 3 };
     unsigned unread = 0;
     lock_take(LOCK_SAMPLES);
-    for (const struct layout *each = LIST_FIRST(&awaited); each; each = LIST_NEXT(each, link))
+    for (const struct layout *each = TAILQ_FIRST(&awaited); each; each = TAILQ_NEXT(each, link))
         unread += each == layout ? MOST_UNREAD : each->context == context;
     lock_release(LOCK_SAMPLES);
     return unread < MOST_UNREAD;
 }
 
-void readings_await(struct layout *layout, uint64_t launches)
+void readings_await(struct layout *layout, uint64_t launches, uint64_t spoken_for)
 {
     lock_take(LOCK_SAMPLES);
     layout->is_awaited = true;
     layout->launches = (double)launches;
-    LIST_INSERT_HEAD(&awaited, layout, link);
+    layout->spoken_for = (double)spoken_for;
+    TAILQ_INSERT_TAIL(&awaited, layout, link);
     PUBLISH(any_awaited, true);
     lock_release(LOCK_SAMPLES);
 }
@@ -38,9 +39,14 @@ void readings_drop(struct layout *layout)
         layout_free(layout);
 }
 
-static void add_run(struct work *work, double launches)
+/* A row's last sample may be several runs ago, since other layouts time other rows. Its first tells nothing
+ * of when the row began. */
+static void add_run(struct work *work, const struct layout *layout)
 {
+    double launches =
+        work->spoken_for > 0 ? fmax(layout->spoken_for - work->spoken_for, 1) : layout->launches;
     trend_add(&work->row->trend, work->run_ns / work->run_probes, launches);
+    work->spoken_for = fmax(work->spoken_for, layout->spoken_for);
     work->run_ns = work->run_probes = 0;
 }
 
@@ -61,7 +67,7 @@ static void add_samples(const struct layout *layout)
     }
     for (const struct probe *probe = layout->probes; probe < layout->probes + layout->probe_count; probe++)
         if (probe->work && probe->work->run_probes > 0)
-            add_run(probe->work, layout->launches);
+            add_run(probe->work, layout);
 }
 
 /* Returns false while it runs, or may not be asked about. */
@@ -88,15 +94,15 @@ void readings_collect(void)
 {
     if (LIKELY(!OBSERVE(any_awaited)) || !lock_try(LOCK_SAMPLES))
         return;
-    for (struct layout *layout = LIST_FIRST(&awaited), *next; layout; layout = next) {
-        next = LIST_NEXT(layout, link);
+    for (struct layout *layout = TAILQ_FIRST(&awaited), *next; layout; layout = next) {
+        next = TAILQ_NEXT(layout, link);
         if (!take(layout))
             continue;
-        LIST_REMOVE(layout, link);
+        TAILQ_REMOVE(&awaited, layout, link);
         layout->is_awaited = false;
         if (layout->is_dropped)
             layout_free(layout);
     }
-    PUBLISH(any_awaited, !LIST_EMPTY(&awaited));
+    PUBLISH(any_awaited, !TAILQ_EMPTY(&awaited));
     lock_release(LOCK_SAMPLES);
 }

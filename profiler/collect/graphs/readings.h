@@ -8,8 +8,9 @@
  * new one. */
 bool readings_have_room(const struct context *context, const struct layout *layout);
 
-/* The layout has just been launched, so many launches after its twin's last run. */
-void readings_await(struct layout *layout, uint64_t launches);
+/* The layout has just been launched, so many launches after its twin's last run. With those, twins have
+ * `spoken_for` so many of its graph's name. */
+void readings_await(struct layout *layout, uint64_t launches, uint64_t spoken_for);
 
 /* Its owner is done with the layout, which is freed once it has been read. */
 void readings_drop(struct layout *layout);

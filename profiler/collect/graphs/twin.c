@@ -301,10 +301,11 @@ bool twin_launch(struct twin *twin, const struct counts *counts, struct thread *
         driver.cuEventRecord(twin->done, item->stream);
         driver.cuEventRecord(layout->done, item->stream);
         uint64_t launches = twin->launches + 1 - twin->last_run;
-        readings_await(layout, launches);
-        __atomic_add_fetch(&counts->name->row->spoken_for, launches, __ATOMIC_RELAXED);
+        struct record_graph *row = counts->name->row;
+        readings_await(layout, launches, __atomic_add_fetch(&row->spoken_for, launches, __ATOMIC_RELAXED));
+        float_store(&row->spoken_ns, float_load(&counts->name->operation->latest_ns));
         budget_charge(BUDGET_TWINS, run_ns(twin));
-        PUBLISH(counts->name->row->has_branches, layout->has_branches);
+        PUBLISH(row->has_branches, layout->has_branches);
         twin->was_outdated = false;
     }
     put_back(twin);
