@@ -18,6 +18,8 @@ class GraphTest(ShimTest):
     def build(self, steps, **variables):
         """Returns the profile. The program's own kernels must have run just as they do without the shim."""
         words = [PROGRAM, *steps.split(), "sync"]
+        if "reset" in words:  # the simulated driver frees no graph there, and nobody else may
+            variables["ASAN_OPTIONS"] = "detect_leaks=0"
         paths = {name: self.folder / name for name in ("bare", "truth", "profile.json")}
         self.bare_output = self.run_program(*words, shim=False, SIM_TRUTH=paths["bare"], **variables).stdout
         self.output = self.run_program(

@@ -271,9 +271,14 @@ static void count_backlog(CUstream stream)
 {
     struct recent *oldest = &stream->recent[++stream->launches % SIM_BACKLOG_DEPTH];
     CUevent event = oldest->event;
-    if (event && event->recordings == oldest->recording && (event->behind || timeline_now() < event->stamp))
-        event->backlogged = true;
     oldest->event = NULL;
+    /* The event may have been destroyed since. That lock comes before the stream's, and so can only be tried.
+     */
+    if (!event || pthread_rwlock_tryrdlock(&object_reuse))
+        return;
+    if (event->recordings == oldest->recording && (event->behind || timeline_now() < event->stamp))
+        event->backlogged = true;
+    pthread_rwlock_unlock(&object_reuse);
 }
 
 /* The delay that has yet to cover what is being queued on a locked stream, or NULL. */
