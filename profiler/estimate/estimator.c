@@ -69,7 +69,7 @@ void estimator_follow(struct stats *stats, const struct trend *trend, double lat
     double most =
         unlike + pow(fmax(most_ns * launches / count, trend->samples < 2 ? LEAST_SHARE * mean : 0), 2);
     double guess = fmin(mean * mean / 4, most), spread = guess, body = 1;
-    if (trend->samples >= 2 && trend->squared_gaps > 0) {
+    if (trend->samples >= 2 && trend->squared_gaps >= 1) {
         double freedom = fmax(trend->samples / 6, 2); /* the longest gaps have most of the say */
         spread = fmin(trend->squared_ns / trend->squared_gaps * pow(widening(freedom), 2), most);
         body = fmax(trend->squared_gaps / pow(trend->launches, 2), 1 / trend->samples);

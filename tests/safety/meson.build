@@ -80,6 +80,7 @@ test(
     shim,
     cli,
     preload_programs,
+    graph_builder,
     scenes,
     watched,
     executable('stress', 'stress.c', dependencies: both),

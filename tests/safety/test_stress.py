@@ -40,6 +40,12 @@ class Stress(SafetyTest):
         self.run_program(PLAY, *steps.split(), "graph", 2, 2, "allocate", 64, "sync", GPUSHIM_STACKS=1)
         self.fuzz()
 
+    def test_a_damaged_record_of_twins_is_refused_or_gives_valid_reports(self):
+        graph = "new kernel a 9000 kernel b_grows 500 instantiate"
+        steps = f"{graph} repeat 300 launch 1 sync done grid 2 {graph} launch 9 sync"
+        self.run_program(BUILD / "tests/graphs/build", *steps.split())
+        self.fuzz()
+
     def test_a_damaged_record_of_phases_is_refused_or_gives_valid_reports(self):
         scenes = BUILD / "tests/explain/scenes"
         if b"scene_training" not in scenes.read_bytes():

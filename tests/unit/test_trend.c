@@ -3,6 +3,7 @@
 #include "profiler/estimate/estimator.h"
 #include "profiler/estimate/fit.h"
 #include "tests/unit/unit.h"
+#include <string.h>
 
 enum { TRIALS = 300, LAUNCHES = 400, FIRSTS = 3 };
 
@@ -75,6 +76,23 @@ TEST(a_steady_drift_is_followed_to_within_a_percent)
     }
 }
 
+/* As a damaged record may hold it. */
+TEST(any_trend_that_a_reader_accepts_gives_finite_figures)
+{
+    static const double numbers[] = {0, 1e-320, 1e-30, 0.5, 1, 2, 400, 1e19, 1e59};
+    uint64_t seed = 1;
+    for (int trial = 0; trial < 100 * TRIALS; trial++) {
+        double all[sizeof(struct trend) / sizeof(double)];
+        for (size_t i = 0; i < COUNT_OF(all); i++)
+            all[i] = numbers[random_next(&seed) % COUNT_OF(numbers)];
+        struct trend trend;
+        memcpy(&trend, all, sizeof trend);
+        struct stats stats = {LAUNCHES};
+        estimator_follow(&stats, &trend, fdim(LAUNCHES, trend.launches), LAUNCHES, INFINITY);
+        assert_true(stats.total >= 0 && isfinite(stats.total) && isfinite(stats_margin(&stats)));
+    }
+}
+
 static struct stats row_of(double each_ns, double error_ns)
 {
     return (struct stats){LAUNCHES, .total = LAUNCHES * each_ns, .variance = pow(LAUNCHES * error_ns, 2)};
@@ -124,6 +142,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_trend_has_no_bias_and_its_interval_holds),
         cmocka_unit_test(a_steady_drift_is_followed_to_within_a_percent),
+        cmocka_unit_test(any_trend_that_a_reader_accepts_gives_finite_figures),
         cmocka_unit_test(what_the_nodes_of_a_chain_lack_goes_to_the_one_that_varies),
         cmocka_unit_test(what_no_node_is_likely_to_hold_widens_their_intervals),
         cmocka_unit_test(nodes_keep_their_times_where_they_need_not_add_up),

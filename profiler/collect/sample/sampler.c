@@ -167,13 +167,14 @@ static void learn_queuing(struct work *work, float ns)
                                                 : known + (ns - known) / 6);
 }
 
-/* A graph's sample stands for the launches since its last (trend.h). */
+/* A graph's sample stands for the launches since its last (trend.h). A launch that failed was not counted, so
+ * the next may find none. */
 static float weight_of(struct tally *tally, float drawn)
 {
     if (tally->key.kind != WORK_GRAPH)
         return fmaxf(drawn, 1);
     uint64_t since = tally->sampled_at;
-    return (float)((tally->sampled_at = tally->row->count + 1) - since);
+    return fmaxf((float)((tally->sampled_at = tally->row->count + 1) - since), 1);
 }
 
 /* `weight` is 0 unless the work was drawn. Work that is timed for another reason stands only for itself. */
