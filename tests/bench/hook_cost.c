@@ -36,6 +36,26 @@ static void driver_launch(long count)
         cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
 }
 
+/* The same, after captures that repeat, the last of which a query breaks. */
+static void launch_after_captures(long count)
+{
+    enum { CAPTURES = 9 };
+    CUgraph graph;
+    CUgraphExec executable;
+    for (int i = 1; i <= CAPTURES; i++) {
+        CHECK(cuStreamBeginCapture(own_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+        driver_launch(2);
+        if (i == CAPTURES) {
+            CHECK(!cuStreamQuery(own_stream()) || !cuStreamEndCapture(own_stream(), &graph));
+            break;
+        }
+        CHECK(cuStreamEndCapture(own_stream(), &graph));
+        CHECK(i == 1 ? cuGraphInstantiateWithFlags(&executable, graph, 0)
+                     : cuGraphExecUpdate(executable, graph, &(CUgraphExecUpdateResultInfo){0}));
+    }
+    driver_launch(count);
+}
+
 static void runtime_launch(long count)
 {
     for (cudaStream_t stream = own_stream(); count--;)
@@ -135,6 +155,8 @@ static void cold_operation(long count)
 int main(int argc, char **argv)
 {
     static const struct bench_case cases[] = {{"driver_launch", driver_launch, 1},
+                                              {"launch_after_captures", launch_after_captures, 0},
+                                              {"counted_launch_after_captures", counted_driver_launch, 0},
                                               {"runtime_launch", runtime_launch, 1},
                                               {"streams_32", streams_32, 1},
                                               {"getter", getter, 1},

@@ -24,6 +24,9 @@ class Instructions(unittest.TestCase):
     def test_a_launch_through_the_driver(self):
         self.assertIn(self.added("driver_launch"), range(1, 121))
 
+    def test_a_launch_after_a_repeated_capture_has_broken(self):
+        self.assertIn(self.added("launch_after_captures"), range(1, 121))
+
     def test_a_launch_through_the_runtime_with_ten_getters(self):
         self.assertIn(self.added("operation"), range(1, 201))
 

@@ -63,14 +63,19 @@ bool repeats_note_work(struct thread *thread, const struct work_item *item)
     return leads;
 }
 
-/* The end of any capture begins a new epoch. */
+/* The end of any capture begins a new epoch. This one may have broken, or another thread may have ended it,
+ * so only the full path can tell whether the stream is still captured. */
 HOT struct record_kernel *repeats_note_launch(struct thread *thread, const void *call,
                                               const struct table_launch *launch, const void *config,
                                               bool leads)
 {
+    if (thread->capture.epoch != OBSERVE(thread_epoch)) {
+        thread->capture.short_stream = NULL;
+        return NULL;
+    }
     uint64_t key = table_key(thread, call, thread->capture.salt, *launch);
     const struct table_entry *entry = table_find(thread, captured_key(key));
-    if (!entry || thread->capture.epoch != OBSERVE(thread_epoch))
+    if (!entry)
         return NULL;
     __atomic_add_fetch(&entry->kernel->captured, 1, __ATOMIC_RELAXED);
     add(&thread->capture, key, config, leads);

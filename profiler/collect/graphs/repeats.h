@@ -20,7 +20,7 @@ void repeats_begin(struct thread *thread);
 bool repeats_note_work(struct thread *thread, const struct work_item *item);
 
 /* The short path: the same for a launch in this call, but before the driver has it. Returns NULL, with
- * nothing changed, if it must take the full path. Otherwise repeats_take_back() must follow if it fails. */
+ * nothing counted, if it must take the full path. Otherwise repeats_take_back() must follow if it fails. */
 struct record_kernel *repeats_note_launch(struct thread *thread, const void *call,
                                           const struct table_launch *launch, const void *config, bool leads);
 void repeats_take_back(struct thread *thread, struct record_kernel *kernel);
