@@ -43,6 +43,7 @@ static bool create(struct timer *timer, struct context *context)
     uint32_t *word;
     memset(timer, 0, sizeof *timer);
     timer->context = context;
+    timer->life = OBSERVE(context->life);
     TAILQ_INIT(&timer->unfinished);
     TAILQ_INIT(&timer->free);
     if (driver.cuMemHostAlloc((void **)&word, sizeof *word, CU_MEMHOSTALLOC_DEVICEMAP) ||
@@ -62,11 +63,13 @@ static bool create(struct timer *timer, struct context *context)
            !driver.cuEventRecord(timer->anchor, timer->own_stream);
 }
 
-/* A thread may still be queuing a sample of an ended context's. */
+/* A thread may still be queuing a sample of an ended context's. Until that context has been forgotten, only
+ * its suspended timer keeps others from reading its twins' events. */
 static struct timer *take_spare(void)
 {
     lock_take(LOCK_SAMPLES);
-    struct timer *timer = spares && !spares->unfinished_count ? spares : NULL;
+    bool is_free = spares && !spares->unfinished_count && !context_is_alive(spares->context, spares->life);
+    struct timer *timer = is_free ? spares : NULL;
     if (timer)
         spares = timer->next;
     lock_release(LOCK_SAMPLES);

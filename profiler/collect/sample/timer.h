@@ -71,6 +71,7 @@ struct sample {
 
 struct timer {
     struct context *context;
+    uint64_t life;                                    /* its context's */
     TAILQ_HEAD(sample_list, sample) unfinished, free; /* the first is in the order of each stream */
     unsigned unfinished_count;
     bool suspended, destroyed, distrusted;
