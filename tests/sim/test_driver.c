@@ -107,7 +107,7 @@ TEST(a_delay_runs_out_while_a_kernel_loads)
     OK(cuEventRecord(start, stream));
     OK(launch(unloaded, 1000));
     OK(cuEventRecord(stop, stream));
-    assert_true(pair_ns() >= SIM_LOAD_NS / 2);
+    assert_true(pair_ns() >= SIM_LOAD_NS / 2.0);
 }
 
 TEST(a_held_kernel_lasts_until_it_is_released)

@@ -82,7 +82,8 @@ static uint16_t start_of(struct job *job, struct level *level, uint32_t at)
         return end_of(job, level, first->from);
     size_t count = 0;
     CUgraphNode *ahead = calloc(level->edges.count + 1, sizeof(CUgraphNode));
-    if ((job->failed |= !ahead))
+    job->failed |= !ahead;
+    if (!ahead)
         return 1;
     EACH_EDGE (edge, &level->edges, at, in)
         ahead[count++] = level->copies[edge->from];
