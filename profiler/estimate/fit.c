@@ -32,16 +32,20 @@ void fit_add(struct fit *fit, const struct stats *node)
 double fit_node(const struct fit *fit, const struct stats *whole, bool has_branches, struct stats *node)
 {
     enum { MOST_DEVIATIONS = 3 };
-    if (whole->untimed || fit->nodes_ns <= 0)
+    if (fit->nodes_ns <= 0)
         return 0;
-    if (has_branches || fit->is_partial)
+    if (!whole->untimed && (has_branches || fit->is_partial))
         node->slack += fit->shift_ns * node->total / fit->nodes_ns;
-    double launches_ns = (double)whole->count * LAUNCH_ERROR_NS, gap = whole->total - fit->nodes_ns;
-    if (gap > 0 ? fit->is_partial || whole->upper_bound : has_branches)
-        return 0;
     struct errors own = errors_of(node);
+    double launches_ns = (double)whole->count * LAUNCH_ERROR_NS, gap = whole->total - fit->nodes_ns;
+    if (whole->untimed || (gap > 0 ? fit->is_partial || whole->upper_bound : has_branches)) {
+        node->slack += own.short_ns;
+        return 0;
+    }
     double nodes_variance = fit->variance + pow(fit->short_ns, 2) + pow(fit->other_ns, 2);
     double variance = nodes_variance + whole->variance + pow(launches_ns, 2);
+    node->slack +=
+        own.short_ns * sqrt(fdim(1, pow(fit->short_ns, 2) / variance)); /* what the whole leaves open */
     double likely = copysign(fmin(fabs(gap), MOST_DEVIATIONS * sqrt(variance)), gap);
     double drawn = node->variance / variance,
            erred = (own.short_ns * fit->short_ns + own.other_ns * fit->other_ns) / variance;

@@ -43,6 +43,8 @@ class Twins(GraphTest):
                 self.assertEqual((time["min_ns"], time["max_ns"]), (EVENT_NODE_NS, EVENT_NODE_NS))
                 self.assertAlmostEqual(time["total_ns"], 400 * ns, delta=time["margin_ns"])
             self.assertEqual(profile["graphs"][0]["reason"], "")
+            # Nodes that are shorter than an event read too long, by more than the whole can take back.
+            profile = self.counted(f"{CHAIN} instantiate {ending} {LOOP}")
             self.assertAlmostEqual(total(profile["work"]) / total(profile["graphs"]), 1, delta=POLLING_ERROR)
 
     def test_a_node_that_is_all_of_a_child_is_timed(self):
@@ -214,8 +216,8 @@ class Twins(GraphTest):
         self.assertEqual(self.output, self.bare_output)
 
     def test_a_graph_too_rare_for_a_twin_takes_its_times_from_the_same_kernels_in_others(self):
-        rare = "grid 2 new kernel a 110000 kernel b 200000 kernel c 380000 instantiate repeat 9 launch 1 sync done"
-        profile = self.counted(f"{CHAIN} instantiate {LOOP} {rare}")
+        rare = "grid 2 new kernel a 110000 kernel b 200000 kernel c 380000 instantiate"
+        profile = self.counted(f"{CHAIN} instantiate {LOOP} {rare} repeat 9 launch 1 sync done")
         nodes = [each for each in profile["work"] if each["grid"][0] == 2]
         self.assertAlmostEqual(total(nodes), 9 * 690000, delta=9 * 6900)
         for name, ns in {"a": 110000, "b": 200000, "c": 380000}.items():
@@ -238,19 +240,23 @@ class Twins(GraphTest):
                 gpu = row(kernels, symbol=name)["gpu"]
                 self.assertAlmostEqual(gpu["total_ns"], ns, delta=ns / 4)
 
-    def test_a_node_that_slows_midway_has_its_total_within_its_interval(self):
-        """Each layout times one of the three, so a node's samples lie several runs of the twin apart."""
-        steps = f"{CHAIN} instantiate repeat 100 launch 10 sync done set 1 b 2000000 repeat 200 launch 10 sync done"
-        for seed in range(1, 9):
-            gpu = row(self.counted(steps, GPUSHIM_INTERNAL_SEED=seed)["kernels"], symbol="b")["gpu"]
-            self.assertAlmostEqual(gpu["total_ns"], self.ran["b"][1], delta=gpu["margin_ns"])
+    def test_a_node_that_only_some_layouts_time_has_its_steady_drift_followed(self):
+        """Its event node keeps it from being fitted. Under 1% of launches precede its first sample."""
+        graph = "new kernel a 100000 kernel b_grows 100 kernel c 300000 other event instantiate"
+        for seed in range(1, 7):
+            profile = self.counted(
+                f"{graph} repeat 3000 launch 1 sync done", GPUSHIM_TIMING="all", GPUSHIM_INTERNAL_SEED=seed
+            )
+            gpu = row(profile["kernels"], symbol="b_grows")["gpu"]
+            self.assertAlmostEqual(gpu["total_ns"] / self.ran["b_grows"][1], 1, delta=0.01)
 
     def test_nodes_that_need_not_add_up_lose_their_certainty_if_the_whole_moves_after_the_last_twin(self):
-        hopping = "repeat 200 stream 1 launch 1 stream 0 launch 1 sync done"
+        hopping = "repeat 200 stream 1 launch 1 sync stream 0 launch 1 sync done"
         for others in "other event", "after 0 kernel d 500000":
             margins = []
             for ns in 200000, 400000:
-                profile = self.counted(f"{CHAIN} {others} instantiate {LOOP} set 1 b {ns} {hopping}")
+                steps = f"{CHAIN} {others} instantiate {LOOP} set 1 b {ns} {hopping}"
+                profile = self.counted(steps, GPUSHIM_TIMING="all")
                 margins.append(sum(each["gpu"]["margin_ns"] for each in profile["kernels"]))
             self.assertLess(margins[0], total(profile["graphs"]) / 20)
             self.assertGreater(margins[1], 400 * 200000 / 2)

@@ -137,6 +137,18 @@ TEST(nodes_keep_their_times_where_they_need_not_add_up)
     assert_true(overlapping.total == LAUNCHES * 90000.0 && beside_a_wait.total == LAUNCHES * 10000.0);
 }
 
+TEST(a_short_node_keeps_the_error_of_its_events_unless_the_whole_settles_it)
+{
+    struct stats alone = row_of(1550, 0), overlapping = alone, in_noise = alone;
+    fit_all(&overlapping, 1, row_of(1100, 0), true, false);
+    fit_all(&in_noise, 1, row_of(1100, 50000), false, false);
+    assert_true(stats_margin(&overlapping) > LAUNCHES * 300.0 && stats_margin(&in_noise) > LAUNCHES * 300.0);
+    alone.count *= 100;
+    alone.total *= 100;
+    fit_all(&alone, 1, row_of(100 * 1550, 0), false, false);
+    assert_true(stats_margin(&alone) < 100 * LAUNCHES * 30.0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +158,7 @@ int main(void)
         cmocka_unit_test(what_the_nodes_of_a_chain_lack_goes_to_the_one_that_varies),
         cmocka_unit_test(what_no_node_is_likely_to_hold_widens_their_intervals),
         cmocka_unit_test(nodes_keep_their_times_where_they_need_not_add_up),
+        cmocka_unit_test(a_short_node_keeps_the_error_of_its_events_unless_the_whole_settles_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,7 +8,6 @@ enum { MOST_PLACES = 1 << 16 };
 static struct map places;
 static unsigned place_count;
 
-/* Under LOCK_STACKS, for a reader that takes no lock. */
 struct record_place *places_add(struct work *work, record_ref stack, double weight)
 {
     struct record_place fresh = {.work = record_ref_of(work->row), .stack = stack};
