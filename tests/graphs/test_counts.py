@@ -115,6 +115,11 @@ class Counts(GraphTest):
         graphs = self.counted(steps, SIM_REUSE_HANDLES=1)["graphs"]
         self.assertEqual(sorted(each["count"] for each in graphs), [7, 30])
 
+    def test_a_broken_capture_leaves_nothing_to_the_graph_that_gets_its_handles(self):
+        broken = "capture repeat 20 run a 1000 done spoil"
+        for graph in "capture repeat 20 run c 5000 done end", "new repeat 20 kernel c 5000 done":
+            self.counted(f"{broken} {graph} instantiate launch 7", SIM_REUSE_HANDLES=1)
+
     def test_counts_outlive_a_kill_and_the_record_does_not_follow_the_run(self):
         sizes, other = [], "grid 2 new kernel a 1 kernel b 1 kernel c 1 grid 1"
         for rounds in 20, 2000:
@@ -135,6 +140,13 @@ class Counts(GraphTest):
     def test_graphs_count_after_a_reset_and_on_an_old_driver(self):
         self.counted(f"{CHAIN} instantiate launch 30 sync reset {CHAIN} instantiate launch 30")
         self.counted("capture run a 5000 end instantiate launch 30", SIM_OLD_DRIVER=1)
+
+    def test_graphs_that_a_reset_ends_give_back_their_names_and_their_memory(self):
+        life = "new repeat 400 kernel k 3000 done instantiate destroy launch 2 sync reset"
+        profile = self.counted(f"repeat 9 {life} done heap repeat 50 {life} done heap", GPUSHIM_TIMING="host")
+        self.assertEqual([each["count"] for each in profile["graphs"]], [118])
+        ours, bare = (int(text.split()[1]) - int(text.split()[0]) for text in (self.output, self.bare_output))
+        self.assertLess(ours - bare, 50 * 4096)
 
     def test_the_report_puts_a_graphs_kernels_under_it_and_says_why_they_have_no_time(self):
         text = self.report(f"{CHAIN} other free instantiate launch 20")

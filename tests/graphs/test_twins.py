@@ -43,6 +43,8 @@ class Twins(GraphTest):
                 self.assertEqual((time["min_ns"], time["max_ns"]), (EVENT_NODE_NS, EVENT_NODE_NS))
                 self.assertAlmostEqual(time["total_ns"], 400 * ns, delta=time["margin_ns"])
             self.assertEqual(profile["graphs"][0]["reason"], "")
+            # Nodes that are shorter than an event read too long, by more than the whole can take back.
+            profile = self.counted(f"{CHAIN} instantiate {ending} {LOOP}")
             self.assertAlmostEqual(total(profile["work"]) / total(profile["graphs"]), 1, delta=POLLING_ERROR)
 
     def test_a_node_that_is_all_of_a_child_is_timed(self):
@@ -166,6 +168,12 @@ class Twins(GraphTest):
         self.assert_no_twin(f"{CHAIN} instantiate {CHAIN} kernel d 1000 update {LOOP}", "updated")
         self.assertEqual(self.output, "refused\n")
 
+    def test_no_twin_is_made_of_a_graph_whose_kernel_may_have_been_unloaded(self):
+        graph = "new kernel a 100000 load kernel b 200000 instantiate"
+        for change in "set 0 x 7000 unload", "unload set 0 x 7000":
+            self.assert_no_twin(f"{graph} {change} {LOOP}", "updated")
+        self.assert_times(self.counted(f"{graph} set 0 x 7000 {LOOP} unload set 0 x 7000 {LOOP}"), x=7000)
+
     def test_no_twin_runs_once_a_node_has_been_disabled(self):
         for again in "", "launch 5 enable 1 1":
             self.assert_no_twin(f"{CHAIN} instantiate launch 5 enable 1 0 {again} {LOOP}", "disabled")
@@ -208,8 +216,8 @@ class Twins(GraphTest):
         self.assertEqual(self.output, self.bare_output)
 
     def test_a_graph_too_rare_for_a_twin_takes_its_times_from_the_same_kernels_in_others(self):
-        rare = "grid 2 new kernel a 110000 kernel b 200000 kernel c 380000 instantiate repeat 9 launch 1 sync done"
-        profile = self.counted(f"{CHAIN} instantiate {LOOP} {rare}")
+        rare = "grid 2 new kernel a 110000 kernel b 200000 kernel c 380000 instantiate"
+        profile = self.counted(f"{CHAIN} instantiate {LOOP} {rare} repeat 9 launch 1 sync done")
         nodes = [each for each in profile["work"] if each["grid"][0] == 2]
         self.assertAlmostEqual(total(nodes), 9 * 690000, delta=9 * 6900)
         for name, ns in {"a": 110000, "b": 200000, "c": 380000}.items():
@@ -231,6 +239,27 @@ class Twins(GraphTest):
             for name, (_, ns) in self.ran.items():
                 gpu = row(kernels, symbol=name)["gpu"]
                 self.assertAlmostEqual(gpu["total_ns"], ns, delta=ns / 4)
+
+    def test_a_node_that_only_some_layouts_time_has_its_steady_drift_followed(self):
+        """Its event node keeps it from being fitted. Under 1% of launches precede its first sample."""
+        graph = "new kernel a 100000 kernel b_grows 100 kernel c 300000 other event instantiate"
+        for seed in range(1, 7):
+            profile = self.counted(
+                f"{graph} repeat 3000 launch 1 sync done", GPUSHIM_TIMING="all", GPUSHIM_INTERNAL_SEED=seed
+            )
+            gpu = row(profile["kernels"], symbol="b_grows")["gpu"]
+            self.assertAlmostEqual(gpu["total_ns"] / self.ran["b_grows"][1], 1, delta=0.01)
+
+    def test_nodes_that_need_not_add_up_lose_their_certainty_if_the_whole_moves_after_the_last_twin(self):
+        hopping = "repeat 200 stream 1 launch 1 sync stream 0 launch 1 sync done"
+        for others in "other event", "after 0 kernel d 500000":
+            margins = []
+            for ns in 200000, 400000:
+                steps = f"{CHAIN} {others} instantiate {LOOP} set 1 b {ns} {hopping}"
+                profile = self.counted(steps, GPUSHIM_TIMING="all")
+                margins.append(sum(each["gpu"]["margin_ns"] for each in profile["kernels"]))
+            self.assertLess(margins[0], total(profile["graphs"]) / 20)
+            self.assertGreater(margins[1], 400 * 200000 / 2)
 
     def test_a_launch_on_another_stream_waits_for_the_twin(self):
         """The 17th launch is the twin's. Only the order of a graph's launches holds up the 18th."""
@@ -270,6 +299,10 @@ class Twins(GraphTest):
 
     def test_a_full_gpu_means_no_twin_and_no_error(self):
         self.assert_no_twin(f"{CHAIN} instantiate {LOOP}", "full", SIM_GPUS="h100:total=900M")
+
+    def test_a_full_gpu_is_not_asked_for_its_memory_at_every_launch(self):
+        self.build(f"{CHAIN} instantiate watch_memory {LOOP}", SIM_GPUS="h100:total=900M")
+        self.assertIn(self.output.count("asked"), range(1, 40))
 
     def test_the_programs_own_stopwatch_meets_no_twin(self):
         steps = f"{MANY} instantiate launch 2 sync tic launch 30 toc"
