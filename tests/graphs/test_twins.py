@@ -349,9 +349,10 @@ class Totals(GraphTest):
     """A host that stalls can make these times upper bounds."""
 
     def test_diff_names_the_kernel_that_slowed_inside_a_graph(self):
+        """One stream's total would be held against the host's clock, which the simulator outruns."""
         for name, graph in {"old": CHAIN, "new": CHAIN.replace("b 200000", "b 300000")}.items():
             (self.folder / name).write_text(
-                json.dumps(self.counted(f"run a 100000 sync {graph} instantiate {LOOP}"))
+                json.dumps(self.counted(f"stream 1 run a 100000 sync stream 0 {graph} instantiate {LOOP}"))
             )
         text = self.run_program(CLI, "diff", "--fail-above=5%", "old", "new", shim=False, status=1).stdout
         failed = [

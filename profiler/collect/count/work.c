@@ -109,9 +109,11 @@ HOT void work_begin(struct thread *thread, struct work_item *item)
         batches_begin_account(item->context->device);
     if (UNLIKELY(is_timed && item->tally->work->is_collective)) /* so that one that hangs is told exactly */
         markers_put(item->pending);
-    join_batch(thread, item);
-    if (UNLIKELY(item->blocking))
+    /* A look that came just before the driver has the work would take all of a blocking call for idle time.
+     */
+    if (UNLIKELY(item->blocking |= sampler_launches_block))
         __atomic_add_fetch(&item->pending->blocked_calls, 1, __ATOMIC_RELAXED);
+    join_batch(thread, item);
     if (!thread || !item->tally)
         return;
 
@@ -169,7 +171,7 @@ static void count(struct thread *thread, struct work_item *item)
     bool may_be_long = work->is_collective || (item->stream == CU_STREAM_PER_THREAD && !OBSERVE(work->times));
     if (item->context->timer && (item->was_due || work->is_collective))
         markers_note_work(item->pending, item->work_ns, may_be_long ? INFINITY : float_load(&work->usual_ns));
-    if (item->table_key && !work->is_collective)
+    if (item->table_key && !work->is_collective && !item->blocking)
         table_remember(thread, (struct table_entry){item->table_key, {item->tally->row}});
 }
 

@@ -26,7 +26,7 @@ struct stream {
     bool is_open;
     uint64_t batch, finished; /* its latest, and the last that is known to have ended */
     uint64_t held_batch;      /* the latest that waits for the host or for another GPU */
-    unsigned blocked_calls;   /* that are copying through it now */
+    unsigned blocked_calls;   /* that queue work on it, and return only once that has ended */
     float waves[ENGINES];     /* the most of any work that it has had */
     float unmarked_ns;        /* these three are markers.h's */
     bool has_drained;

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 static enum timing timing = TIMING_HOST;
-static bool yielding, launches_block;
+static bool yielding;
+bool sampler_launches_block;
 
 bool sampler_may_time(void)
 {
@@ -34,7 +35,7 @@ void sampler_yield(bool now)
 void sampler_configure(enum timing mode)
 {
     const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
-    launches_block = blocking && strtol(blocking, NULL, 10);
+    sampler_launches_block = blocking && strtol(blocking, NULL, 10);
     timing = mode;
     timer_deliver = delivery_take;
     timer_wants_starts = delivery_observer;
@@ -149,7 +150,7 @@ enum { FIRST_QUEUING_NS = 40 * NS_PER_US, VERY_FIRST_QUEUING_NS = 100 * NS_PER_U
 static float queuing_ns(const struct work_item *item)
 {
     const struct work *work = item->tally->work;
-    if (item->blocking || launches_block)
+    if (item->blocking)
         return 0;
     if (!OBSERVE(work->operation->tried))
         return VERY_FIRST_QUEUING_NS;

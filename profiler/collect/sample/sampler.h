@@ -8,6 +8,9 @@
 /* AUTO, ALL or HOST. Set it before any work. */
 void sampler_configure(enum timing timing);
 
+/* CUDA_LAUNCH_BLOCKING is set. */
+extern bool sampler_launches_block;
+
 /* While another profiler traces kernels in this process, `auto` adds no GPU work. */
 void sampler_yield(bool yielding);
 
