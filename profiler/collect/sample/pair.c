@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+bool pair_asks_first;
+
 bool pair_create(struct pair *pair)
 {
     *pair = (struct pair){0};
@@ -29,11 +31,9 @@ bool pair_has_started(const struct pair *pair)
     return driver.cuEventElapsedTime(&ms, pair->start, pair->start) != CUDA_ERROR_NOT_READY;
 }
 
-/* What has been queued takes a while to reach the GPU, so the start event must hold off for that long too. */
 static bool is_still_ahead(const struct pair *pair)
 {
-    enum { WAY_NS = 3000 };
-    while (clock_ns() < pair->queued_ns + pair->host_ns + WAY_NS) {
+    while (clock_ns() < pair->queued_ns + pair->host_ns + PAIR_WAY_NS) {
     }
     return !pair_has_started(pair);
 }
@@ -42,7 +42,7 @@ void pair_end(struct pair *pair, bool stop_later)
 {
     pair->failed = driver.cuEventRecord(stop_later ? pair->end : pair->stop, pair->stream) || pair->failed;
     pair->host_ns = clock_ns() - pair->queued_ns;
-    pair->is_covered = (float)pair->host_ns < pair->delay_ns || is_still_ahead(pair);
+    pair->is_covered = (float)(pair->host_ns + PAIR_WAY_NS) < pair->delay_ns || is_still_ahead(pair);
     pair->running_ns = pair->queued_ns;
     pair->late_ns = pair->unsure_ns = 0;
 }
@@ -88,12 +88,11 @@ bool pair_poll(struct pair *pair, CUstream idle)
     return true;
 }
 
-/* compute-sanitizer takes a time that is not ready for an error of the program's. */
 bool pair_read(struct pair *pair, double *ns)
 {
     float ms = 0;
-    CUresult result =
-        driver.cuEventQuery(pair->stop) ?: driver.cuEventElapsedTime(&ms, pair->start, pair->stop);
+    CUresult result = (pair_asks_first ? driver.cuEventQuery(pair->stop) : CUDA_SUCCESS)
+                          ?: driver.cuEventElapsedTime(&ms, pair->start, pair->stop);
     *ns = ms * 1e6;
     return is_over(pair, result);
 }
@@ -114,7 +113,7 @@ struct trial {
 /* Returns whether it finished in time and can be trusted, and sets *ns. */
 static bool try_pair(struct trial *trial, struct pair *pair, float inside_ns, bool polled, double *ns)
 {
-    enum { AHEAD_NS = 20 * NS_PER_US };
+    enum { AHEAD_NS = 20 * NS_PER_US + PAIR_WAY_NS };
     pair_begin(pair, trial->stream, trial->delay, AHEAD_NS);
     delay_queue(trial->delay, trial->stream, inside_ns);
     pair_end(pair, polled);

@@ -15,6 +15,8 @@ enum {
     PAIR_BACKLOG = 11,
     /* Close polling leaves a pair 2 us unsure, since a query is that slow, yet it repeats to 0.2 us. */
     PAIR_SURE_NS = 4000,
+    /* What has been queued takes about half of this to reach the GPU, but now and then a little more. */
+    PAIR_WAY_NS = 6000,
 };
 
 struct pair {
@@ -54,6 +56,10 @@ void pair_stop(struct pair *pair);
 bool pair_poll(struct pair *pair, CUstream idle);
 
 bool pair_has_started(const struct pair *pair);
+
+/* compute-sanitizer takes a time that is not ready for an error of the program's. With this set, pair_read()
+ * asks first, which costs as much again. */
+extern bool pair_asks_first;
 
 /* Needs relaxed capture mode. Returns false while it is still running. It may then turn out to have `failed`.
  */

@@ -37,6 +37,7 @@ void sampler_configure(enum timing mode)
     const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
     sampler_launches_block = blocking && strtol(blocking, NULL, 10);
     timing = mode;
+    pair_asks_first = mode == TIMING_ALL; /* only then is anything timed beside a sanitizer */
     timer_deliver = delivery_take;
     timer_wants_starts = delivery_observer;
 }
@@ -155,7 +156,7 @@ static float queuing_ns(const struct work_item *item)
     if (!OBSERVE(work->operation->tried))
         return VERY_FIRST_QUEUING_NS;
     float usual_ns = 1.5F * float_load(&work->queuing_ns); /* of which long work can leave some uncovered */
-    return usual_ns > 0 ? fmaxf(usual_ns - TIMER_MOST_WAIT / 2 * float_load(&work->usual_ns), 1)
+    return usual_ns > 0 ? fmaxf(usual_ns + PAIR_WAY_NS - TIMER_MOST_WAIT / 2 * float_load(&work->usual_ns), 1)
                         : FIRST_QUEUING_NS;
 }
 

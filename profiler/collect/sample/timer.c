@@ -177,7 +177,9 @@ static void judge(struct sample *sample)
     enum { MOST_UNSEEN_NS = NS_PER_MS };
     const struct pair *pair = &sample->pair;
     double unsure = pair->late_ns > 0 ? fdim(pair->unsure_ns, PAIR_SURE_NS) : pair->unsure_ns;
-    double waited = pair->is_covered ? 0 : fdim((double)pair->host_ns, pair->delay_ns + sample->tolerance_ns);
+    double waited = pair->is_covered ? 0
+                                     : fdim((double)pair->host_ns + (pair->delay_ns > 0 ? PAIR_WAY_NS : 0),
+                                            pair->delay_ns + sample->tolerance_ns);
     if (unsure + waited <= TIMER_MOST_WAIT * sample->ns &&
         waited <= TIMER_MOST_WAIT * (sample->usual_ns ?: sample->ns) && !sample->disturbed) {
         sample->quality = SAMPLE_TRUSTED;
