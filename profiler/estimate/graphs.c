@@ -18,6 +18,17 @@ static struct read_graph *graph_at(struct work_reader *reader, record_ref ref)
     return ref ? map_find(&reader->graphs, random_mix(ref), NULL, NULL) : NULL;
 }
 
+/* The graph that the row's launches are of, or of which it is a node. Else NULL. */
+static struct read_graph *launched_by(struct work_reader *reader, const struct read_work *work)
+{
+    return work->key.kind == WORK_GRAPH ? graph_at(reader, work->key.name) : NULL;
+}
+
+static struct read_graph *holder_of(struct work_reader *reader, const struct read_work *work)
+{
+    return work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
+}
+
 /* Both its place and its name lead to it, since the rows of its launches have only the name. */
 void estimate_take_graph(struct work_reader *reader, record_ref ref)
 {
@@ -26,6 +37,7 @@ void estimate_take_graph(struct work_reader *reader, record_ref ref)
     if (!reading_copy(reading, ref, RECORD_GRAPH, &fresh.entry, sizeof fresh.entry))
         return;
     reading->damaged |= !reading_is_sane(fresh.entry.spoken_ns);
+    fresh.fit.is_partial = fresh.entry.has_waits;
     struct read_graph *graph = arena_copy(&reader->arena, &fresh, sizeof fresh);
     reading->profile->out_of_memory |= !graph || !map_add(&reader->graphs, random_mix(ref), graph) ||
                                        !map_add(&reader->graphs, random_mix(fresh.entry.name), graph);
@@ -110,7 +122,6 @@ static void add_node(struct read_graph *graph, struct read_work *work)
         estimator_follow(&work->time, &work->trend, fdim(launches, (double)entry->spoken_for), launches,
                          whole->samples > 2 ? moments_deviation(whole) : INFINITY);
     fit_add(&graph->fit, &work->time);
-    graph->fit.is_partial |= entry->has_waits;
     graph->fit.shift_ns = entry->spoken_ns > 0 ? fabs(graph->whole.total - launches * entry->spoken_ns) : 0;
     graph->kernels += work->key.kind == WORK_KERNEL ? work->time.count : 0;
     graph->untimed += work->key.kind == WORK_KERNEL ? work->time.untimed : 0;
@@ -120,17 +131,17 @@ void estimate_divide_graphs(struct work_reader *reader)
 {
     struct reading *reading = reader->reading;
     for (const struct read_work *work = reader->first; work; work = work->next) {
-        struct read_graph *graph = work->key.kind == WORK_GRAPH ? graph_at(reader, work->key.name) : NULL;
+        struct read_graph *graph = launched_by(reader, work);
         if (graph)
             totals_add(&graph->whole, &work->time);
     }
     for (struct read_work *work = reader->first; work; work = work->next) {
-        struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
+        struct read_graph *graph = holder_of(reader, work);
         if (graph)
             add_node(graph, work);
     }
     for (struct read_work *work = reader->first; work; work = work->next) {
-        struct read_graph *graph = work->key.kind == WORK_GRAPH ? NULL : graph_at(reader, work->graph);
+        struct read_graph *graph = holder_of(reader, work);
         if (graph) {
             work->graph_name = reading_text(reading, graph->entry.name);
             if (work->is_lent) /* then nothing tells which of the nodes differ from the others' */
@@ -139,8 +150,7 @@ void estimate_divide_graphs(struct work_reader *reader)
         }
     }
     for (struct read_work *work = reader->first; work; work = work->next) {
-        const struct read_graph *graph =
-            work->key.kind == WORK_GRAPH ? graph_at(reader, work->key.name) : NULL;
+        const struct read_graph *graph = launched_by(reader, work);
         if (graph && work->time.count)
             add_whole(reading, work, graph);
         if (graph)

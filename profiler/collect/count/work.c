@@ -55,7 +55,7 @@ static void find_row(struct thread *thread, struct work_item *item)
     key->call_size = thread->call_size;
     key->is_folded = key->stratum = 0;
     if (LIKELY(thread->ring) || table_start(thread))
-        item->tally = work_find_tally(thread, key, item->operation);
+        item->tally = work_find_tally(thread, key, item->operation, (struct work_owner){thread->row});
     if (!item->tally || LIKELY(!OBSERVE(item->tally->work->is_split) && !item->tally->row->is_split))
         return;
     uint8_t stratum = table_stratum(thread);

@@ -121,7 +121,8 @@ struct tally *work_find_stratum(struct thread *thread, struct tally *whole, uint
 {
     struct work_key key = whole->key;
     key.stratum = stratum;
-    struct tally *tally = work_find_tally(thread, &key, whole->work->operation);
+    struct tally *tally =
+        work_find_tally(thread, &key, whole->work->operation, (struct work_owner){thread->row});
     if (!tally)
         PUBLISH(whole->work->is_split, false);
     if (whole->row->is_split != (tally != NULL)) {

@@ -103,12 +103,12 @@ static inline void work_count(struct record_tally *tally, uint64_t bytes, bool f
     PUBLISH(tally->follows, tally->follows + follows);
 }
 
-/* The thread's tally for work with this key in the call under way. NULL if memory ran out. */
+/* The thread's tally for work with this key. NULL if memory ran out. */
 static inline struct tally *work_find_tally(struct thread *thread, const struct work_key *key,
-                                            struct operation *operation)
+                                            struct operation *operation, struct work_owner owner)
 {
     struct tally *tally = map_find(&thread->tallies, work_key_hash(key), work_has_key, key);
-    return LIKELY(tally) ? tally : work_add_tally(thread, key, operation, (struct work_owner){thread->row});
+    return LIKELY(tally) ? tally : work_add_tally(thread, key, operation, owner);
 }
 
 /* For a launch that is counted in this stratum of a row that is split. */

@@ -106,13 +106,6 @@ static uint8_t stratum_of(const struct nodes *nodes, const struct node *node)
     return (uint8_t)(1 + random_slot(hash, UINT8_MAX));
 }
 
-static struct tally *find_tally(struct thread *thread, const struct work_key *key,
-                                struct operation *operation, struct work_owner owner)
-{
-    return map_find(&thread->tallies, work_key_hash(key), work_has_key, key)
-               ?: work_add_tally(thread, key, operation, owner);
-}
-
 /* A node that no library made belongs to the call that launches its graph. Likewise for its phase. */
 struct tally *counts_tally(const struct counts *counts, const struct nodes *nodes, const struct node *node,
                            struct thread *thread, struct context *context)
@@ -128,11 +121,11 @@ struct tally *counts_tally(const struct counts *counts, const struct nodes *node
                                                                            << WORK_CALLEE_BITS;
     key.phase = key.phase ?: phases_now();
     struct work_owner owner = {node->call ?: thread->row, record_ref_of(counts->name->row)};
-    struct tally *tally = find_tally(thread, &key, operation, owner);
+    struct tally *tally = work_find_tally(thread, &key, operation, owner);
     if (tally && known && !__atomic_exchange_n(&tally->work->described, true, __ATOMIC_RELAXED))
         shape_describe(known, &tally->work->key, &tally->work->row->shape);
     key.stratum = tally && !tally->key.is_folded ? stratum_of(nodes, node) : 0;
-    return (key.stratum ? find_tally(thread, &key, operation, owner) : NULL) ?: tally;
+    return (key.stratum ? work_find_tally(thread, &key, operation, owner) : NULL) ?: tally;
 }
 
 static int by_work(const void *left, const void *right)

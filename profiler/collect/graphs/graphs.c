@@ -247,7 +247,7 @@ void graphs_note_node_update(CUgraphExec handle, CUgraphNode node, CUgraphNodeTy
     release(graph);
 }
 
-/* On driver 580, a graph in which a node has ever been disabled may run its nodes in another order. */
+/* On driver 580, some graphs gave results that did not repeat once a node of theirs had been disabled. */
 void graphs_note_enabled(CUgraphExec handle, CUgraphNode node, bool enabled)
 {
     struct graph *graph = hold(handle);

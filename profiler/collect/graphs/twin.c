@@ -75,11 +75,11 @@ static bool has_room_to_keep(const struct twin *twin)
 
 static void drop_layouts(struct twin *twin)
 {
-    while (twin->kept_count)
+    while (twin->kept_count) {
         readings_drop(twin->kept[--twin->kept_count]);
-    if (twin->kept_size)
-        __atomic_sub_fetch(&kept_nodes, twin->kept_size, __ATOMIC_RELAXED);
-    twin->kept_size = twin->turn = 0;
+        __atomic_sub_fetch(&kept_nodes, size_of(twin), __ATOMIC_RELAXED);
+    }
+    twin->turn = 0;
 }
 
 /* Chooses the round's next layout. One that cannot be kept takes the others with it, or their nodes would be
@@ -109,7 +109,6 @@ static enum graph_reason build(struct twin *twin)
         return REASON_NONE;
     }
     twin->kept[twin->kept_count++] = twin->chosen;
-    twin->kept_size += size_of(twin);
     __atomic_add_fetch(&kept_nodes, size_of(twin), __ATOMIC_RELAXED);
     return REASON_NONE;
 }
@@ -179,9 +178,15 @@ static unsigned long long id_of(CUstream stream)
     return driver.cuStreamGetId(stream, &id) ? 0 : id + 1;
 }
 
+static bool ran_last(const struct twin *twin)
+{
+    return twin->runs && twin->last_run == twin->launches;
+}
+
+/* The driver does not know that the graph's next launch must follow the twin's. */
 void twin_keep_order(const struct twin *twin, CUstream stream)
 {
-    if (twin->is_last && id_of(stream) != twin->last_stream && !captures_discover(stream))
+    if (ran_last(twin) && id_of(stream) != twin->last_stream && !captures_discover(stream))
         driver.cuStreamWaitEvent(stream, twin->done, 0);
 }
 
@@ -245,7 +250,7 @@ static void plan(struct twin *twin, const struct counts *counts, struct thread *
 static bool is_certain(const struct twin *twin)
 {
     bool is_owed = twin->fresh_runs < MAX(twin->kept_count, LAYOUT_LEAST_STRIDE);
-    if (twin->is_last || twin->launches < 2 * twin->failed_at)
+    if (ran_last(twin) || twin->launches < 2 * twin->failed_at)
         return false;
     if (twin->kept_count)
         return is_owed || twin->launches >= 2 * twin->last_run;
@@ -323,6 +328,5 @@ void twin_note_launch(struct twin *twin, CUstream stream, bool by_twin)
     twin->last_run = by_twin ? twin->launches : twin->last_run;
     twin->runs += by_twin;
     twin->fresh_runs += by_twin;
-    twin->is_last = by_twin;
     twin->last_stream = twin->barred && !by_twin ? 0 : id_of(stream);
 }

@@ -19,7 +19,6 @@ struct twin {
     /* The layouts that are kept run in turn. Where there is no room to keep one, it is built for one run. */
     struct layout *kept[TWIN_MOST_LAYOUTS];
     unsigned kept_count, turn;
-    size_t kept_size; /* the nodes that they count for */
     struct layout_round round;
     struct layout *chosen; /* for the launch under way */
     bool is_repeat;    /* its last update was from a capture like the one before, and it has not run since */
@@ -29,11 +28,11 @@ struct twin {
     uint64_t launches, last_run, last_build, failed_at; /* the others count launches too */
     unsigned runs, fresh_runs;      /* the second since its nodes last came to count as something else */
     unsigned long long last_stream; /* the id of that of the last launch, of either; 0: unknown */
-    bool is_last;                   /* the driver does not know that the next launch must follow `done` */
-    CUevent done;
+    CUevent done;                   /* its last run's end */
 };
 
-/* Inside the call that instantiated `source`, in which `nodes` were read. Both they and the twin stay put. */
+/* Inside the call that instantiated `source`, in which `nodes` were read. Both they and the twin stay put,
+ * and it must be barred before their count changes. */
 void twin_begin(struct twin *twin, const struct nodes *nodes, struct context *context, CUgraph source,
                 uint64_t flags);
 
