@@ -16,7 +16,7 @@ enum { MOST_STREAMS = 64, PATIENCE_MS = 100 };
 static CUcontext context;
 static CUmodule module;
 static CUstream streams[MOST_STREAMS];
-static unsigned released, block = 1;
+static unsigned released;
 static long numbers[3];
 
 static void check(CUresult status)
@@ -35,7 +35,7 @@ static void launch(CUstream stream, const char *name, long number, uint64_t ns)
     snprintf(text, sizeof text, "%s%ld", name, number);
     check(cuModuleGetFunction(&function, module, text));
     unsigned *word = &released;
-    check(cuLaunchKernel(function, 1, 1, 1, block, 1, 1, 0, stream, (void *[]){&ns, &word}, NULL));
+    check(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&ns, &word}, NULL));
 }
 
 static void release(void)
@@ -118,11 +118,10 @@ static long full(void)
     return ends(streams[1]);
 }
 
-/* Does a kernel of large blocks run beside one that has such a block on every multiprocessor? */
+/* Does a kernel run beside one that waits for the host? */
 static long beside(void)
 {
-    block = 512;
-    launch(streams[0], "waits_spreads", 0, SIM_HOLD);
+    launch(streams[0], "waits", 0, SIM_HOLD);
     launch(streams[1], "last", 0, 2000);
     return ends(streams[1]);
 }

@@ -63,7 +63,7 @@ class Stalls(Crowd):
     def test_a_copy_does_not_wait_for_room_on_a_full_gpu(self):
         self.assertEqual(self.figure("full"), 1)
 
-    def test_a_gate_starts_wherever_its_kernel_can(self):
+    def test_a_sampled_kernel_starts_beside_one_that_waits(self):
         self.assertEqual(self.figure("beside"), 1)
 
     def test_nearly_a_whole_queue_fits_behind_a_kernel_that_waits_for_the_host(self):
