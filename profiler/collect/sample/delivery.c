@@ -129,18 +129,28 @@ static void keep_as_bound(struct work *work, const struct sample *sample)
     __atomic_store(&work->row->doubtful_ns, &mean, __ATOMIC_RELAXED);
 }
 
+/* How much the work itself varies, which is what more samples can tell of. The events' own noise is gone from
+ * a mean long before their bias is, and a copy that blocks reads whatever befell the host. */
+static double own_deviation(const struct work *work, const struct moments *samples)
+{
+    if (work->key.kind == WORK_COPY && work->row->upper_bound)
+        return 0;
+    return sqrt(fdim(pow(moments_deviation(samples), 2), PAIR_NOISE_NS * PAIR_NOISE_NS));
+}
+
 static void learn(struct work *work)
 {
     const struct moments *samples = &record_series_now(&work->row->time)->rest;
     double mean = samples->samples ? samples->mean : work->row->doubtful_ns;
     if (mean <= 0)
         return;
+    double deviation = own_deviation(work, samples);
     float_store(&work->usual_ns, (float)mean);
-    float_store(&work->spread, (float)(moments_deviation(samples) / mean));
+    float_store(&work->spread, (float)(deviation / mean));
     float_store(&work->operation->latest_ns, (float)mean);
     float_store(&work->operation->latest_spread, float_load(&work->spread));
     if (!work->key.stratum && !work->key.is_folded && work->key.kind != WORK_GRAPH &&
-        budget_wants_strata(mean, moments_deviation(samples)))
+        budget_wants_strata(mean, deviation))
         PUBLISH(work->is_split, true);
 }
 

@@ -17,6 +17,8 @@ enum {
     PAIR_SURE_NS = 4000,
     /* What has been queued takes about half of this to reach the GPU, but now and then a little more. */
     PAIR_WAY_NS = 6000,
+    /* The deviation of readings of a kernel that always takes the same time. */
+    PAIR_NOISE_NS = 400,
 };
 
 struct pair {

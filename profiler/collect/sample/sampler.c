@@ -25,7 +25,7 @@ bool sampler_is_timing(void)
     return timing == TIMING_ALL || (timing == TIMING_AUTO && !OBSERVE(yielding));
 }
 
-bool sampler_times_all(void)
+HOT bool sampler_times_all(void)
 {
     return timing == TIMING_ALL;
 }
@@ -116,18 +116,19 @@ static bool wants_time(const struct tally *tally)
 }
 
 /* Streams and threads that work side by side take no longer for that. Where the GPU sets the pace, it hides
- * what a sample costs the host. */
+ * what a sample costs the host, unless the call blocks. */
 static struct budget_row describe(struct thread *thread, const struct work_item *item)
 {
     const struct work *work = item->tally->work;
     float gpu_ns = float_load(&work->usual_ns) / (float)MAX(OBSERVE(item->context->device->pending), 1);
     float host_ns =
         pace_ns(thread) / (float)MAX(OBSERVE(thread_count) / 2, 1); /* forward and backward take turns */
+    bool is_hidden = gpu_ns > thread->sample_ns && !item->blocking;
     return (struct budget_row){
         item->tally->row->count + 1,
         fmaxf(gpu_ns, host_ns),
         stacks_cost_ns(thread),
-        fmaxf(BUDGET_SAMPLE_NS + item->tally->held_ns, gpu_ns > thread->sample_ns ? 0 : thread->sample_ns),
+        fmaxf(BUDGET_SAMPLE_NS + item->tally->held_ns, is_hidden ? 0 : thread->sample_ns),
         float_load(&work->spread),
         OBSERVE(work->times),
         OBSERVE(work->places) > 1,
