@@ -15,7 +15,7 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-uint64_t clock_ns(void)
+HOT uint64_t clock_ns(void)
 {
     return read_clock(CLOCK_MONOTONIC);
 }

@@ -1,5 +1,6 @@
 #include "common/map.h"
 
+#include "common/macros.h"
 #include "common/random.h"
 #include <stdlib.h>
 #include <string.h>
@@ -56,7 +57,7 @@ bool map_same_text(const void *item, const void *text)
     return !strcmp(item, text);
 }
 
-void *map_find_pointer(const struct map *map, const void *key)
+HOT void *map_find_pointer(const struct map *map, const void *key)
 {
     return map_find(map, random_mix((uintptr_t)key), NULL, NULL);
 }

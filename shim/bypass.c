@@ -50,10 +50,14 @@ __attribute__((no_sanitize("address", "thread"))) static bool change_word(const 
     return changed;
 }
 
-static void change_page(uintptr_t page, size_t size, const struct change *change)
+__attribute__((no_sanitize("address", "thread"))) static void change_page(uintptr_t page, size_t size,
+                                                                          const struct change *change)
 {
+    const void *from = change->from;
+#pragma GCC unroll 8
     for (const void **word = at(page); word < (const void **)at(page + size); word++)
-        change_word(word, change);
+        if (UNLIKELY(__atomic_load_n(word, __ATOMIC_RELAXED) == from))
+            change_word(word, change);
 }
 
 /* A page that has never been touched holds no address, and the program may have put a guard on any. mincore()

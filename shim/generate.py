@@ -89,6 +89,8 @@ INNER_GETTERS = r"cu(Ctx|Stream|Device|GreenCtx)Get\w+|cuDriverGetVersion|cuPoin
 HOOKED = (
     r"cublasLtMatmul|cuEventRecord\w*|cuStreamWaitEvent|cuLaunchHostFunc|cu(da)?GraphExec\w*NodeSetParams\w*"
 )
+# What else a small step calls. Their wrappers lie with those above, in few pages.
+EACH_STEP = r"cu(da)?(Stream|Event|Ctx|Device)Synchronize|cu(da)?Mem(cpy|set)\w*Async|cuGraphLaunch"
 
 SHORT = dict.fromkeys(GETTERS.split(), "getter") | dict.fromkeys(COUNTED.split(), "counted")
 SHORT |= dict.fromkeys(SIZED.split(), "sized")
@@ -196,7 +198,7 @@ def wrapper_line(library: Library, version: str, index: int, function: Prototype
         kind, slot = short
         size = hash_of_numbers(function) if kind == "sized" else "0"
         form = f"GETTER({slot}, " if kind == "getter" else f"SHORT({kind}, {slot}, {size}, "
-    hot = "HOT " * bool(short or re.fullmatch(HOOKED, source_name(library, function.name)))
+    hot = "HOT " * bool(short or re.fullmatch(f"{HOOKED}|{EACH_STEP}", source_name(library, function.name)))
     declarations = ", ".join(parameter.declaration for parameter in function.parameters) or "void"
     names = ", ".join(parameter.variable for parameter in function.parameters)
     words = "".join(f", {word}" for parameter in function.parameters for word in parameter.words())

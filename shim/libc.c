@@ -12,8 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static char *(*next_getenv)(const char *name);
-static const void *earlier_dlsym; /* of a module ahead of us, or NULL */
+static HOT_DATA char *(*next_getenv)(const char *name);
+static HOT_DATA const void *earlier_dlsym; /* of a module ahead of us, or NULL */
 
 /* What the real dlsym would give this caller, where we can tell. RTLD_NEXT from a module after us is an
  * interposer asking for the real function. */
@@ -139,7 +139,7 @@ static void check_driver_start(const void *caller)
     }
 }
 
-EARLY EXPORT char *getenv(const char *name)
+HOT EARLY EXPORT char *getenv(const char *name)
 {
     if (UNLIKELY(loader_devices) && !strcmp(name, "CUDA_VISIBLE_DEVICES"))
         return (char *)loader_devices;

@@ -89,6 +89,7 @@ shim = shared_library(
   dependencies: [cuda_headers, profiler, selector],
   link_args: [
     '-static-libgcc', # for its unwinder
+    '-Wl,--sort-section=alignment', # so that small variables share a few pages, apart from the arrays
     '-Wl,--entry=apart_main',
     '-Wl,--version-script=' + index[1].full_path(),
     '-Wl,--exclude-libs,ALL,--gc-sections,-Bsymbolic-functions,-z,nodelete',

@@ -114,13 +114,13 @@ static int push_named(const void *domain, const char *name)
     return UNTRACKED;
 }
 
-static int push_in(const void *domain, const struct attributes *attributes)
+static HOT int push_in(const void *domain, const struct attributes *attributes)
 {
     char room[PHASES_NAME_SIZE];
     return domain == ignored ? UNTRACKED : push_named(domain, name_in(attributes, room));
 }
 
-static int pop_in(const void *domain)
+static HOT int pop_in(const void *domain)
 {
     SPARE_STACK_IF_CRAMPED(pop_in, domain);
     KEEP_ERRNO;

@@ -53,7 +53,7 @@ static HOT void after_wait(struct call *call)
 
 /* A green context is not found, which is right: a wait for it leaves the rest of its primary context running.
  */
-static void before_context_wait(struct call *call)
+static HOT void before_context_wait(struct call *call)
 {
     CUcontext handle = call_pointer(call, 0);
     bool known = OBSERVE(driver_ready) && (handle || !driver.cuCtxGetCurrent(&handle));

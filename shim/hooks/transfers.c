@@ -7,7 +7,7 @@ static void after_mapping_change(struct call *call UNUSED)
     copies_note_mapping_change();
 }
 
-static void begin_transfer(struct call *call, struct operation *operation, uint64_t bytes)
+static HOT void begin_transfer(struct call *call, struct operation *operation, uint64_t bytes)
 {
     struct work_item *item = &call->work;
     item->operation = bytes ? operation : NULL;

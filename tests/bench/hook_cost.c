@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 static CUfunction function;
@@ -91,6 +92,50 @@ static void operation(long count)
     }
 }
 
+/* A step of a small CuPy program: a launch, a result's download, and a wait. */
+static void download(long count)
+{
+    static void *result;
+    static float value;
+    CHECK(result ? 0 : cudaMalloc(&result, sizeof value));
+    while (count--) {
+        driver_launch(1);
+        cuMemcpyDtoHAsync(&value, (CUdeviceptr)result, sizeof value, own_stream());
+        cuStreamSynchronize(own_stream());
+    }
+}
+
+/* One of XLA's, which learns of the work's end by a host function on another stream. */
+static void notice(long count)
+{
+    static CUstream other;
+    static CUevent event;
+    CHECK(other ? 0 : cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    CHECK(event ? 0 : cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    while (count--) {
+        driver_launch(1);
+        cuEventRecord(event, own_stream());
+        cuStreamWaitEvent(other, event, 0);
+        cuLaunchHostFunc(other, NULL, &(uint64_t){0}); /* the simulated one only takes that long */
+    }
+}
+
+static void replay(long count)
+{
+    static CUgraphExec executable;
+    if (!executable) {
+        CUgraph graph;
+        CHECK(cuStreamBeginCapture(own_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+        driver_launch(2);
+        CHECK(cuStreamEndCapture(own_stream(), &graph));
+        CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    }
+    while (count--) {
+        cudaGraphLaunch(executable, own_stream());
+        cudaDeviceSynchronize();
+    }
+}
+
 static void new_shapes(long count)
 {
     static unsigned blocks;
@@ -120,52 +165,40 @@ static __attribute__((noinline, noclone)) void counted(void (*run)(long count))
     __asm__ volatile("");
 }
 
-static void run_cold(void (*run)(long count), long count)
+static void run_counted(void (*run)(long count), long count, bool is_cold)
 {
     static volatile char evicting[1 << 20];
     while (count--) {
-        for (size_t i = 0; i < sizeof evicting; i += 64)
+        for (size_t i = 0; is_cold && i < sizeof evicting; i += 64)
             evicting[i]++;
         counted(run);
     }
 }
 
-static void counted_driver_launch(long count)
-{
-    while (count--)
-        counted(driver_launch);
-}
+#define COUNTABLE(X) X(driver_launch) X(operation) X(download) X(notice) X(replay)
 
-static void counted_operation(long count)
-{
-    while (count--)
-        counted(operation);
-}
+#define X(name)                            \
+    static void counted_##name(long count) \
+    {                                      \
+        run_counted(name, count, false);   \
+    }                                      \
+    static void cold_##name(long count)    \
+    {                                      \
+        run_counted(name, count, true);    \
+    }
+COUNTABLE(X)
+#undef X
 
-static void cold_driver_launch(long count)
-{
-    run_cold(driver_launch, count);
-}
-
-static void cold_operation(long count)
-{
-    run_cold(operation, count);
-}
+#define X(name) {#name, name, 1}, {"counted_" #name, counted_##name, 1}, {"cold_" #name, cold_##name, 1},
 
 int main(int argc, char **argv)
 {
-    static const struct bench_case cases[] = {{"driver_launch", driver_launch, 1},
-                                              {"launch_after_captures", launch_after_captures, 0},
+    static const struct bench_case cases[] = {COUNTABLE(X){"launch_after_captures", launch_after_captures, 0},
                                               {"counted_launch_after_captures", counted_driver_launch, 0},
                                               {"runtime_launch", runtime_launch, 1},
                                               {"streams_32", streams_32, 1},
                                               {"getter", getter, 1},
                                               {"setter", setter, 1},
-                                              {"counted_driver_launch", counted_driver_launch, 1},
-                                              {"counted_operation", counted_operation, 1},
-                                              {"cold_driver_launch", cold_driver_launch, 1},
-                                              {"cold_operation", cold_operation, 1},
-                                              {"operation", operation, 1},
                                               {"new_shapes", new_shapes, 1},
                                               {"clock_reading", clock_reading, 1},
                                               {"driver_launch_16", driver_launch, 16},

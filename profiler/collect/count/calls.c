@@ -79,7 +79,7 @@ static COLD void leave_with_sample(struct thread *thread, struct record_call *ro
 
 HOT void calls_leave(struct thread *thread)
 {
-    enum { WAITED_NS = 50 * NS_PER_US }; /* a call that took this long is worth the cost of a sample */
+    enum { WAITED_NS = 250 * NS_PER_US }; /* a call that took this long is worth the cost of a sample */
     struct record_call *row = thread->row;
     uint64_t ticks = 0;
     if (thread->started) {

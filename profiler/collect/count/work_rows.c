@@ -118,7 +118,7 @@ struct tally *work_add_tally(struct thread *thread, const struct work_key *key, 
 }
 
 /* Where there is no room for a stratum, the whole row takes its launches again. */
-struct tally *work_find_stratum(struct thread *thread, struct tally *whole, uint8_t stratum)
+HOT struct tally *work_find_stratum(struct thread *thread, struct tally *whole, uint8_t stratum)
 {
     struct work_key key = whole->key;
     key.stratum = stratum;

@@ -188,7 +188,8 @@ HOT void batches_hold(struct stream *stream)
 }
 
 /* Steps through the streams that a wait covers. Start with NULL. */
-static struct stream *next_covered(const struct context *context, struct stream *only, struct stream *stream)
+static HOT struct stream *next_covered(const struct context *context, struct stream *only,
+                                       struct stream *stream)
 {
     if (only)
         return stream ? NULL : only;
@@ -213,7 +214,7 @@ HOT uint64_t batches_close(struct context *context, struct stream *stream)
     return batch;
 }
 
-static void finish(struct stream *stream, uint64_t batch)
+static HOT void finish(struct stream *stream, uint64_t batch)
 {
     if (!batches_are_pending(stream) || batch <= stream->finished)
         return;

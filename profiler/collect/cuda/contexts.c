@@ -95,7 +95,7 @@ struct device *device_if_used(int ordinal)
     return OBSERVE(devices[ordinal]);
 }
 
-struct context *context_find(CUcontext handle)
+HOT struct context *context_find(CUcontext handle)
 {
     struct context *context = OBSERVE(contexts);
     while (context && OBSERVE(context->handle) != handle)

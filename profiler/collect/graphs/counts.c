@@ -186,8 +186,8 @@ static void walk(struct counts *counts, const struct nodes *nodes, struct thread
     }
 }
 
-void counts_add_launch(struct counts *counts, const struct nodes *nodes, struct thread *thread,
-                       struct context *context)
+HOT void counts_add_launch(struct counts *counts, const struct nodes *nodes, struct thread *thread,
+                           struct context *context)
 {
     struct counts_recent now = {thread->row->callee->id + 1, phases_now()}, *same = counts->recent;
     while (same < counts->recent + COUNT_OF(counts->recent) &&

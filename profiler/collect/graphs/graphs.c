@@ -44,7 +44,7 @@ static bool is_alive(const struct graph *graph)
 }
 
 /* Finds and locks it, if it is alive. */
-static struct graph *hold(CUgraphExec handle)
+static HOT struct graph *hold(CUgraphExec handle)
 {
     struct graph *graph = find(handle);
     if (!graph)
@@ -294,7 +294,7 @@ static bool prepare_launch(struct graph *graph, struct thread *thread, struct wo
 }
 
 /* The graph stays locked until its twin is queued, so that no other launch of it can come between. */
-struct graph *graphs_begin_launch(struct thread *thread, struct work_item *item, bool *launched)
+HOT struct graph *graphs_begin_launch(struct thread *thread, struct work_item *item, bool *launched)
 {
     uint64_t began = clock_ticks();
     struct graph *graph = hold(item->handle);
@@ -316,8 +316,8 @@ struct graph *graphs_begin_launch(struct thread *thread, struct work_item *item,
     return graph;
 }
 
-void graphs_after_launch(struct graph *graph, struct thread *thread, const struct work_item *item,
-                         bool by_twin, bool succeeded)
+HOT void graphs_after_launch(struct graph *graph, struct thread *thread, const struct work_item *item,
+                             bool by_twin, bool succeeded)
 {
     pthread_mutex_lock(&graph->lock);
     graph->launching--;

@@ -90,7 +90,7 @@ HOT bool readings_are_awaited(void)
     return OBSERVE(any_awaited);
 }
 
-void readings_collect(void)
+HOT void readings_collect(void)
 {
     if (LIKELY(!OBSERVE(any_awaited)) || !lock_try(LOCK_SAMPLES))
         return;

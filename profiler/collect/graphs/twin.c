@@ -184,7 +184,7 @@ static bool ran_last(const struct twin *twin)
 }
 
 /* The driver does not know that the graph's next launch must follow the twin's. */
-void twin_keep_order(const struct twin *twin, CUstream stream)
+HOT void twin_keep_order(const struct twin *twin, CUstream stream)
 {
     if (ran_last(twin) && id_of(stream) != twin->last_stream && !captures_discover(stream))
         driver.cuStreamWaitEvent(stream, twin->done, 0);
@@ -259,8 +259,8 @@ static bool is_certain(const struct twin *twin)
 }
 
 /* A twin runs only once the graph is frequent, since its events hold a connection as a stop event does. */
-enum graph_reason twin_prepare(struct twin *twin, const struct counts *counts, struct thread *thread,
-                               const struct work_item *item)
+HOT enum graph_reason twin_prepare(struct twin *twin, const struct counts *counts, struct thread *thread,
+                                   const struct work_item *item)
 {
     if (twin->barred || twin->model.reason)
         return twin->barred ?: twin->model.reason;
@@ -319,7 +319,7 @@ bool twin_launch(struct twin *twin, const struct counts *counts, struct thread *
     return launched;
 }
 
-void twin_note_launch(struct twin *twin, CUstream stream, bool by_twin)
+HOT void twin_note_launch(struct twin *twin, CUstream stream, bool by_twin)
 {
     if (twin->is_repeat)
         loans_note_spare(twin->model.loan);

@@ -155,7 +155,7 @@ static void write_stack(struct stack_text *text, struct stack_text *source)
     stack_text_add(text, source->text);
 }
 
-bool stacks_give_lines(void)
+HOT bool stacks_give_lines(void)
 {
     return OBSERVE(all.started) && OBSERVE(all.lines);
 }

@@ -22,7 +22,7 @@ static struct pool {
 
 static unsigned queued, pool_count;
 
-unsigned stamps_queued(void)
+HOT unsigned stamps_queued(void)
 {
     return OBSERVE(queued);
 }
