@@ -18,8 +18,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* After its stretch, a process may wait some seconds for the GPU. */
-enum { ANSWER_MS = 5000, ENDING_MS = 15000, PAUSE_MS = 50 };
+/* Before and after its stretch, a process may wait some seconds for the GPU. */
+enum { ANSWER_MS = 5000, ENDING_MS = 20000, PAUSE_MS = 50 };
 
 /* No sound process sends more. */
 enum { MOST_BYTES = 257 << 20 };

@@ -2,6 +2,7 @@
 
 #include "common/patterns.h"
 #include "profiler/profile/load.h"
+#include "profiler/record/request.h"
 #include "profiler/report/listing.h"
 #include <ctype.h>
 #include <json.h>
@@ -46,6 +47,8 @@ static void take_event(struct timeline *timeline, struct timeline_part *part, st
         part->stretch_ns = length_ns(event);
     } else if (!strcmp(category, "step")) {
         part->steps++;
+    } else if (!strcmp(text_of(arguments, "source"), REQUEST_EXACT)) {
+        part->is_exact = true;
     } else if (!strcmp(category, "gpushim") && !field(arguments, "gpu_work", json_type_int)) {
         size_t used = strlen(part->notes);
         snprintf(part->notes + used, sizeof part->notes - used, "%s%s", used && *name ? " " : "", name);
@@ -232,7 +235,7 @@ static void print_parts(const struct timeline *timeline, FILE *out)
             fprintf(out, " and %s step%s", PLURAL(part->steps, "s"));
         if (part->stretch_ns > 0)
             fprintf(out, " in %s", text_duration(part->stretch_ns).text);
-        fputs(", timed with events\n", out);
+        fputs(part->is_exact ? ", recorded exactly by CUPTI\n" : ", timed with events\n", out);
     }
     fputc('\n', out);
 }

@@ -12,6 +12,7 @@ struct timeline_part {
     char host[72], notes[1024]; /* clean text. The second has its marks */
     int64_t unix_lead_ns;       /* Unix time less the clock of its times */
     int64_t opened_ns;          /* on that clock. With the host, it tells one timeline from another */
+    bool is_exact;
     double stretch_ns;
     uint64_t steps, work;
 };

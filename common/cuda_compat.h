@@ -31,5 +31,6 @@ CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green);
 #endif
 
 #if CUDA_VERSION < 12050
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event);
 CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green);
 #endif

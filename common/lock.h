@@ -10,6 +10,7 @@
 /* Each is named for what it guards. This is also their order: a thread may take only a lock that comes after
  * all that it holds. A build with a sanitizer checks that. */
 enum lock {
+    LOCK_GATE,             /* held while CUPTI comes or goes, so that its own calls pass unmeasured */
     LOCK_PRIMARY_CONTEXTS, /* held through a call that may end one, and under GPUSHIM_LIMITS begin one */
     LOCK_CONTEXT_END,      /* a context while it is being forgotten */
     LOCK_NEW_TIMER,        /* a context's timer while it is being made */

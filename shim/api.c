@@ -126,9 +126,10 @@ struct api *api_prepare(struct library *library, unsigned index)
             .hook_count = count,
         };
         memcpy(api->hooks, hooks, count * sizeof *hooks);
-        PUBLISH(library->passes[index], destroys                      ? 0
-                                        : library->is_driver && count ? INSIDE_DRIVER
-                                                                      : INSIDE_CALL);
+        /* A profiler detaches CUPTI from inside another call. */
+        PUBLISH(library->passes[index], destroys || !strcmp(library->name, "cupti") ? 0
+                                        : library->is_driver && count               ? INSIDE_DRIVER
+                                                                                    : INSIDE_CALL);
         __atomic_compare_exchange_n(&library->apis[index], &first, api, false, __ATOMIC_ACQ_REL,
                                     __ATOMIC_ACQUIRE);
         api = tracing_adopt(&library->apis[index]);

@@ -51,7 +51,16 @@ RUNTIME_EXTRA = (
     "cudaError_t cudaProfilerStart(void); cudaError_t cudaProfilerStop(void);"
     f"cudaError_t __cudaLaunchKernel{LAUNCH} cudaError_t __cudaLaunchKernel_ptsz{LAUNCH}"
 )
-CUPTI_EXTRA = "int cuptiActivityEnable(int kind); int cuptiActivityDisable(int kind);"
+# A profiler begins with one of these, and may end with the last.
+CUPTI_EXTRA = """
+    int cuptiActivityEnable(int kind); int cuptiActivityDisable(int kind);
+    int cuptiSubscribe(void *subscriber, void *callback, void *userdata);
+    int cuptiSubscribe_v2(void *subscriber, void *callback, void *userdata, void *pParams);
+    int cuptiActivityRegisterCallbacks(void *requested, void *completed);
+    int cuptiActivityRegisterTimestampCallback(void *funcTimestamp);
+    int cuptiActivitySetAttribute(int attr, void *valueSize, void *value);
+    int cuptiProfilerInitialize(void *pParams); int cuptiFinalize(void);
+"""
 # NCCL 2.32 gave each collective a twin with a last parameter for its settings. A wheel's NCCL is often newer
 # than the header that the build finds.
 NCCL_CONFIGURED = "nccl(All(Gather|Reduce|toAll)|Broadcast|Gather|Reduce|ReduceScatter|Scatter)"
@@ -119,7 +128,7 @@ LIBRARIES = [
     Library("nvrtc", r"nvrtc[A-Z]\w+", "cuda.h nvrtc.h", "nvrtcResult", "libnvrtc.so.{CUDA_VERSION}"),
     Library("nvml", r"nvml(?:Device|Gpm)\w+", "nvml.h", "nvmlReturn_t", UNVERSIONED, OLD_NAMES,
             counted=False),
-    Library("cupti", r"cuptiActivity\w+", "cuda.h", "int", "libcupti.so.{CUDA_VERSION}", extra=CUPTI_EXTRA,
+    Library("cupti", r"cupti[A-Z]\w+", "cuda.h", "int", "libcupti.so.{CUDA_VERSION}", extra=CUPTI_EXTRA,
             counted=False),
 ]
 # fmt: on

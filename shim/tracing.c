@@ -3,6 +3,8 @@
 #include "profiler/collect/count/phases.h"
 #include "profiler/collect/lasting.h"
 #include "profiler/collect/log/trace.h"
+#include "profiler/collect/request/cupti.h"
+#include "profiler/collect/request/gate.h"
 #include "profiler/collect/request/request.h"
 #include "profiler/collect/sample/sampler.h"
 #include "profiler/collect/stacks/python.h"
@@ -59,9 +61,16 @@ static record_ref find_line(const void *callee)
     return last.line;
 }
 
+static bool passes_gate(const struct call *call)
+{
+    return call->outermost && !call->api->description.is_getter;
+}
+
 static void before_traced(struct call *call)
 {
     struct thread *thread = call->thread;
+    if (passes_gate(call))
+        gate_enter(thread);
     if (!call->outermost || !thread || !trace_may_be_wanted())
         return;
     if (call->api->description.is_getter) {
@@ -81,6 +90,8 @@ static void before_traced(struct call *call)
 /* Getters would be most of a framework's timeline, and tell nothing unless they fail. */
 static void after_traced(struct call *call)
 {
+    if (passes_gate(call))
+        gate_leave();
     if (!call->outermost || !call->thread)
         return;
     if (!call->api->description.is_getter || call_has_failed(call)) {
@@ -100,8 +111,21 @@ static bool wants_file(void)
     return *options_get()->trace && options_get()->timing != TIMING_OFF;
 }
 
+static void before_cupti(struct call *call UNUSED)
+{
+    cupti_note_rival();
+}
+
+static void after_finalize(struct call *call)
+{
+    if (!call->status)
+        cupti_forget_rival();
+}
+
 const struct hook hooks_tracing[] = {
     {"*", "", before_traced, after_traced, wants_file},
+    {"!cuptiActivityDisable cupti*", "", before_cupti, NULL, hook_always},
+    {"cuptiFinalize", "", NULL, after_finalize, hook_always},
     {NULL},
 };
 
@@ -152,12 +176,17 @@ static void watch_calls(bool on)
 
 void tracing_open(void)
 {
+    size_t count = 0;
     trace_open();
     request_watch_calls = watch_calls;
+    for (struct library *const *library = libraries; *library; library++)
+        if (!strcmp((*library)->name, "cupti") && count + 1 < COUNT_OF(cupti_sonames))
+            cupti_sonames[count++] = (*library)->version;
 }
 
 void tracing_after_fork(void)
 {
     trace_after_fork();
+    gate_after_fork();
     watch_calls(false);
 }

@@ -1,7 +1,8 @@
-/* The shim's part in timelines: it draws calls. Any thread.
+/* The shim's part in timelines: it draws calls, and sees the program's own profiler take CUPTI. Any thread.
  *
  * Calls must cost nothing more until `gpushim trace` asks. So for that while, each function's struct api
- * gives its place to a *stand-in*, which has the hook that draws it and no short path. */
+ * gives its place to a *stand-in*, which has no short path, and the hook that draws it and leads it through
+ * the gate (request/gate.h). */
 #pragma once
 
 #include "shim/hook.h"

@@ -29,7 +29,7 @@ def flags(newest: int) -> list[str]:
         "cublas_v2.h": f"libcublas.so.{major}",
         "curand.h": "libcurand.so.10",
     }
-    headers = [header for header in NEEDED if header != "nvml.h"]
+    headers = [header for header in NEEDED if header not in ("nvml.h", "cupti_activity.h")]
     result = [f"-I{folder}" for folder in complete(release, includes, headers, download=True)]
     for header, library in libraries.items():
         present = (path for folder in includes for path in folder.parent.glob(f"lib*/**/{library}"))

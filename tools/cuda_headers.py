@@ -26,6 +26,7 @@ NEEDED: Packages = {
     "crt/host_defines.h": (("cuda-crt", "cuda-nvcc-cu12"), RELEASES),
     "nv/target": (("cuda-cccl", "cuda-cccl-cu12"), ("13.3", "13.0", "12.9", "12.0")),
     "nvml.h": (("nvml-dev", "nvml-dev-cu12"), RELEASES),
+    "cupti_activity.h": (("cuda-cupti", "cuda-cupti-cu12"), RELEASES),
     "cublas_v2.h": (("cublas", "cublas-cu12"), ("13.11", "13.1", "12.9", "12.0")),
     "curand.h": (("curand", "curand-cu12"), ("10.4", "10.4.0", "10.3", "10.3.1")),
 }
@@ -116,6 +117,8 @@ def locate(wanted: str) -> tuple[str, list[Path]]:
 
 
 def complete(release: str, folders: list[Path], headers: list[str], download: bool) -> list[Path]:
+    beside = (folder.parent / "extras/CUPTI/include" for folder in folders)
+    folders = [*folders, *filter(Path.is_dir, beside)]
     for header in headers:
         if not any((folder / header).is_file() for folder in folders):
             folders = [*folders, fetch(package_of(header, release), download)]

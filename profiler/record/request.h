@@ -17,3 +17,7 @@ struct record_request {
     uint32_t is_pending; /* the command sets it last, and the process clears it */
     uint32_t bell;       /* a futex, on which the watcher sleeps */
 };
+
+/* The arguments of the timeline's first mark say which of these its GPU work comes from. */
+#define REQUEST_EXACT "CUPTI"
+#define REQUEST_SAMPLED "events"

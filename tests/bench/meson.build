@@ -6,7 +6,7 @@ if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'non
     python,
     args: files('test_instructions.py'),
     env: test_environment,
-    depends: [cli, shim, hook_cost],
+    depends: [cli, shim, hook_cost, sim_cupti],
     suite: 'bench',
     timeout: 300,
   )

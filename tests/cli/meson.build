@@ -11,7 +11,7 @@ foreach name : ['diff', 'exporter', 'gather', 'manual', 'metrics', 'native', 're
     python,
     args: files('test_@0@.py'.format(name)),
     env: test_environment,
-    depends: [cli, launch, manual, preload_programs, shim, sim_driver_library, watched],
+    depends: [cli, launch, manual, preload_programs, shim, sim_cupti, sim_driver_library, watched],
     suite: name == 'report' ? ['cli', 'stress'] : 'cli', # its inputs are read on several threads
     timeout: 180,
   )

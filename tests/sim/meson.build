@@ -49,6 +49,7 @@ sim_driver_library = shared_library(
   'driver/rare.c',
   'driver/stream.c',
   'driver/timeline.c',
+  'driver/tool.c',
   soversion: '1',
   c_args: '-fno-strict-aliasing',
   link_depends: preloads, # so that they are built for every test
@@ -107,6 +108,14 @@ sim_cublas = declare_dependency(
 sim_curand = declare_dependency(
   link_with: shared_library('curand', 'rand.c', soversion: '10', kwargs: nvidia_library),
   dependencies: sim_headers,
+)
+
+sim_cupti = shared_library(
+  'cupti',
+  'cupti.c',
+  soversion: sim_major,
+  dependencies: [sim_driver, sim_machine, common],
+  link_args: nvidia_link_args,
 )
 
 # Those whose headers a toolkit may lack: the source, the header, and the macro that gives the soname's number.

@@ -96,6 +96,14 @@
  * gives other metrics by id, as their values at full load: "2=95,10=80". They follow the busy time. One that
  * is not listed is 0, and a negative one is not supported.
  *
+ * CUPTI
+ * It has one subscriber, callbacks for launches, and records of kernels, copies and memsets, whose times are
+ * sound only under SIM_REALTIME. A plain flush gives back the buffers whose work has all ended. Attaching and
+ * cuptiFinalize take 2 ms, and abort if the GPU is busy or another thread launches meanwhile, where the real
+ * one may deadlock or fail that launch. If a graph was launched since kernel activity was disabled,
+ * cuptiFinalize leaves the context with CUDA_ERROR_LAUNCH_FAILED. SIM_CUPTI_VERSION=N is its version,
+ * SIM_CUPTI_DROPS=N the records that it says it has dropped, and SIM_CUPTI_REFUSES=1 makes it refuse.
+ *
  * VARIABLES
  *   SIM_REALTIME       1 makes waits sleep. Only then are busy time, a diff's verdict on it, and the total of
  *                      a short burst sound.

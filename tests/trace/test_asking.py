@@ -8,12 +8,14 @@ import unittest
 from pathlib import Path
 
 from harness import CLI, SHIM, SIM
-from tracing import PIPES, TRACED, WORK_A_STEP, TraceTest, of
+from tracing import EXACT_WORK_A_STEP, PIPES, TRACED, WITH_EVENTS, WORK_A_STEP, TraceTest, of
 
 NOBODY = 65534
 
 
 class Asking(TraceTest):
+    work_a_step = EXACT_WORK_A_STEP
+
     def test_a_trace_lasts_as_long_as_asked(self):
         (stretch,) = of(self.trace(self.start(), "--for", " 300MS "), "stretch")
         self.assertGreaterEqual(stretch["dur"], 300e3)
@@ -35,7 +37,7 @@ class Asking(TraceTest):
         self.assertEqual(
             [path.name for path in self.folder.rglob("*") if "trace" in path.name or path.name[0] == "."], []
         )
-        self.assert_work(self.trace(job, "--steps", 5), 5 * WORK_A_STEP)
+        self.assert_work(self.trace(job, "--steps", 5), 5 * self.work_a_step)
 
     def test_a_job_that_exits_or_is_killed_meanwhile_leaves_what_there_was(self):
         job = self.start()
@@ -90,6 +92,7 @@ class Asking(TraceTest):
             SIM_STATE=None,
             SIM_REALTIME=1,
             GPUSHIM_OUTPUT="none",
+            **self.variables,
         )
         place = {"env": environment, "cwd": self.folder}
         with subprocess.Popen(["./traced", "step"], user=NOBODY, **place, **PIPES) as job:
@@ -105,6 +108,11 @@ class Asking(TraceTest):
                 )
                 self.assertEqual(result.returncode, status, result.stderr)
                 self.assertIn(said, result.stdout + result.stderr)
+
+
+class AskingWithEvents(Asking):
+    variables = WITH_EVENTS
+    work_a_step = WORK_A_STEP
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import unittest
 from pathlib import Path
 
 from harness import row
-from tracing import WORK_A_STEP, TraceTest, counts
+from tracing import WITH_EVENTS, WORK_A_STEP, TraceTest, counts
 
 
 class Harmless(TraceTest):
@@ -51,6 +51,10 @@ class Harmless(TraceTest):
         for _ in range(8):  # which is several times what the pipe holds
             self.tell(job, "flood")
         self.end(job)
+
+
+class HarmlessWithEvents(Harmless):
+    variables = WITH_EVENTS
 
 
 if __name__ == "__main__":

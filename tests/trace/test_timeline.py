@@ -1,4 +1,4 @@
-"""What the timeline of a running job holds, and how timelines are joined."""
+"""What the timeline of a running job holds when events time it, and how timelines are joined."""
 
 import gzip
 import json
@@ -7,45 +7,13 @@ import statistics
 import sys
 import unittest
 
-from harness import BUILD, CLI, dawdling
-from tracing import TRACED, WORK_A_STEP, TraceTest, counts, of
-
-SCRIPT = f"""import ctypes, os, select
-cuda = ctypes.CDLL("{BUILD}/tests/lines/liblaunching.so")
-def step():
-    cuda.run(b"first", 100000)
-    cuda.run(b"second", 300000)
-    cuda.synchronize()
-for _ in range(40):
-    step()
-os.write(1, b"ready\\n")
-while not select.select([0], [], [], 0)[0]:
-    step()
-"""
-
-
-def around(events, point):
-    """The shortest slice round one end of an arrow."""
-    return min(
-        (
-            each
-            for each in events
-            if each["ph"] == "X"
-            and (each["pid"], each["tid"]) == (point["pid"], point["tid"])
-            and each["ts"] <= point["ts"] <= each["ts"] + each["dur"]
-        ),
-        key=lambda each: each["dur"],
-    )
-
-
-def arrows(events):
-    starts = {each["id"]: each for each in events if each["ph"] == "s"}
-    ends = [each for each in events if each["ph"] == "f"]
-    assert len(starts) == len(ends)
-    return sorted((around(events, starts[end["id"]])["name"], around(events, end)["name"]) for end in ends)
+from harness import CLI, dawdling
+from tracing import SCRIPT, TRACED, WITH_EVENTS, WORK_A_STEP, TraceTest, arrows, counts, of
 
 
 class Timeline(TraceTest):
+    variables = WITH_EVENTS
+
     def test_whole_steps_have_their_work_ranges_and_table(self):
         job = self.start()
         for _ in range(2):

@@ -1,6 +1,8 @@
 /* A loop that runs until its input ends: `traced RANGE`. Between two steps it obeys a line of input, and
  * answers with a line. */
 #include "tests/safety/cases.h"
+#include "tests/sim/tool.h"
+#include <cupti_activity.h>
 #include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
 #include <poll.h>
@@ -55,6 +57,57 @@ static void *capture_again_and_again(void *unused)
     return unused;
 }
 
+/* The program's own profiler. */
+static void *cupti;
+static int profiled;
+#define CUPTI(name) ((__typeof__(name) *)dlsym(cupti, #name))
+
+static void lend(uint8_t **buffer, size_t *size, size_t *most_records UNUSED)
+{
+    *buffer = malloc(*size = 1 << 20);
+}
+
+static void take(CUcontext context UNUSED, uint32_t id UNUSED, uint8_t *buffer, size_t size UNUSED,
+                 size_t used)
+{
+    for (CUpti_Activity *record = NULL; !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record);)
+        profiled++;
+    free(buffer);
+}
+
+static void on_call(void *unused UNUSED, CUpti_CallbackDomain domain UNUSED, CUpti_CallbackId id UNUSED,
+                    const void *data)
+{
+    if (((const CUpti_CallbackData *)data)->callbackSite != CUPTI_API_EXIT)
+        return;
+    MUST(CUPTI(cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    MUST(CUPTI(cuptiFinalize)());
+}
+
+static CUpti_SubscriberHandle subscriber;
+
+static int start_profiler(void)
+{
+    char soname[32];
+    snprintf(soname, sizeof soname, "libcupti.so.%d", CUDA_VERSION / 1000);
+    cupti = dlopen(soname, RTLD_NOW);
+    MUST(CUPTI(cuptiSubscribe)(&subscriber, on_call, NULL));
+    MUST(CUPTI(cuptiActivityRegisterCallbacks)(lend, take));
+    MUST(CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    step();
+    MUST(CUPTI(cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    MUST(CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+    return profiled;
+}
+
+static void finalize_profiler(void)
+{
+    enum { LAUNCH_KERNEL = 1 };
+    MUST(CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    MUST(CUPTI(cuptiEnableCallback)(true, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, LAUNCH_KERNEL));
+    step();
+}
+
 static int fork_and_wait(void)
 {
     int status;
@@ -82,6 +135,8 @@ static int obey(const char *line)
     is_idle |= IS("idle");
     for (int i = 0; IS("flood") && i < 1000; i++)
         MUST(launch_on(stream, "brief", 1));
+    if (IS("step"))
+        step();
     if (IS("capture"))
         MUST(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
     if (IS("end capture"))
@@ -91,9 +146,15 @@ static int obey(const char *line)
                               (void *[]){&(uint64_t){SIM_HOLD}, &(unsigned *){&released}}, 0, held));
     if (IS("release"))
         __atomic_store_n(&released, 1, __ATOMIC_RELEASE);
+    if (IS("finalize"))
+        finalize_profiler();
     while (IS("threads") && thread_count < COUNT_OF(threads))
         threads[thread_count++] = start_thread(capture_again_and_again, NULL);
-    return IS("fork") ? fork_and_wait() : IS("reuse") ? reuse_descriptors() : 0;
+    return IS("attached")  ? sim_has_tool()
+           : IS("profile") ? start_profiler()
+           : IS("fork")    ? fork_and_wait()
+           : IS("reuse")   ? reuse_descriptors()
+                           : 0;
 }
 
 int main(int argc, char **argv)

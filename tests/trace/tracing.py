@@ -5,12 +5,28 @@ import re
 import subprocess
 from collections import Counter
 from pathlib import Path
+from typing import ClassVar
 
 from harness import BUILD, CLI, ShimTest, wait_until
 
 TRACED = BUILD / "tests/trace/traced"
 WORK_A_STEP = 6
+EXACT_WORK_A_STEP = 7  # the graph has two nodes
+WITH_EVENTS = {"SIM_CUPTI_VERSION": 23}
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+
+SCRIPT = f"""import ctypes, os, select
+cuda = ctypes.CDLL("{BUILD}/tests/lines/liblaunching.so")
+def step():
+    cuda.run(b"first", 100000)
+    cuda.run(b"second", 300000)
+    cuda.synchronize()
+for _ in range(40):
+    step()
+os.write(1, b"ready\\n")
+while not select.select([0], [], [], 0)[0]:
+    step()
+"""
 
 
 def of(events, category):
@@ -21,10 +37,33 @@ def counts(events, category):
     return Counter(each["name"] for each in of(events, category))
 
 
+def around(events, point):
+    """The shortest slice round one end of an arrow."""
+    return min(
+        (
+            each
+            for each in events
+            if each["ph"] == "X"
+            and (each["pid"], each["tid"]) == (point["pid"], point["tid"])
+            and each["ts"] <= point["ts"] <= each["ts"] + each["dur"]
+        ),
+        key=lambda each: each["dur"],
+    )
+
+
+def arrows(events):
+    starts = {each["id"]: each for each in events if each["ph"] == "s"}
+    ends = [each for each in events if each["ph"] == "f"]
+    assert len(starts) == len(ends)
+    return sorted((around(events, starts[end["id"]])["name"], around(events, end)["name"]) for end in ends)
+
+
 class TraceTest(ShimTest):
+    variables: ClassVar = {}
+
     def launch(self, *command, shim=True, stderr=None, **variables):
         environment = self.environment(
-            shim, **{"GPUSHIM_OUTPUT": "profile-%p.json", "SIM_REALTIME": 1} | variables
+            shim, **{"GPUSHIM_OUTPUT": "profile-%p.json", "SIM_REALTIME": 1} | self.variables | variables
         )
         words = [str(word) for word in command]
         process = subprocess.Popen(words, env=environment, cwd=self.folder, stderr=stderr, **PIPES)

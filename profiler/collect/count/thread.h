@@ -42,7 +42,8 @@ struct thread {
     uint64_t waited_at;        /* the ring's count at its last wait, and then any copies (steps/steps.h) */
     struct record_call **rows; /* by callee id */
     uint32_t row_count;
-    int32_t id; /* the kernel's */
+    int32_t id;      /* the kernel's */
+    bool is_at_gate; /* request/gate.h's */
 
     /* The sampler's. The first three are counts of the ring. */
     uint64_t sampled_at;   /* just after its latest sample */

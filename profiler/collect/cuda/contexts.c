@@ -95,6 +95,11 @@ struct device *device_if_used(int ordinal)
     return OBSERVE(devices[ordinal]);
 }
 
+const struct context *contexts_first(void)
+{
+    return OBSERVE(contexts);
+}
+
 struct context *context_find(CUcontext handle)
 {
     struct context *context = OBSERVE(contexts);

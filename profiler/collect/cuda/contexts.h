@@ -135,6 +135,9 @@ struct device *device_of(int ordinal);
 /* The same if the process has used it, which takes no call of the driver. */
 struct device *device_if_used(int ordinal);
 
+/* Of those that have been seen and are alive. `next` leads to the others. */
+const struct context *contexts_first(void);
+
 /* The context with this handle, if it has been seen. */
 struct context *context_find(CUcontext handle);
 

@@ -18,6 +18,7 @@ driver_elapsed_time cuEventElapsedTime;
     X(cuCtxGetId)                                  \
     X(cuCtxPopCurrent)                             \
     X(cuCtxPushCurrent)                            \
+    X(cuCtxRecordEvent)                            \
     X(cuCtxSetLimit)                               \
     X(cuCtxSynchronize)                            \
     X(cuDeviceGetAttribute)                        \

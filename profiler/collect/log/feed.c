@@ -117,11 +117,11 @@ size_t feed_pump(int ms)
     return (size_t)MAX(sent, 0);
 }
 
-void feed_drain(void)
+void feed_drain(size_t backlog)
 {
     enum { PATIENCE_MS = 2000, PAUSE_MS = 1 };
     for (uint64_t sent_ns = clock_ns();
-         !feed_is_broken() && feed.to_drain - feed.drained + OBSERVE(feed.filled) > 0;)
+         !feed_is_broken() && feed.to_drain - feed.drained + OBSERVE(feed.filled) > backlog;)
         if (feed_pump(PAUSE_MS))
             sent_ns = clock_ns();
         else if (clock_ns() - sent_ns > (uint64_t)PATIENCE_MS * NS_PER_MS)

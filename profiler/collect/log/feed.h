@@ -15,8 +15,8 @@ void feed_add(const struct line *line, bool is_last);
  * that long. Returns how many bytes went. */
 size_t feed_pump(int ms);
 
-/* Returns once all is written. A reader that stalls breaks the feed. */
-void feed_drain(void);
+/* Returns once no more than this many bytes are yet to be written. A reader that stalls breaks the feed. */
+void feed_drain(size_t backlog);
 
 bool feed_is_broken(void);
 void feed_close(void);

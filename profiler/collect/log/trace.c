@@ -14,6 +14,7 @@ enum { OF_OPTION, ASKED, TIMELINES };
 struct timeline {
     uint64_t from_ns, until_ns;
     uint32_t serial; /* tells it from earlier ones in its place */
+    bool is_exact;
     uint64_t bytes, left_out[KINDS];
     int64_t untimed;
     struct tracks tracks; /* under LOCK_TIMELINES */
@@ -242,14 +243,18 @@ static void add_details(struct line *line, const struct trace_work *work)
     add_text(line, &has_any, "length", work->is_upper_bound ? "at most, since it may include waiting" : NULL);
     add_shape(line, &has_any, "grid", work->grid);
     add_shape(line, &has_any, "block", work->block);
+    if (work->bytes) {
+        begin_argument(line, &has_any, "bytes");
+        line_fixed(line, work->bytes, 0);
+    }
     line_text(line, has_any ? "}" : "");
 }
 
 static void draw_work(struct timeline *timeline, const struct trace_work *work)
 {
     static const char *const kinds[WORK_KINDS] = {"kernel", "copy", "memset", "graph"};
-    struct track_place place =
-        tracks_place(&timeline->tracks, work->gpu, work->stream, work->start_ns, work->end_ns);
+    struct track_place place = tracks_place(&timeline->tracks, work->gpu, work->stream, work->is_exact,
+                                            work->start_ns, work->end_ns);
     __atomic_sub_fetch(&timeline->untimed, 1, __ATOMIC_RELAXED);
     if (!place.track) {
         __atomic_add_fetch(&timeline->left_out[WORK], 1, __ATOMIC_RELAXED);
@@ -271,7 +276,8 @@ void trace_work(const struct trace_work *work)
 {
     lock_take(LOCK_TIMELINES);
     EACH_TIMELINE (timeline)
-        if (takes(timeline, WORK, work->origin.began_ns))
+        if (work->is_exact == timeline->is_exact &&
+            takes(timeline, WORK, work->origin.began_ns ?: work->start_ns))
             draw_work(timeline, work);
     lock_release(LOCK_TIMELINES);
 }
@@ -363,6 +369,18 @@ void trace_asked_begin(void)
     __atomic_or_fetch(&trace_wanted, 1 << ASKED, __ATOMIC_RELEASE);
 }
 
+void trace_asked_say_source(bool is_exact, const char *text)
+{
+    struct line line;
+    lock_take(LOCK_TIMELINES);
+    timelines[ASKED].is_exact = is_exact;
+    lock_release(LOCK_TIMELINES);
+    make_note(&line, text);
+    add_field(&line, ",\"args\":{\"source\":", is_exact ? REQUEST_EXACT : REQUEST_SAMPLED);
+    line_text(&line, "}");
+    send(&timelines[ASKED], &line);
+}
+
 void trace_asked_say(const char *text)
 {
     add_note(&timelines[ASKED], text);
@@ -387,6 +405,11 @@ void trace_asked_start_at(uint64_t ns)
 void trace_asked_stop_at(uint64_t ns)
 {
     set_once(&timelines[ASKED].until_ns, ns);
+}
+
+bool trace_asked_holds(uint64_t ns)
+{
+    return is_within(&timelines[ASKED], ns);
 }
 
 bool trace_asked_step(uint32_t number, uint64_t start_ns, uint64_t end_ns)

@@ -51,8 +51,12 @@ struct trace_work {
     unsigned gpu;
     uint64_t start_ns, end_ns;
     const uint32_t *grid, *block; /* or NULL */
+    uint64_t bytes;
     struct trace_origin origin;
     bool is_upper_bound; /* its time may include waiting */
+
+    /* CUPTI knows a stream by a number, and measures the start. With events, that is an estimate. */
+    bool is_exact;
     uintptr_t stream;
 };
 
@@ -65,8 +69,10 @@ void trace_finish(void);
 /* In the child of a fork. Async-signal-safe. */
 void trace_after_fork(void);
 
-/* The timeline that is asked for goes to the feed (feed.h), which one thread opens before it calls these. */
+/* The timeline that is asked for goes to the feed (feed.h), which one thread opens before it calls these. It
+ * has the work that is either exact or not, as its first mark says. */
 void trace_asked_begin(void);
+void trace_asked_say_source(bool is_exact, const char *text);
 void trace_asked_say(const char *text);
 bool trace_asked_is_full(void);
 
@@ -78,6 +84,9 @@ void trace_asked_end(void);
  * takes only the first that it is given. Any thread. */
 void trace_asked_start_at(uint64_t ns);
 void trace_asked_stop_at(uint64_t ns);
+
+/* Whether the moment lies between those two. Any thread. */
+bool trace_asked_holds(uint64_t ns);
 
 /* Draws a step, if all of it lies between those moments. Their numbers begin at 1. Any thread. */
 bool trace_asked_step(uint32_t number, uint64_t start_ns, uint64_t end_ns);

@@ -17,10 +17,13 @@ struct track {
     char name[64];
 };
 
-static void write_name(struct track *track, unsigned gpu, uintptr_t stream)
+static void write_name(struct track *track, unsigned gpu, uintptr_t stream, bool is_exact, unsigned depth)
 {
     char *name = track->name;
-    if (stream > (uintptr_t)CU_STREAM_PER_THREAD)
+    if (is_exact)
+        snprintf(name, sizeof track->name, "GPU %u stream %" PRIuPTR "%s", gpu, stream,
+                 depth ? ", overlapping" : "");
+    else if (stream > (uintptr_t)CU_STREAM_PER_THREAD)
         snprintf(name, sizeof track->name, "GPU %u stream 0x%" PRIxPTR, gpu, stream);
     else
         snprintf(name, sizeof track->name, "GPU %u %s", gpu,
@@ -39,24 +42,29 @@ static struct track *add_track(struct tracks *tracks, uint64_t hash)
     return NULL;
 }
 
-struct track_place tracks_place(struct tracks *tracks, unsigned gpu, uintptr_t stream, uint64_t start_ns,
-                                uint64_t end_ns)
+/* CUPTI gives each thread's work in order, but one thread's after another's. */
+struct track_place tracks_place(struct tracks *tracks, unsigned gpu, uintptr_t stream, bool is_exact,
+                                uint64_t start_ns, uint64_t end_ns)
 {
-    stream = stream == (uintptr_t)CU_STREAM_LEGACY ? 0 : stream;
-    uint64_t hash = random_mix(random_mix(stream) + gpu);
-    struct track *known = map_find(&tracks->tracks, hash, NULL, NULL);
-    struct track *track = known ?: add_track(tracks, hash);
-    if (!track)
-        return (struct track_place){0};
-    if (!known)
-        write_name(track, gpu, stream);
-    bool overlaps = start_ns < track->end_ns && end_ns > track->start_ns;
-    uint64_t delay_ns = overlaps ? track->end_ns - start_ns : 0;
-    if (end_ns + delay_ns > track->end_ns) {
-        track->start_ns = start_ns + delay_ns;
-        track->end_ns = end_ns + delay_ns;
+    stream = !is_exact && stream == (uintptr_t)CU_STREAM_LEGACY ? 0 : stream;
+    for (unsigned depth = 0;; depth++) {
+        uint64_t hash = random_mix(random_mix(stream) + gpu + ((uint64_t)depth << 32));
+        struct track *known = map_find(&tracks->tracks, hash, NULL, NULL);
+        struct track *track = known ?: add_track(tracks, hash);
+        if (!track)
+            return (struct track_place){0};
+        if (!known)
+            write_name(track, gpu, stream, is_exact, depth);
+        bool overlaps = start_ns < track->end_ns && end_ns > track->start_ns;
+        if (overlaps && is_exact)
+            continue;
+        uint64_t delay_ns = overlaps ? track->end_ns - start_ns : 0;
+        if (is_exact || end_ns + delay_ns > track->end_ns) {
+            track->start_ns = start_ns + delay_ns;
+            track->end_ns = end_ns + delay_ns;
+        }
+        return (struct track_place){track->id, known ? NULL : track->name, start_ns + delay_ns};
     }
-    return (struct track_place){track->id, known ? NULL : track->name, start_ns + delay_ns};
 }
 
 static uint64_t hash_of(const char *text)

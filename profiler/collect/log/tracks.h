@@ -17,9 +17,10 @@ struct track_place {
     uint64_t start_ns;
 };
 
-/* A viewer drops slices of one track that overlap, so a start may move. It is only an estimate. */
-struct track_place tracks_place(struct tracks *tracks, unsigned gpu, uintptr_t stream, uint64_t start_ns,
-                                uint64_t end_ns);
+/* A viewer drops slices of one track that overlap. So a start that is an estimate moves, and exact work goes
+ * to a further track of its stream. `stream` is as in struct trace_work. */
+struct track_place tracks_place(struct tracks *tracks, unsigned gpu, uintptr_t stream, bool is_exact,
+                                uint64_t start_ns, uint64_t end_ns);
 
 /* A short name that no other symbol has. It lasts until tracks_clear(). */
 const char *tracks_name(struct tracks *tracks, const char *symbol);

@@ -5,14 +5,18 @@
 #include "profiler/collect/count/phases.h"
 #include "profiler/collect/log/feed.h"
 #include "profiler/collect/log/trace.h"
+#include "profiler/collect/request/activity.h"
+#include "profiler/collect/request/cupti.h"
+#include "profiler/collect/request/gate.h"
 #include "profiler/collect/sample/sampler.h"
 #include "profiler/collect/sample/timer.h"
 #include "profiler/collect/steps/steps.h"
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-enum { TICK_MS = 2 };
+enum { TICK_MS = 2, FLUSH_MS = 100 };
 
 /* The longest waits: for the GPU to finish what was traced, and of a process that exits. */
 enum { WORK_MS = 5000, EXIT_MS = 2000 };
@@ -21,6 +25,12 @@ void (*request_watch_calls)(bool on);
 
 static pid_t answering_in; /* the process in which the thread runs, or 0 */
 static bool is_exiting;
+static bool is_exact; /* CUPTI gives the timeline's work */
+
+/* Of detaching CUPTI. */
+static struct {
+    uint64_t rest_ms, due_ns;
+} retry;
 
 /* Under LOCK_TIMELINES. */
 static struct {
@@ -37,6 +47,11 @@ static uint64_t deadline(uint64_t ms)
 static bool exits(void)
 {
     return OBSERVE(is_exiting);
+}
+
+static bool must_end(void)
+{
+    return exits() || cupti_is_wanted() || feed_is_broken();
 }
 
 static bool has_all_steps(void)
@@ -60,10 +75,36 @@ static void note_step(uint64_t ns)
     lock_release(LOCK_TIMELINES);
 }
 
+static void collect_activity(void)
+{
+    static uint64_t due_ns;
+    if (clock_ns() >= due_ns) {
+        cupti_flush();
+        due_ns = deadline(FLUSH_MS);
+    }
+    activity_draw(false);
+}
+
 static void tick(void)
 {
     feed_pump(TICK_MS);
-    timer_collect();
+    if (cupti_is_attached())
+        collect_activity();
+    if (!is_exact)
+        timer_collect();
+}
+
+/* CUPTI slows the program for as long as it stays, but so does each try that holds up a call in vain. */
+static void detach_if_due(bool (*gives_up)(void))
+{
+    if (!cupti_is_attached() || exits() || (clock_ns() < retry.due_ns && !cupti_is_wanted()))
+        return;
+    bool has_held = cupti_detach(gives_up);
+    if (!cupti_is_attached())
+        retry.rest_ms = 0;
+    else if (has_held)
+        retry.rest_ms = MAX(4 * retry.rest_ms, GATE_PATIENCE_MS);
+    retry.due_ns = deadline(has_held ? retry.rest_ms : 0);
 }
 
 /* Returns why it ended early, or NULL. */
@@ -85,13 +126,18 @@ static const char *follow(void)
             return NULL;
         if (trace_asked_is_full())
             return "It ends here, at its limit of size.";
+        if (is_exact && activity_is_behind())
+            return "It ends here, since work came faster than it could be written.";
         if (exits())
             return "It ends here, since the process exits.";
+        if (cupti_is_wanted())
+            return "It ends here, since the program has started a profiler of its own.";
     }
 }
 
-static void await_work(void)
+static void await_samples(void)
 {
+    sampler_serve_trace(SAMPLER_FINISHES);
     uint64_t end = deadline(WORK_MS);
     while (timer_has_unfinished() && trace_asked_untimed() && clock_ns() < end && !exits() &&
            !feed_is_broken())
@@ -105,18 +151,68 @@ static void await_work(void)
         trace_asked_say(text);
 }
 
+static void say_what_cupti_owes(void)
+{
+    char text[LINE_MOST_QUOTED];
+    uint64_t missing = cupti_take_losses();
+    snprintf(text, sizeof text,
+             "It lacks at least %s piece%s of GPU work, which had not ended or found no room.",
+             PLURAL(missing, "s"));
+    if (missing)
+        trace_asked_say(text);
+    if (activity_is_owed())
+        trace_asked_say("It may lack some GPU work, which CUPTI keeps until other work has ended.");
+}
+
+/* Detaching yields all the work. A process that exits is spared that, and gives what has ended. */
+static void await_activity(void)
+{
+    enum { PAUSE_MS = 10 };
+    uint64_t end = deadline(WORK_MS);
+    activity_recall_buffers();
+    retry.due_ns = 0;
+    detach_if_due(exits);
+    for (cupti_flush(); activity_is_owed() && clock_ns() < end && !must_end(); cupti_flush())
+        feed_pump(PAUSE_MS);
+    if (cupti_is_wanted())
+        detach_if_due(exits);
+    say_what_cupti_owes();
+    activity_close_timeline();
+    if (cupti_is_attached() && !exits()) {
+        trace_asked_say("CUPTI stays attached, and slows the program, until that comes to rest.");
+        record_note(
+            "CUPTI stayed attached after `gpushim trace` until the program came to rest. No GPU work was "
+            "timed meanwhile.");
+    }
+}
+
+static void choose_source(void)
+{
+    const char *obstacle = cupti_attach(must_end);
+    char text[LINE_MOST_QUOTED];
+    snprintf(text, sizeof text, "GPU work is not recorded exactly, since %s.", obstacle ?: "");
+    is_exact = !obstacle;
+    trace_asked_say_source(is_exact, is_exact ? "GPU work is recorded exactly, by CUPTI." : text);
+    if (is_exact) /* so that this comes ahead of CUPTI's own handlers */
+        atexit(request_finish);
+    sampler_serve_trace(is_exact ? SAMPLER_STANDS_ASIDE : SAMPLER_TIMES_ALL);
+}
+
 static void begin_timeline(void)
 {
     trace_asked_begin();
     record_note("`gpushim trace` took a timeline, and the program was slower for that while.");
-    if (!sampler_may_time())
+    request_watch_calls(true);
+    feed_pump(TICK_MS);
+    request_watch_calls(true); /* a thread may have been opening a short path */
+    choose_source();
+    if (!is_exact && !sampler_may_time())
         trace_asked_say("It has no GPU work, since that is not timed in this process.");
     if (!OBSERVE(calls_measuring))
         trace_asked_say("The program has paused measuring, and nothing is drawn until it resumes.");
-    sampler_serve_trace(SAMPLER_TIMES_ALL);
-    request_watch_calls(true);
-    tick();
-    request_watch_calls(true); /* a thread may have been opening a short path */
+    request_watch_calls(true); /* so that each thread sees the sampler's new part */
+    if (!is_exact)
+        tick(); /* a call may be under way that chose not to be timed */
 }
 
 static void end_timeline(const char *reason)
@@ -126,25 +222,56 @@ static void end_timeline(const char *reason)
     if (reason)
         trace_asked_say(reason);
     tick(); /* a call that began just before the end may have yet to queue its work */
-    request_watch_calls(false);
-    sampler_serve_trace(SAMPLER_FINISHES);
-    await_work();
-    sampler_serve_trace(SAMPLER_AS_USUAL);
+    request_watch_calls(cupti_is_attached());
+    if (is_exact)
+        await_activity();
+    else
+        await_samples();
+    request_watch_calls(cupti_is_attached());
+    sampler_serve_trace(cupti_is_attached() ? SAMPLER_STANDS_ASIDE : SAMPLER_AS_USUAL);
     phases_end_timeline();
+}
+
+static void serve(void)
+{
+    char path[PATH_MAX + sizeof REQUEST_PIPE_SUFFIX];
+    PUBLISH(record->request.is_pending, 0);
+    snprintf(path, sizeof path, "%s" REQUEST_PIPE_SUFFIX, record_path());
+    if (!feed_open(path))
+        return;
+    begin_timeline();
+    end_timeline(follow());
+    feed_drain(0);
+    feed_close();
+}
+
+static bool is_called_away(void)
+{
+    return exits() || (OBSERVE(record->request.is_pending) && !cupti_is_wanted());
+}
+
+/* Drops CUPTI's records until it can go. */
+static void linger(void)
+{
+    enum { LOOK_US = 10000 };
+    while (cupti_is_attached() && !is_called_away()) {
+        collect_activity();
+        usleep(LOOK_US);
+        detach_if_due(is_called_away);
+    }
+    if (!cupti_is_attached()) {
+        request_watch_calls(false);
+        sampler_serve_trace(SAMPLER_AS_USUAL);
+    }
 }
 
 static void *answer(void *unused UNUSED)
 {
-    char path[PATH_MAX + sizeof REQUEST_PIPE_SUFFIX];
     pthread_setname_np(pthread_self(), "gpushim-trace");
-    PUBLISH(record->request.is_pending, 0);
-    snprintf(path, sizeof path, "%s" REQUEST_PIPE_SUFFIX, record_path());
-    if (feed_open(path)) {
-        begin_timeline();
-        end_timeline(follow());
-        feed_drain();
-        feed_close();
-    }
+    do {
+        serve();
+        linger();
+    } while (cupti_is_attached() && !exits());
     PUBLISH(answering_in, 0);
     return NULL;
 }

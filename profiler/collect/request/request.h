@@ -1,13 +1,11 @@
-/* Answers `gpushim trace` (record/request.h), on a thread that lasts for one timeline.
- *
- * It times all work with events. CUPTI would be exact, but on an H200 with CUDA 13.0, detaching it from a
- * running program that launches graphs made a launch fail within some ten tries. And while it stays, graphs
- * are slower. */
+/* Answers `gpushim trace` (record/request.h), on a thread that lasts for one timeline, or until CUPTI has
+ * gone. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Has the program's calls drawn, or no longer. It may be repeated. The shim sets it. */
+/* Has the program's calls drawn and led through the gate (gate.h), or no longer. It may be repeated. The shim
+ * sets it. */
 extern void (*request_watch_calls)(bool on);
 
 /* Starts that thread if a request is pending and the last is over. The watcher's. */

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 static _Atomic enum timing timing = TIMING_HOST, configured = TIMING_HOST;
-static bool yielding;
+static enum { TO_PROFILER = 1, TO_TRACE = 2 } yielding;
 static _Atomic enum sampler_trace serving;
 static uint32_t traces; /* so far */
 bool sampler_launches_block;
@@ -30,9 +30,17 @@ bool sampler_times_all(void)
     return timing == TIMING_ALL;
 }
 
+static void yield_to(unsigned whom, bool now)
+{
+    if (now)
+        __atomic_or_fetch(&yielding, whom, __ATOMIC_RELEASE);
+    else
+        __atomic_and_fetch(&yielding, ~whom, __ATOMIC_RELEASE);
+}
+
 void sampler_yield(bool now)
 {
-    PUBLISH(yielding, now);
+    yield_to(TO_PROFILER, now);
 }
 
 bool sampler_serves_trace(void)
@@ -43,9 +51,12 @@ bool sampler_serves_trace(void)
 void sampler_serve_trace(enum sampler_trace trace)
 {
     serving = trace;
+    yield_to(TO_TRACE, trace == SAMPLER_STANDS_ASIDE);
     if (configured == TIMING_HOST)
         return;
-    timing = trace == SAMPLER_TIMES_ALL ? TIMING_ALL : configured;
+    timing = trace == SAMPLER_TIMES_ALL      ? TIMING_ALL
+             : trace == SAMPLER_STANDS_ASIDE ? TIMING_AUTO
+                                             : configured;
     if (!*options_get()->trace && trace != SAMPLER_FINISHES)
         timer_want_starts(trace == SAMPLER_TIMES_ALL);
     PUBLISH(traces, traces + (trace == SAMPLER_TIMES_ALL));

@@ -14,8 +14,9 @@ extern bool sampler_launches_block;
 /* While another profiler traces kernels in this process, `auto` adds no GPU work. */
 void sampler_yield(bool yielding);
 
-/* While a timeline is asked for, all work is timed. Then the samples in flight still get their starts. */
-enum sampler_trace { SAMPLER_AS_USUAL, SAMPLER_TIMES_ALL, SAMPLER_FINISHES };
+/* While a timeline is asked for, all work is timed. Then the samples in flight still get their starts. While
+ * CUPTI does the timing instead, none is. */
+enum sampler_trace { SAMPLER_AS_USUAL, SAMPLER_TIMES_ALL, SAMPLER_FINISHES, SAMPLER_STANDS_ASIDE };
 void sampler_serve_trace(enum sampler_trace trace);
 bool sampler_serves_trace(void);
 

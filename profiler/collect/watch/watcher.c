@@ -3,6 +3,7 @@
 #include "common/background.h"
 #include "common/proc.h"
 #include "profiler/collect/graphs/readings.h"
+#include "profiler/collect/request/gate.h"
 #include "profiler/collect/request/request.h"
 #include "profiler/collect/sample/timer.h"
 #include "profiler/collect/stacks/idle.h"
@@ -48,13 +49,15 @@ static bool rest_until(uint64_t end)
 static bool enter_driver(void)
 {
     __atomic_store_n(&is_in_driver, true, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&kept_out, __ATOMIC_SEQ_CST))
+    if (__atomic_load_n(&kept_out, __ATOMIC_SEQ_CST) || !gate_try_enter())
         PUBLISH(is_in_driver, false);
     return OBSERVE(is_in_driver);
 }
 
 static void leave_driver(void)
 {
+    if (OBSERVE(is_in_driver))
+        gate_leave();
     PUBLISH(is_in_driver, false);
 }
 

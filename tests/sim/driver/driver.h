@@ -264,11 +264,20 @@ bool timeline_stream_done(CUstream stream, bool wait);
 bool timeline_event_done(CUevent event, bool wait);
 void timeline_finish(CUcontext context);
 
+/* The stream whose work ends last. */
+CUstream timeline_last_stream(CUcontext context, bool *is_idle);
+
 /* Hands in all of a stream's busy time until now. Needs driver_lock. */
 void timeline_catch_up(CUstream stream);
 
 /* Ends the blockers of a stream that is being destroyed. */
 void timeline_abandon(CUstream stream);
+
+/* tool.c */
+
+void tool_show_call(const char *function);
+void tool_show_query(void);
+void tool_show_work(CUstream stream, const struct work *work, bool in_graph, struct span span);
 
 /* connection.c */
 

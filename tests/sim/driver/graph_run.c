@@ -183,6 +183,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream stream)
     VALID(graph);
     TRY(object_check(graph, GRAPH));
     TRY(capture_check_stream(stream));
+    tool_show_call("cuGraphLaunch");
     if (graph->last_stream && graph->last_stream != stream->object.id)
         timeline_follow(stream, &graph->done);
     run_graph(&(struct run){stream, MAX(timeline_now(), stream->tail), ++launches}, graph, 0);

@@ -80,12 +80,15 @@ CUresult stream_submit(CUstream stream, const struct work *work)
     if (stream->capture)
         return capture_add(stream, work);
     TRY(capture_check_stream(stream));
+    if (work->name || work->bytes)
+        tool_show_call(work->name ? "cuLaunchKernel" : work->source ? "cuMemcpy" : "cuMemsetD8");
     timeline_queue(stream, work, false);
     return CUDA_SUCCESS;
 }
 
 CUresult stream_synchronize(CUstream stream, bool wait)
 {
+    tool_show_query();
     TRY(capture_check_stream(stream));
     TRY(capture_check_unsafe());
     return timeline_stream_done(stream, wait) ? stream->object.context->sticky : CUDA_ERROR_NOT_READY;
@@ -140,6 +143,7 @@ API cuEventDestroy(CUevent event)
 
 static CUresult event_synchronize(CUevent event, bool wait)
 {
+    tool_show_query();
     TRY(object_check(event, EVENT));
     TRY(event->object.context->sticky);
     TRY(capture_check_event(event));

@@ -332,6 +332,7 @@ void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
         busy_make_room(stream);
     LOCKED(&stream->lock);
     occupy(stream, obstacle, connected, work, SIM_DISPATCH_NS + ns - work->hidden_ns);
+    tool_show_work(stream, work, in_graph, (struct span){stream->tail - ns, stream->tail});
     if (fills)
         context->filled_until = stream->tail;
     if (!work->is_delay && work->hidden_ns < SIM_DISPATCH_NS) /* a graph counts once */
@@ -461,6 +462,21 @@ void timeline_finish(CUcontext context)
     while (is_any_blocked(context, since, &tail))
         pause_for(POLL_NS);
     timeline_reach(tail);
+}
+
+CUstream timeline_last_stream(CUcontext context, bool *is_idle)
+{
+    LOCKED(&driver_lock);
+    CUstream last = context->legacy;
+    uint64_t latest = 0;
+    for (struct object *each = TAILQ_FIRST(&context->owned[STREAM]); each; each = TAILQ_NEXT(each, link)) {
+        uint64_t tail = 0;
+        tail = is_blocked((CUstream)each, UINT64_MAX, POLLING, &tail) ? UINT64_MAX : tail;
+        last = tail > latest ? (CUstream)each : last;
+        latest = MAX(latest, tail);
+    }
+    *is_idle = latest <= timeline_now();
+    return last;
 }
 
 void timeline_abandon(CUstream stream)

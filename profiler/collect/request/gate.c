@@ -1,0 +1,159 @@
+#include "profiler/collect/request/gate.h"
+
+#include "common/lock.h"
+#include "profiler/collect/count/calls.h"
+#include "profiler/collect/cuda/captures.h"
+#include "profiler/collect/cuda/contexts.h"
+#include <pthread.h>
+#include <unistd.h>
+
+enum { PAUSE_US = 100 };
+
+/* A call raises `inside` and then reads `state`, and gate_run() does the reverse, so one sees the other. */
+static struct {
+    _Atomic enum {
+        OPEN,
+        CLOSING, /* calls still pass while a capture is open, so that it can end */
+        SHUT,
+    } state;
+    _Atomic int inside;
+    _Atomic bool has_held;
+} gate;
+
+static bool lets_pass(void)
+{
+    return gate.state == OPEN || (gate.state == CLOSING && captures_are_open());
+}
+
+/* The limit is for an action that needs this very thread, which may be CUPTI's. */
+static COLD void wait_outside(struct thread *thread)
+{
+    enum { LONGEST_S = 10 };
+    int cancelling;
+    uint64_t began = clock_ticks();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    if (thread)
+        PUBLISH(thread->is_at_gate, true);
+    do {
+        gate.inside--;
+        gate.has_held = true;
+        usleep(PAUSE_US);
+        gate.inside++;
+    } while (!lets_pass() && clock_span_ns(clock_ticks() - began) < (double)LONGEST_S * NS_PER_S);
+    if (thread)
+        PUBLISH(thread->is_at_gate, false);
+    pthread_setcancelstate(cancelling, NULL);
+    calls_exclude_since(began);
+}
+
+void gate_enter(struct thread *thread)
+{
+    gate.inside++;
+    if (UNLIKELY(!lets_pass()))
+        wait_outside(thread);
+}
+
+void gate_leave(void)
+{
+    gate.inside--;
+}
+
+bool gate_try_enter(void)
+{
+    gate.inside++;
+    if (gate.state != SHUT)
+        return true;
+    gate.inside--;
+    return false;
+}
+
+void gate_after_fork(void)
+{
+    gate.state = OPEN;
+    gate.inside = 0;
+}
+
+/* A call that is older than the gate shows only in its thread's row. */
+static bool has_calls(void)
+{
+    for (const struct thread *thread = thread_first(); thread; thread = thread->next)
+        if (OBSERVE(thread->row) && !OBSERVE(thread->is_at_gate))
+            return true;
+    return gate.inside > 0;
+}
+
+struct patience {
+    uint64_t end_ns;
+    bool (*gives_up)(void);
+};
+
+/* Returns whether to go on. */
+static bool pause_with(const struct patience *patience)
+{
+    usleep(PAUSE_US);
+    return clock_ns() < patience->end_ns && !(patience->gives_up && patience->gives_up());
+}
+
+static bool shut(const struct patience *patience)
+{
+    do {
+        gate.state = captures_are_open() ? CLOSING : SHUT;
+        if (gate.state == SHUT && !has_calls() && !captures_are_open())
+            return true;
+    } while (pause_with(patience));
+    return false;
+}
+
+static bool await_context(CUcontext context, const struct patience *patience)
+{
+    CUevent event;
+    struct driver_visit visit = driver_enter(context);
+    CUresult result = driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+    if (!result) {
+        result = driver.cuCtxRecordEvent(context, event) ?: driver.cuEventQuery(event);
+        while (result == CUDA_ERROR_NOT_READY && pause_with(patience))
+            result = driver.cuEventQuery(event);
+        driver.cuEventDestroy(event);
+    }
+    driver_leave(visit);
+    return !result;
+}
+
+static bool await_gpus(const struct patience *patience)
+{
+    for (const struct context *each = contexts_first(); each; each = OBSERVE(each->next))
+        if (!await_context(OBSERVE(each->handle), patience))
+            return false;
+    return true;
+}
+
+static void run(void (*action)(void))
+{
+    lock_take(LOCK_GATE);
+    action();
+    lock_release(LOCK_GATE);
+}
+
+enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *has_held)
+{
+    struct patience patience = {clock_ns() + (uint64_t)GATE_PATIENCE_MS * NS_PER_MS, gives_up};
+    gate.has_held = false;
+    bool is_at_rest = shut(&patience) && await_gpus(&patience);
+    if (is_at_rest)
+        run(action);
+    bool is_in_capture = gate.state == CLOSING;
+    gate.state = OPEN;
+    *has_held = gate.has_held;
+    return is_at_rest ? GATE_DONE : is_in_capture ? GATE_IN_CAPTURE : GATE_BUSY;
+}
+
+void gate_interrupt(void (*action)(void))
+{
+    enum { LAUNCH_MS = 200 }; /* a call that takes longer is waiting for something */
+    struct patience patience = {clock_ns() + (uint64_t)LAUNCH_MS * NS_PER_MS};
+    gate.state = SHUT;
+    while (has_calls() && pause_with(&patience))
+        continue;
+    run(action);
+    gate.state = OPEN;
+}

@@ -1,0 +1,37 @@
+/* Brings the process's use of CUDA to rest for a moment, so that CUPTI can come or go.
+ *
+ * CUPTI waits for an idle GPU at both, and blocks launches meanwhile. That is a deadlock if a kernel waits
+ * for a later launch. And on an H200 with CUDA 13.0, detaching while other threads launched graphs gave
+ * launch failures within a few tries, even from a call's exit callback, which NVIDIA recommends. So we do the
+ * waiting ourselves, and can give up. */
+#pragma once
+
+#include "profiler/collect/count/thread.h"
+
+enum { GATE_PATIENCE_MS = 2000 };
+
+enum gate_result {
+    GATE_DONE,
+    GATE_IN_CAPTURE,
+    GATE_BUSY, /* a call or some GPU work did not end */
+};
+
+/* Holds new calls back, and runs the action once none is under way, no capture is open and every context is
+ * idle. The action holds a lock, so its own calls pass unmeasured. It gives up after its patience, or if told
+ * to. `has_held` says whether any call had to wait. One thread at a time, and only while every call that is
+ * no getter comes through the next two. */
+enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *has_held);
+
+/* The same for an action that cannot be put off. It holds new calls back and lets those under way end, but
+ * waits for no capture, no GPU and no call that itself waits. */
+void gate_interrupt(void (*action)(void));
+
+/* These bracket a thread's outermost call. `thread` is NULL if that is not being measured. */
+void gate_enter(struct thread *thread);
+void gate_leave(void);
+
+/* For a thread of ours, which does not wait. If it returns true, gate_leave() must follow. */
+bool gate_try_enter(void);
+
+/* In the child of a fork. Async-signal-safe. */
+void gate_after_fork(void);

@@ -1,0 +1,107 @@
+"""CUPTI comes and goes only while the program is at rest, and gives way to the program's own profiler."""
+
+import re
+import signal
+import unittest
+from pathlib import Path
+
+from tracing import TraceTest, counts, of
+
+KERNELS_A_STEP = 5
+
+
+def resident_mib(job):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{job.pid}/status").read_text())[1]) / 1024
+
+
+class Detaching(TraceTest):
+    def end_trace_during(self, job, line):
+        """Returns the events of a trace that ends after the job has obeyed the line."""
+        command = self.ask_for_long(job)
+        self.tell(job, line)
+        command.send_signal(signal.SIGINT)
+        events = self.answer(command)
+        self.assertIn("CUPTI stays attached", self.said)
+        self.assertTrue(self.tell(job, "attached"))
+        return events
+
+    def assert_it_goes_after(self, job, line):
+        self.tell(job, "step")
+        self.tell(job, line)
+        self.await_rest(job)
+        self.assertFalse(self.tell(job, "attached"))
+        self.tell(job, "step")
+        return self.end(job)
+
+    def test_threads_that_launch_graphs_survive_many_traces(self):
+        job = self.start()
+        self.tell(job, "threads")
+        for _ in range(10):
+            self.assertEqual(counts(self.trace(job, "--steps", 2), "kernel")["kick"], 6)
+        self.assert_it_goes_after(job, "step")
+
+    def test_it_does_not_come_during_a_capture_or_beside_a_kernel_that_waits_for_the_program(self):
+        for line, reason in ("capture", "a graph is being captured"), ("hold", "the GPU did not become idle"):
+            job = self.start()
+            self.tell(job, line)
+            self.trace(job, "--steps", 3)
+            self.assertIn(reason, self.said)
+            self.assertFalse(self.tell(job, "attached"))
+            job.kill()
+
+    def test_graphs_that_are_launched_while_it_cannot_go_do_no_harm(self):
+        job = self.start()
+        self.assertTrue(of(self.end_trace_during(job, "capture"), "kernel"))
+        self.assertIn("CUPTI stayed attached", str(self.assert_it_goes_after(job, "end capture")["notes"]))
+
+    def test_a_trace_ends_beside_a_kernel_that_does_not_and_says_what_it_may_lack(self):
+        job = self.start()
+        self.assertTrue(of(self.end_trace_during(job, "hold"), "kernel"))
+        self.assertIn("It may lack", self.said)
+        self.assert_it_goes_after(job, "release")
+
+    def test_while_it_stays_its_records_are_dropped_and_the_next_trace_is_exact(self):
+        job = self.start()
+        self.end_trace_during(job, "capture")
+        before = resident_mib(job)
+        for _ in range(200):  # whose records take over 50 MiB
+            self.tell(job, "flood")
+        self.until(lambda: resident_mib(job) < before + 25)
+        events = self.trace(job, "--steps", 2)
+        self.assertEqual(counts(events, "kernel"), {"kick": 6, "first_node": 2, "second_node": 2})
+        self.assert_it_goes_after(job, "end capture")
+
+    def test_a_job_may_exit_while_it_stays(self):
+        job = self.start()
+        self.end_trace_during(job, "capture")
+        self.end(job)
+
+    def test_it_gives_way_to_the_programs_profiler_until_that_has_detached(self):
+        for lines in [], ["capture"]:
+            with self.subTest(lines):
+                job = self.start()
+                command = self.ask_for_long(job)
+                for line in lines:
+                    self.tell(job, line)
+                self.assertEqual(self.tell(job, "profile"), KERNELS_A_STEP)
+                self.assertTrue(of(self.answer(command), "kernel"))
+                self.assertIn("since the program has started a profiler of its own", self.said)
+                self.trace(job, "--steps", 5)
+                self.assertRegex(self.said, "the program's own profiler.*timed with events")
+                for line in lines:
+                    self.tell(job, f"end {line}")
+                self.tell(job, "finalize")
+                self.trace(job, "--steps", 1)
+                self.assertIn("exactly by CUPTI", self.said)
+                self.end(job)
+
+    def test_it_gives_way_after_its_trace_too(self):
+        job = self.start()
+        self.end_trace_during(job, "capture")
+        self.assertEqual(self.tell(job, "profile"), KERNELS_A_STEP)
+        self.await_rest(job)
+        self.end(job)
+
+
+if __name__ == "__main__":
+    unittest.main()
