@@ -1,13 +1,15 @@
-"""`gpushim trace` on a real GPU: `check_trace.py BUILD DIR`. Nothing else may use the GPU meanwhile.
+"""`gpushim trace` on a real GPU: `check_trace.py BUILD DIR [CASE...]`. Nothing else may use the GPU meanwhile.
 
-DIR keeps each process's messages and the timelines. It compiles what it does not find there.
+A case may be a pattern, such as 'native-*'. DIR keeps each process's messages and its last timeline.
+CHECK_TRACE_NATIVE names a binary of traced.cu, which is else compiled.
+
+All cases start side by side. Each yields ALONE or SHARED, to say how it needs the GPU for its next turn.
 """
 
-import json
+import argparse
+import fnmatch
 import math
 import os
-import re
-import select
 import signal
 import statistics
 import subprocess
@@ -15,175 +17,73 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from lockstep import build_tracer
+from trace_jobs import BEGAN, HERE, Case, Job, Trace
 
-HERE = Path(__file__).parent
-BUILD, FOLDER = (Path(word).resolve() for word in sys.argv[1:3])
-ENVIRONMENT = os.environ | {"GPUSHIM_DIR": "/dev/shm/check-trace", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 TRACES = 50
-BEGAN = time.monotonic()
-failures = []
+ALONE, SHARED = "alone", "shared"
+TURN_S = {ALONE: 15, SHARED: 45}
+ATTACHING_S = 0.7
 
 
-def judge(name, is_good, details):
-    print(f"{time.monotonic() - BEGAN:5.1f} s {'ok  ' if is_good else 'FAIL'} {name}: {details}", flush=True)
-    if not is_good:
-        failures.append(name)
+def run_all(jobs, line):
+    for job in jobs:
+        job.send(line)
+    return [job.answer() for job in jobs]
 
 
-class Job:
-    """One of traced.cu and traced_frameworks.py, under gpushim or under the lean tracer."""
-
-    def __init__(self, name, program, truth=False):
-        self.name = name
-        words = (
-            [FOLDER / "traced"] if program == "native" else [sys.executable, HERE / "traced_frameworks.py"]
-        )
-        tool = {
-            "LD_PRELOAD": f"{BUILD}/shim/libgpushim.so",
-            "GPUSHIM_OUTPUT": f"{FOLDER}/{name}.profile.json",
-        }
-        if truth:
-            tool = {"CUDA_INJECTION64_PATH": str(FOLDER / "cupti_truth.so")}
-        with open(FOLDER / f"{name}.err", "w") as errors:
-            self.process = subprocess.Popen(
-                [*words, program],
-                env=ENVIRONMENT | tool,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                bufsize=0,
-            )
-
-    def send(self, line):
-        self.process.stdin.write(f"{line}\n".encode())
-
-    def answer(self, patience=40):
-        if not select.select([self.process.stdout], [], [], patience)[0]:
-            self.process.kill()
-        if not (line := self.process.stdout.readline()):
-            raise RuntimeError(f"{self.name} hung or died, with status {self.process.wait()}")
-        return json.loads(line)
-
-    def run(self, line):
-        self.send(line)
-        return self.answer()
-
-    def stop(self):
-        self.send("stop 0")
-        return self.answer(3)
-
-    def resident_mib(self):
-        return (
-            int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
-        )
-
-    def gpu_mib(self):
-        words = "nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"
-        found = re.search(rf"(?m)^{self.process.pid}, (\d+)", subprocess.check_output(words, text=True))
-        return found and int(found[1])
-
-    def end(self):
-        self.process.stdin.close()
-        if status := self.process.wait(20):
-            raise RuntimeError(f"{self.name} ended with status {status}")
-
-
-class Trace:
-    def __init__(self, job, name, *flags):
-        self.path = FOLDER / f"{job.name}-{name}.trace.json"
-        self.asked_us = time.monotonic() * 1e6
-        words = [BUILD / "cli/gpushim", "trace", "--pid", str(job.process.pid), "-o", self.path, *flags]
-        self.command = subprocess.Popen(
-            words, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-
-    def finish(self):
-        self.said = self.command.communicate()[0]
-        self.path.with_suffix(".txt").write_text(self.said)
-        self.events = [] if self.command.returncode else json.loads(self.path.read_text())
-        self.kernels = [each for each in self.events if each.get("cat") == "kernel"]
-        return self
-
-    def delay(self):
-        """Seconds from the command's start to the first traced launch."""
-        return (
-            min((each["ts"] for each in self.events if each["ph"] == "s"), default=1e18) - self.asked_us
-        ) / 1e6
-
-
-def repeat_traces(job, program, count=TRACES):
+def repeat_traces(case, job, program, count=TRACES):
     job.send(f"{program} 0")
-    delays, resident, on_gpu = [], [], []
+    delays, resident, on_gpu, others = [], [], [], []
     for number in range(count):
-        trace = Trace(job, program, "--for", "40ms").finish()
-        if job.process.poll() is not None or "stuck inside" in trace.said:
-            raise RuntimeError(f"{job.name} hung or died in trace {number}: {trace.said}")
-        delays += [trace.delay()] if trace.events else []
+        trace = Trace(job, program, "--for", "50ms").finish()
+        if job.process.poll() is not None or case.is_late:
+            raise RuntimeError(f"{job.name} ended in trace {number + 1} of {program}: {trace.summary}")
+        others += [] if trace.is_exact else [trace.summary]
+        delays += filter(None, [trace.delay()])
         resident.append(job.resident_mib())
         on_gpu += [job.gpu_mib()] if number in (TRACES // 5, TRACES - 1) else []
     answer = job.stop()
-    name = f"{job.name}, {program}"
-    judge(f"{name}, results", not answer["wrong"], f"{count} traces; {answer}")
+    case.judge(f"{program}, results", not answer["wrong"], f"after {count} traces, {answer}")
+    details = f"{count - len(others)} of {count} traces. {' '.join(others[:1])}"
+    case.judge(f"{program}, exact", len(others) <= count // 10, details)
     details = f"first {delays[0]:.3f} s, median {statistics.median(delays):.3f}, longest {max(delays):.3f}"
-    judge(f"{name}, first launch", max(delays) < 0.5, details)
+    case.judge(f"{program}, first launch", max(delays) < 0.5, details)
     if count == TRACES:
         growth = min(resident[-3:]) - min(resident[count // 5 :][:3])
-        details = f"MiB on the host {[round(each, 1) for each in resident[::5]]}, on the GPU {on_gpu}"
-        judge(f"{name}, memory", growth < 4 and on_gpu[0] and on_gpu[0] == on_gpu[1], details)
+        details = f"{growth:+.1f} MiB on the host, {[round(each) for each in resident[::10]]}; GPU {on_gpu}"
+        case.judge(f"{program}, memory", growth < 4 and on_gpu[0] == on_gpu[1], details)
 
 
-def check_threads():
-    job = Job("threads", "native")
-    job.run("threads 1")
-    repeat_traces(job, "threads")
-    job.end()
+def check_native(program, case):
+    job = Job(case, "native")
+    job.run(f"{program} 1")
+    repeat_traces(case, job, program)
+    yield from ()
 
 
-def check_dependent_work():
-    job = Job("depend", "native")
+def check_dependent_work(case):
+    job = Job(case, "native")
     job.run("plain 1")
     job.send("depend 0")
     trace = Trace(job, "depend", "--for", "100ms").finish()
     answer = job.stop()
-    judge(
-        "a kernel that waits for a launch",
-        not answer["wrong"] and trace.kernels,
-        f"{answer} {trace.said[:200]}",
-    )
+    case.judge("no deadlock", not answer["wrong"] and trace.kernels, f"{answer} {trace.summary}")
+    yield from ()
+
+
+def check_exit(case):
+    job = Job(case, "native")
+    job.run("threads 1")
+    job.send("threads 0")
+    trace = Trace(job, "exit", "--for", "20s")
+    time.sleep(2 * ATTACHING_S)
     job.end()
-
-
-def check_steps(job):
-    job.run("eager 100")
-    job.send("eager 0")
-    trace = Trace(job, "steps", "--steps", "5", "-n", "4").finish()
-    job.stop()
-    has_lines = trace.kernels and all("line" in each["args"] for each in trace.kernels)
-    judge("five steps", has_lines and " 5 steps " in trace.said, trace.said.split("\n\n")[0])
-
-
-def check_totals(job, truth, program, rounds):
-    """Every kernel must be drawn. Its time is only shown, since events give no more than a bound for some."""
-    truth.run(f"{program} 10")
-    truth.run("cut /dev/null")
-    truth.run(f"{program} {rounds}")
-    truth.run(f"cut {FOLDER}/{program}.tsv")
-    rows = [line.split("\t") for line in (FOLDER / f"{program}.tsv").read_text().splitlines()]
-    job.run(f"{program} 10")
-    usual = job.run(f"{program} {rounds}")["seconds"]
-    trace = Trace(job, f"all-{program}", "--for", "20s")
-    time.sleep(0.5)
-    traced = job.run(f"{program} {rounds}")["seconds"]
-    trace.command.send_signal(signal.SIGINT)
-    counts = Counter(each["name"] for each in trace.finish().kernels)
-    true_counts = sorted(int(row[0]) + int(row[1]) for row in rows)
-    error = sum(each["dur"] for each in trace.kernels) * 1e3 / sum(int(row[2]) for row in rows) - 1
-    details = f"{counts.total()} of {sum(true_counts)} kernels, total time {error:+.2%}"
-    details += f"; a round took {traced / rounds * 1e3:.2f} ms, and untraced {usual / rounds * 1e3:.2f} ms"
-    judge(f"totals, {program}", sorted(counts.values()) == true_counts, details)
+    case.judge("timeline", "process exits" in trace.finish().said and trace.kernels, trace.summary)
+    yield from ()
 
 
 def slowness(job, control, line):
@@ -197,64 +97,152 @@ def slowness(job, control, line):
     return ratios[24], (ratios[31] - ratios[17]) / 2
 
 
-def check_speed(job, control, line, was, margin):
-    now, later_margin = slowness(job, control, line)
-    details = f"{now / was - 1:+.2%} +-{math.hypot(margin, later_margin):.2%} in time; ratio before {was:.3f}"
-    judge(f"speed afterwards, {line}", now / was < 1.01, details)
+def check_framework(framework, counts, lines, case):
+    """`counts` has the traces of each program, and `lines` the rounds whose speed is compared."""
+    job, control = Job(case, framework), Job(case, framework, "control")
+    for line in *lines, *(f"{program} 1" for program in counts):
+        run_all((job, control), line)
+    yield ALONE
+    before = [slowness(job, control, line) for line in lines]
+    yield SHARED
+    for program, count in counts.items():
+        repeat_traces(case, job, program, count)
+    job.run(lines[0])  # which waits for what is still queued
+    yield ALONE
+    for line, (was, margin) in zip(lines, before, strict=True):
+        now, later_margin = slowness(job, control, line)
+        details = f"{now / was - 1:+.2%} +-{math.hypot(margin, later_margin):.2%}; ratio before {was:.3f}"
+        case.judge(f"time afterwards, {line}", now / was < 1.01, details)
+    yield SHARED
 
 
-def check_profiler(job):
-    """The profiler must find as much on the GPU during a trace as it does by itself."""
-    job.answer()
-    check_steps(job)
-    job.run("profiled 1")
-    job.send("profiled 0")
-    traces = [Trace(job, "beside", "--for", "100ms").finish() for _ in range(4)]
-    answer = job.stop()
-    judge("beside torch.profiler", not answer["wrong"] and all(each.kernels for each in traces), answer)
+def compare_totals(case, job, truth, program, rounds):
+    """The trace begins before the rounds do, and an interrupt ends it after them."""
+    table = case.folder / f"{program}.tsv"
+    for line in f"{program} 10", "cut /dev/null", f"{program} {rounds}", f"cut {table}":
+        truth.run(line)
+    rows = [line.split("\t") for line in table.read_text().splitlines()]
+    job.run(f"{program} 10")
+    usual = job.run(f"{program} {rounds}")["seconds"]
+    trace = Trace(job, f"all-{program}", "--for", "20s")
+    time.sleep(ATTACHING_S)
+    traced = job.run(f"{program} {rounds}")["seconds"]
+    trace.command.send_signal(signal.SIGINT)
+    counts = Counter(each["name"] for each in trace.finish().kernels)
+    true_counts = sorted(int(row[0]) + int(row[1]) for row in rows)
+    error = sum(each["dur"] for each in trace.kernels) * 1e3 / sum(int(row[2]) for row in rows) - 1
+    details = f"{counts.total()} of {sum(true_counts)} kernels, total time {error:+.2%}"
+    details += f"; a round took {traced / rounds * 1e3:.2f} ms, and untraced {usual / rounds * 1e3:.2f} ms"
+    details += (
+        f"; began after {trace.delay('stretch') or math.nan:.3f} s. {'' if trace.is_exact else trace.summary}"
+    )
+    case.judge(program, sorted(counts.values()) == true_counts and abs(error) < 0.01, details)
 
 
-def attempt(check, *arguments):
-    try:
-        check(*arguments)
-    except (RuntimeError, OSError, IndexError, TypeError, subprocess.TimeoutExpired) as error:
-        judge(check.__name__, False, repr(error))
+def check_totals(framework, rounds, case):
+    job, truth = Job(case, framework), Job(case, framework, "truth")
+    for program in rounds:
+        run_all((job, truth), f"{program} 1")
+    yield ALONE
+    for program, count in rounds.items():
+        compare_totals(case, job, truth, program, count)
+    yield SHARED
+
+
+def trace_steps(case, job, subject):
+    job.send("eager 0")
+    trace = Trace(job, "steps", "--steps", "5", "--for", "5s").finish()
+    counts = Counter(each["name"] for each in trace.kernels)
+    is_whole = counts and (not trace.is_exact or all(count % 5 == 0 for count in counts.values()))
+    has_lines = all("line" in each["args"] for each in trace.kernels)
+    case.judge(subject, not job.stop()["wrong"] and is_whole and has_lines, trace.summary)
+
+
+def check_profiler(variables, case):
+    """torch.profiler must find only such numbers of GPU events as it does in a process that is not traced."""
+    job, control = (Job(case, "torch", role, **variables) for role in ("traced", "control"))
+    for line in "eager 100", "load_profiler 1":
+        run_all((job, control), line)
+    yield SHARED
+    trace_steps(case, job, "five steps")
+    trace = Trace(job, "overtaken", "--for", "10s")
+    time.sleep(ATTACHING_S)
+    run_all((job, control), "eager 5")
+    usual, first = (each["results"] for each in run_all((control, job), "profiled 1"))
+    has_given_way = "profiler of its own" in trace.finish().said and trace.is_exact
+    case.judge("giving way", has_given_way and first == usual, f"{first}, control {usual}. {trace.summary}")
+    for each in job, control:
+        each.send("profiled 0")
+    exact = sum(Trace(job, "beside", "--for", "100ms").finish().is_exact for _ in range(8))
+    usual, found = Counter(usual) + Counter(control.stop()["results"]), job.stop()["results"]
+    details = f"sessions by their GPU events {found}, control {dict(usual)}; {exact} of 8 traces exact"
+    case.judge("beside it", set(found) <= set(usual), details)
+    run_all((job, control), "eager 100")
+    trace_steps(case, job, "after it")
+
+
+CASES = {
+    "native-threads": partial(check_native, "threads"),
+    "native-replay": partial(check_native, "replay"),
+    "native-renew": partial(check_native, "renew"),
+    "native-depend": check_dependent_work,
+    "native-exit": check_exit,
+    "torch": partial(
+        check_framework, "torch", {"mixed": TRACES, "ahead": 2}, ("tiny 5", "tiny_graph 15", "eager 2")
+    ),
+    "jax": partial(check_framework, "jax", {"jax": TRACES}, ("jax 5",)),
+    "totals-torch": partial(check_totals, "torch", {"eager": 30, "graph": 30}),
+    "totals-jax": partial(check_totals, "jax", {"jax": 50}),
+    "profiler": partial(check_profiler, {}),
+    "profiler-teardown": partial(check_profiler, {"TEARDOWN_CUPTI": "1"}),
+}
+
+
+def find_native(folder):
+    if named := os.environ.get("CHECK_TRACE_NATIVE"):
+        return Path(named).resolve()
+    subprocess.run(["nvcc", "-O2", "-arch=native", HERE / "traced.cu", "-o", folder / "traced"], check=True)
+    return folder / "traced"
+
+
+def take_turns(cases, end):
+    def turn(case):
+        wishes[case] = case.take_turn(max(min(TURN_S[wishes[case]], end - time.monotonic()), 0))
+
+    wishes = dict.fromkeys(cases, SHARED)
+    while any(wishes.values()):
+        with ThreadPoolExecutor(len(cases)) as pool:
+            list(pool.map(turn, [case for case in cases if wishes[case] == SHARED]))
+        for case in cases:
+            if wishes[case] == ALONE:
+                turn(case)
 
 
 def main():
-    FOLDER.mkdir(exist_ok=True)
-    if not (FOLDER / "traced").exists():
-        subprocess.run(
-            ["nvcc", "-O2", "-arch=native", HERE / "traced.cu", "-o", FOLDER / "traced"], check=True
-        )
-    build_tracer(FOLDER / "cupti_truth.so")
-    torch, control, profiling, jax = (
-        Job(name, "jax" if name == "jax" else "torch") for name in ("torch", "control", "profiling", "jax")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    truth = Job("truth", "torch", truth=True)
-    with ThreadPoolExecutor() as pool:
-        pool.submit(attempt, check_threads)
-        pool.submit(attempt, check_dependent_work)
-        for job in torch, control, profiling, truth:
-            pool.submit(job.run, "eager 1")
-        pool.submit(jax.run, "jax 1")
-    profiling.send("load_profiler 1")
-    lines = "tiny 5", "tiny_graph 15", "eager 2"
-    before = [slowness(torch, control, line) for line in lines]
-    for job in torch, control:
-        job.run("mixed 1")
-    with ThreadPoolExecutor() as pool:
-        pool.submit(attempt, repeat_traces, torch, "mixed")
-        pool.submit(attempt, repeat_traces, jax, "jax")
-        pool.submit(attempt, check_profiler, profiling)
-    for line, earlier in zip(lines, before, strict=True):
-        attempt(check_speed, torch, control, line, *earlier)
-    attempt(repeat_traces, torch, "ahead", 2)
-    attempt(check_totals, torch, truth, "eager", 30)
-    with ThreadPoolExecutor() as pool:
-        for job in torch, control, profiling, jax, truth:
-            pool.submit(attempt, job.end)
-    return bool(failures)
+    parser.add_argument("build", type=lambda word: Path(word).resolve())
+    parser.add_argument("folder", type=lambda word: Path(word).resolve())
+    parser.add_argument("patterns", nargs="*", default=["*"], metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--limit", type=float, default=95, help="seconds after which what is left fails")
+    given = parser.parse_intermixed_args()
+    if unknown := [each for each in given.patterns if not fnmatch.filter(CASES, each)]:
+        parser.error(f"no case is named {unknown[0]}")
+    names = [name for name in CASES if any(fnmatch.fnmatch(name, each) for each in given.patterns)]
+    given.folder.mkdir(parents=True, exist_ok=True)
+    native = fnmatch.filter(names, "native-*") and find_native(given.folder)
+    if fnmatch.filter(names, "totals-*"):
+        try:
+            build_tracer(given.folder / "cupti_truth.so")
+        except (subprocess.CalledProcessError, StopIteration, TypeError) as error:
+            print(f"The lean tracer was not built, so the totals will fail: {error!r}")
+    cases = [Case(name, CASES[name], given.build, given.folder, native) for name in names]
+    take_turns(cases, BEGAN + given.limit)
+    failed = [case.name for case in cases if case.has_failed]
+    print(f"{len(cases) - len(failed)} of {len(cases)} cases passed. Failed: {' '.join(failed) or 'none'}")
+    return bool(failed)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

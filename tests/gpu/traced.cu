@@ -48,9 +48,11 @@ static unsigned stirred(int times)
 }
 
 struct Worker {
-    enum { LAUNCHES = 20 };
+    enum { LAUNCHES = 20, KEPT = 16 };
     cudaStream_t stream, other;
     cudaGraphExec_t lasting;
+    std::vector<cudaGraphExec_t> kept;
+    double renewed = 0;
     unsigned *value, *pinned;
 
     Worker()
@@ -117,6 +119,25 @@ struct Worker {
         CHECK(cudaGraphExecDestroy(fresh));
     }
 
+    // Graphs outlive several traces. So some are made, or first launched, with CUPTI and launched without it,
+    // and the other way round.
+    void renew()
+    {
+        if (kept.size() < KEPT || now() > renewed + 0.03) {
+            kept.push_back(capture(0));
+            renewed = now();
+        }
+        if (kept.size() > KEPT) {
+            CHECK(cudaGraphExecDestroy(kept.front()));
+            kept.erase(kept.begin());
+        }
+        int launched = std::min<int>(kept.size(), KEPT - 2);
+        CHECK(cudaMemsetAsync(value, 0, sizeof *value, stream));
+        for (int i = 0; i < launched; i++)
+            CHECK(cudaGraphLaunch(kept[i], stream));
+        verify(launched);
+    }
+
     void allocate()
     {
         void *memory;
@@ -157,6 +178,7 @@ int main()
     } programs[] = {
         {"plain", {&Worker::plain}},
         {"replay", {&Worker::replay}},
+        {"renew", {&Worker::renew}},
         {"depend", {&Worker::depend}},
         {"threads", {&Worker::plain, &Worker::replay, &Worker::rebuild, &Worker::allocate}},
     };

@@ -1,6 +1,7 @@
 """PyTorch's or JAX's programs for check_trace.py, which takes and answers lines as traced.cu does.
 
-Each round starts from the same state, so its result must be that of the first.
+Each round starts from the same state, so its result must be that of the first. What the profiler finds is
+judged against another process.
 """
 
 import ctypes
@@ -11,6 +12,7 @@ import select
 import sys
 import threading
 import time
+from collections import Counter
 
 
 def torch_programs():
@@ -106,14 +108,18 @@ def main():
             name, argument = line.decode().split()
             if name == "stop":
                 continue
-            began, done = time.perf_counter(), 0
+            began, results = time.perf_counter(), Counter()
             if name == "cut":
                 ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).truth_cut(argument.encode())
-            while name != "cut" and (done < int(argument) if argument != "0" else not has_input()):
+            while name != "cut" and (results.total() < int(argument) if argument != "0" else not has_input()):
                 result = programs[name]()
-                wrong += result != firsts.setdefault(name, result)
-                done += 1
-            answer = {"seconds": time.perf_counter() - began, "wrong": wrong, "result": firsts.get(name)}
+                wrong += name != "profiled" and result != firsts.setdefault(name, result)
+                results[str(result)] += 1
+            answer = {
+                "seconds": time.perf_counter() - began,
+                "wrong": wrong,
+                "results": dict(results.most_common(8)),
+            }
             print(json.dumps(answer), flush=True)
 
 
