@@ -97,22 +97,24 @@ def slowness(job, control, line):
     return ratios[24], (ratios[31] - ratios[17]) / 2
 
 
-def check_framework(framework, counts, lines, case):
-    """`counts` has the traces of each program, and `lines` the rounds whose speed is compared."""
+def check_framework(framework, program, lines, case, ahead=None):
+    """`lines` are the rounds whose speed is compared, and `ahead` a program that keeps its queue full."""
     job, control = Job(case, framework), Job(case, framework, "control")
-    for line in *lines, *(f"{program} 1" for program in counts):
+    for line in *lines, f"{program} 1":
         run_all((job, control), line)
     yield ALONE
     before = [slowness(job, control, line) for line in lines]
     yield SHARED
-    for program, count in counts.items():
-        repeat_traces(case, job, program, count)
-    job.run(lines[0])  # which waits for what is still queued
+    repeat_traces(case, job, program)
     yield ALONE
     for line, (was, margin) in zip(lines, before, strict=True):
         now, later_margin = slowness(job, control, line)
         details = f"{now / was - 1:+.2%} +-{math.hypot(margin, later_margin):.2%}; ratio before {was:.3f}"
         case.judge(f"time afterwards, {line}", now / was < 1.01, details)
+    if ahead:
+        job.run(f"{ahead} 1")
+        repeat_traces(case, job, ahead, 2)
+        job.run(lines[0])  # which waits for what is still queued
     yield SHARED
 
 
@@ -188,9 +190,9 @@ CASES = {
     "native-depend": check_dependent_work,
     "native-exit": check_exit,
     "torch": partial(
-        check_framework, "torch", {"mixed": TRACES, "ahead": 2}, ("tiny 5", "tiny_graph 15", "eager 2")
+        check_framework, "torch", "mixed", ("tiny 5", "tiny_graph 15", "eager 2"), ahead="ahead"
     ),
-    "jax": partial(check_framework, "jax", {"jax": TRACES}, ("jax 5",)),
+    "jax": partial(check_framework, "jax", "jax", ("jax 5",)),
     "totals-torch": partial(check_totals, "torch", {"eager": 30, "graph": 30}),
     "totals-jax": partial(check_totals, "jax", {"jax": 50}),
     "profiler": partial(check_profiler, {}),

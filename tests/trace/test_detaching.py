@@ -49,6 +49,14 @@ class Detaching(TraceTest):
             self.assertFalse(self.tell(job, "attached"))
             job.kill()
 
+    def test_it_breaks_no_capture_that_began_behind_our_back(self):
+        job = self.start()
+        self.tell(job, "capture unseen")
+        self.trace(job, "--steps", 3)
+        self.assertIn("a graph is being captured", self.said)
+        self.tell(job, "end capture")
+        self.end(job)
+
     def test_graphs_that_are_launched_while_it_cannot_go_do_no_harm(self):
         job = self.start()
         self.assertTrue(of(self.end_trace_during(job, "capture"), "kernel"))

@@ -108,6 +108,14 @@ static void finalize_profiler(void)
     step();
 }
 
+static void begin_unseen_capture(void)
+{
+    __typeof__(cuStreamBeginCapture) *begin =
+        real_dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuStreamBeginCapture_v2");
+    MUST(launch_on(captured, "before", 3000));
+    MUST(begin(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+}
+
 static int fork_and_wait(void)
 {
     int status;
@@ -139,6 +147,8 @@ static int obey(const char *line)
         step();
     if (IS("capture"))
         MUST(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+    if (IS("capture unseen"))
+        begin_unseen_capture();
     if (IS("end capture"))
         MUST(cuGraphExecDestroy(finish_capture(captured)));
     if (IS("hold"))

@@ -2,6 +2,7 @@
 
 #include "common/lock.h"
 #include "profiler/collect/count/calls.h"
+#include "profiler/collect/cuda/batches.h"
 #include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/cuda/contexts.h"
 #include <pthread.h>
@@ -104,6 +105,33 @@ static bool shut(const struct patience *patience)
     return false;
 }
 
+/* The caller holds LOCK_ASKING. A per-thread stream has a handle only on its own thread. */
+static bool is_captured(const struct stream *stream)
+{
+    CUstream handle = OBSERVE(stream->handle);
+    const struct context *context = OBSERVE(stream->context);
+    if (!OBSERVE(stream->id) || OBSERVE(stream->is_shared) || handle == CU_STREAM_PER_THREAD ||
+        OBSERVE(context->is_suspended))
+        return false;
+    struct driver_visit visit = driver_enter(OBSERVE(context->handle));
+    bool captured = captures_discover(handle);
+    driver_leave(visit);
+    return captured;
+}
+
+/* Waiting for a context would break a capture that began where we cannot see. */
+static bool has_unseen_capture(void)
+{
+    bool found = false;
+    lock_take(LOCK_ASKING);
+    EACH_STREAM(stream)
+    found |= is_captured(stream);
+    lock_release(LOCK_ASKING);
+    return found;
+}
+
+/* CUPTI's manual asks for a synchronization, which cannot be given up. So that comes once it has nothing to
+ * wait for. */
 static bool await_context(CUcontext context, const struct patience *patience)
 {
     CUevent event;
@@ -114,6 +142,7 @@ static bool await_context(CUcontext context, const struct patience *patience)
         while (result == CUDA_ERROR_NOT_READY && pause_with(patience))
             result = driver.cuEventQuery(event);
         driver.cuEventDestroy(event);
+        result = result ?: driver.cuCtxSynchronize();
     }
     driver_leave(visit);
     return !result;
@@ -122,15 +151,18 @@ static bool await_context(CUcontext context, const struct patience *patience)
 static bool await_gpus(const struct patience *patience)
 {
     for (const struct context *each = contexts_first(); each; each = OBSERVE(each->next))
-        if (!await_context(OBSERVE(each->handle), patience))
+        if (OBSERVE(each->is_suspended) || !await_context(OBSERVE(each->handle), patience))
             return false;
     return true;
 }
 
 static void run(void (*action)(void))
 {
+    const struct context *first = contexts_first();
     lock_take(LOCK_GATE);
+    struct driver_visit visit = driver_enter(first ? OBSERVE(first->handle) : NULL);
     action();
+    driver_leave(visit);
     lock_release(LOCK_GATE);
 }
 
@@ -138,10 +170,10 @@ enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *ha
 {
     struct patience patience = {clock_ns() + (uint64_t)GATE_PATIENCE_MS * NS_PER_MS, gives_up};
     gate.has_held = false;
-    bool is_at_rest = shut(&patience) && await_gpus(&patience);
+    bool is_shut = shut(&patience), is_in_capture = is_shut ? has_unseen_capture() : gate.state == CLOSING;
+    bool is_at_rest = is_shut && !is_in_capture && await_gpus(&patience);
     if (is_at_rest)
         run(action);
-    bool is_in_capture = gate.state == CLOSING;
     gate.state = OPEN;
     *has_held = gate.has_held;
     return is_at_rest ? GATE_DONE : is_in_capture ? GATE_IN_CAPTURE : GATE_BUSY;
