@@ -1,4 +1,4 @@
-"""`gpushim trace` on a real GPU: `check_trace.py BUILD DIR [CASE...]`. Nothing else may use the GPU meanwhile.
+"""`gpushim trace` on a real GPU: `check_trace.py BUILD DIR [CASE...]`. Nothing else may use the GPU.
 
 A case may be a pattern, such as 'native-*'. DIR keeps each process's messages and its last timeline.
 CHECK_TRACE_NATIVE names a binary of traced.cu, which is else compiled.
