@@ -165,6 +165,15 @@ def collective(job):
     assert gpu["waiting_ns"] > 2e9, gpu
 
 
+def collective_in_full_queue(job):
+    """The driver cannot be asked meanwhile, so the time is only known to within its interval."""
+    assert "ready\n" in job.process.stdout, "it never got to its wait"
+    profile = job.read_when(lambda profile: profile["processes"][0]["stuck_for_ns"] > 2.5e9)
+    (gpu,) = profile["gpus"]
+    assert gpu["waiting_ns"] + gpu["busy_margin_ns"] > 2e9, gpu
+    assert "ncclStandIn" in str(profile["unfinished"]), profile["unfinished"]
+
+
 def nccl(job):
     profile = job.read_when(lambda profile: any(each["pending_ns"] > 1e9 for each in profile["members"]))
     world, child = profile["members"]
@@ -199,8 +208,9 @@ def hangs(bench, program):
         *((Job(bench, name, program, "stuck", name), stuck, call) for name, call in waits.items()),
         *(
             (Job(bench, f"collective-{each}", program, "collective", each), collective)
-            for each in ("event", "copy", "launch")
+            for each in ("event", "copy")
         ),
+        (Job(bench, "collective-launch", program, "collective", "launch"), collective_in_full_queue),
         (Job(bench, "fault", program, "fault"), fault),
         (Job(bench, "nccl", program, "nccl"), nccl),
     ]

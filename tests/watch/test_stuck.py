@@ -63,6 +63,11 @@ class Stuck(WatchTest):
         self.assertGreater(row(profile["calls"], name="cudaLaunchKernel")["host"]["total_ns"], 5e8)
         self.assertRegex(self.said("report", "--pid", process.pid), r"It may be waiting on GPU 0 for spin")
 
+    def test_a_launch_that_never_returns_may_wait_for_any_collective_ahead_of_it(self):
+        process = self.start("collective_in_full_queue")
+        self.read_when(process, has_waited(1e9))
+        self.assertRegex(self.said("report", "--pid", process.pid), r"on GPU 0 for spin or ncclAllReduce")
+
     def test_a_call_that_has_returned_counts_once_and_is_no_wait(self):
         process = self.start("stuck")
         self.read_when(process, has_waited(5e8, threads=2))

@@ -113,6 +113,20 @@ static void collectives(const char *word)
     is_told_to_end(-1);
 }
 
+/* The queue is full before any look can learn how far the GPU has come. */
+static void collective_in_full_queue(const char *word UNUSED)
+{
+    ncclComm_t communicator;
+    MUST(ncclCommInitAll(&communicator, 1, NULL));
+    MUST(ncclAllReduce(NULL, NULL, 1000, ncclFloat, ncclSum, communicator, NULL));
+    launch("brief", 3000);
+    MUST(cudaDeviceSynchronize());
+    hold();
+    MUST(ncclAllReduce(NULL, NULL, 1000, ncclFloat, ncclSum, communicator, NULL));
+    say_ready();
+    launch("brief", 3000);
+}
+
 static void settle(ncclComm_t communicator, ncclResult_t state)
 {
     while (state == ncclInProgress)
@@ -242,12 +256,14 @@ int main(int argc UNUSED, char **argv)
                                               CASE(steps),
                                               CASE(long_steps),
                                               CASE(stuck_in_launch),
+
                                               CASE(capture),
                                               CASE(forks),
                                               CASE(replays),
 #ifdef HAS_NCCL
                                               CASE(collectives),
                                               CASE(rank),
+                                              CASE(collective_in_full_queue),
 #endif
                                               {NULL}};
     return run_case(argv, cases);

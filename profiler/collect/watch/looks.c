@@ -240,7 +240,7 @@ static void list(struct record_work *work, void *argument)
 }
 
 /* The streams that wait for a collective tell less than the one that runs it. One whose oldest stretch has no
- * work waits for another. */
+ * work waits for another. One that could not be asked may have come as far as its last collective. */
 struct looks_state looks_state_of(const struct device *device, record_ref rows[RECORD_UNFINISHED])
 {
     enum finding found = looks.found[device->ordinal];
@@ -254,10 +254,12 @@ struct looks_state looks_state_of(const struct device *device, record_ref rows[R
         if (OBSERVE(stream->context)->device != device)
             continue;
         state.progress += OBSERVE(stream->finished);
-        uint64_t age = runs_collective(stream) ? 0 : OBSERVE(stream->finished) + 1;
+        bool is_unasked = state.collective == LOOKS_COLLECTIVE_QUEUED && batches_hold_collective(stream);
+        uint64_t age = is_unasked || runs_collective(stream) ? 0 : OBSERVE(stream->finished) + 1;
+        uint64_t last = is_unasked ? OBSERVE(stream->collective_batch) : markers_oldest(stream).last_batch;
         record_ref own[RECORD_UNFINISHED] = {0};
         if (batches_are_pending(stream) && age < oldest)
-            visit_pending(device, stream, markers_oldest(stream).last_batch, list, &(struct listing){own});
+            visit_pending(device, stream, last, list, &(struct listing){own});
         if (own[0]) {
             memcpy(rows, own, sizeof own);
             oldest = age;
