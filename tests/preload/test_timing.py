@@ -105,6 +105,11 @@ class Timing(ShimTest):
         self.assertNotIn("upper_bound", gpu)
         self.assertAlmostEqual(gpu["mean_ns"], 2000, delta=10)
 
+    def test_a_calibration_that_others_spoiled_is_mended(self):
+        gpu = self.kernel("launch k 2000 1 sync " * 20, SIM_CROWDED_READINGS=8)
+        self.assertAlmostEqual(gpu["min_ns"], 2000, delta=10)
+        self.assertAlmostEqual(gpu["max_ns"], 2000, delta=10)
+
     def test_a_driver_without_waits_for_values_gives_upper_bounds(self):
         gpu = self.kernel("launch k 2000 1 sync " * 10, SIM_NO_WAITS=1)
         self.assertTrue(gpu["upper_bound"])

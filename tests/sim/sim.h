@@ -122,6 +122,7 @@
  *   SIM_NO_WAITS       1 makes the driver refuse waits for a value.
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
  *                      were queued behind it before it ran. The default is an H200's.
+ *   SIM_CROWDED_READINGS  N makes the first N pairs of events read 1 us long, as beside starting processes.
  *   SIM_FALSE_TIMES    N makes a pair of events that is N ns or more apart read negative.
  *   SIM_CONFIDENTIAL   1 makes pinned memory report as managed, as under confidential computing.
  *   SIM_EXCLUSIVE_MANAGED  1 makes concurrentManagedAccess 0.

@@ -9,18 +9,20 @@ bool pair_asks_first;
 bool pair_create(struct pair *pair)
 {
     *pair = (struct pair){0};
-    return !driver.cuEventCreate(&pair->start, CU_EVENT_DEFAULT) &&
+    return !driver.cuEventCreate(&pair->blank, CU_EVENT_DEFAULT) &&
+           !driver.cuEventCreate(&pair->start, CU_EVENT_DEFAULT) &&
            !driver.cuEventCreate(&pair->stop, CU_EVENT_DEFAULT) &&
            !driver.cuEventCreate(&pair->end, CU_EVENT_DISABLE_TIMING);
 }
 
-void pair_begin(struct pair *pair, CUstream stream, struct delay *delay, float delay_ns)
+void pair_begin(struct pair *pair, CUstream stream, struct delay *delay, float delay_ns, bool with_blank)
 {
     enum { USUAL_CALL_NS = 6000 }; /* after more than that, the delay may have been running for a while */
     uint64_t began = clock_ns();
     pair->stream = stream;
     pair->delay_ns = delay_queue(delay, stream, delay_ns);
     pair->queued_ns = pair->delay_ns > 0 ? MIN(clock_ns(), began + USUAL_CALL_NS) : began;
+    pair->has_blank = with_blank && pair->delay_ns > 0 && !driver.cuEventRecord(pair->blank, stream);
     pair->failed = driver.cuEventRecord(pair->start, stream);
 }
 
@@ -90,6 +92,23 @@ bool pair_read(struct pair *pair, double *ns)
     return is_over(pair, result);
 }
 
+double pair_overhead_ns(const struct pair_empty *empty, const struct pair *pair, bool is_backlogged)
+{
+    /* On an H200: what a kernel adds beside its own time, and what a backlog adds. The first is a mean. It is
+     * 1,000 as a rule, but up to twice that when the GPU is fetching the next launch. */
+    enum { DISPATCH_NS = 1150, BACKLOG_NS = 450 };
+    if (pair->late_ns > 0)
+        return pair->late_ns + empty->polled_ns + DISPATCH_NS;
+    return float_load(&empty->usual_ns) + DISPATCH_NS + (is_backlogged ? BACKLOG_NS : 0);
+}
+
+void pair_recalibrate(struct pair_empty *empty, const struct pair *pair)
+{
+    float ms = 0;
+    if (pair->has_blank && !driver.cuEventElapsedTime(&ms, pair->blank, pair->start) && ms > 0)
+        float_store(&empty->usual_ns, fminf(empty->usual_ns, ms * NS_PER_MS));
+}
+
 static int compare_doubles(const void *a, const void *b)
 {
     return ORDER(*(const double *)a, *(const double *)b);
@@ -107,7 +126,7 @@ struct trial {
 static bool try_pair(struct trial *trial, struct pair *pair, float inside_ns, bool polled, double *ns)
 {
     enum { AHEAD_NS = 20 * NS_PER_US + PAIR_WAY_NS };
-    pair_begin(pair, trial->stream, trial->delay, AHEAD_NS);
+    pair_begin(pair, trial->stream, trial->delay, AHEAD_NS, false);
     delay_queue(trial->delay, trial->stream, inside_ns);
     pair_end(pair, polled);
     while (polled && !pair_poll(pair, trial->stream))
@@ -134,20 +153,16 @@ static double measure(struct trial *trial, float inside_ns, bool polled, double 
 }
 
 bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream idle, struct delay *delay,
-                    struct pair_overhead *overhead)
+                    struct pair_empty *empty)
 {
     enum { PATIENCE_NS = 25 * NS_PER_MS, WAITS = 32 };
-    /* On an H200: an empty pair, what a kernel adds beside its own time, and what a backlog adds. The second
-     * is a mean. It is 1,000 as a rule, but up to twice that when the GPU is fetching the next launch. */
-    enum { EMPTY_NS = 1250, DISPATCH_NS = 1150, BACKLOG_NS = 450 };
+    enum { USUAL_NS = 1250, POLLED_NS = -50 }; /* on an H200 */
     struct trial trial = {pairs, idle, delay, clock_ns() + PATIENCE_NS};
-    double empty = measure(&trial, 0, false, EMPTY_NS);
-    overhead->alone_ns = empty + DISPATCH_NS;
-    overhead->backlogged_ns = overhead->alone_ns + BACKLOG_NS;
-    overhead->polled_ns = measure(&trial, 0, true, empty) + DISPATCH_NS;
+    empty->usual_ns = (float)measure(&trial, 0, false, USUAL_NS);
+    empty->polled_ns = (float)measure(&trial, 0, true, POLLED_NS);
     float inside_ns = WAITS * delay->wait_ns;
-    double waits_ns =
-        fdim(measure(&trial, inside_ns, false, overhead->alone_ns + inside_ns), overhead->alone_ns);
+    double alone_ns = pair_overhead_ns(empty, &(struct pair){0}, false);
+    double waits_ns = fdim(measure(&trial, inside_ns, false, alone_ns + inside_ns), alone_ns);
     delay->wait_ns = pairs[0]->delay_ns > 0 ? (float)waits_ns / WAITS : 0; /* the driver may refuse them */
     return !trial.negative;
 }

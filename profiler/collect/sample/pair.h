@@ -24,6 +24,9 @@ enum {
 struct pair {
     CUevent start, stop;
     CUevent end; /* has no timing, and so holds no connection: it tells of the work's end until `stop` can */
+    CUevent
+        blank; /* with `has_blank` it comes right before the start event, and the two make an empty pair */
+    bool has_blank;
     CUstream stream;
     float delay_ns; /* of the delay ahead of it, or 0 */
     bool is_covered;
@@ -37,16 +40,23 @@ struct pair {
     double unsure_ns;    /* by how much that may be off */
 };
 
-/* What a pair adds to the time of the kernel in it. */
-struct pair_overhead {
-    double alone_ns, backlogged_ns, polled_ns;
+/* What a pair reads with nothing in it: as a rule, and when its stop event came by pair_poll(). */
+struct pair_empty {
+    float usual_ns, polled_ns;
 };
+
+/* What a pair adds to the time of the kernel in it. */
+double pair_overhead_ns(const struct pair_empty *empty, const struct pair *pair, bool is_backlogged);
+
+/* For a pair that has been read. Whatever else the GPU does can only lengthen an empty pair, and on an H200
+ * the shortest is within 0.06 us of the median. So this mends a calibration that others' work has spoiled. */
+void pair_recalibrate(struct pair_empty *empty, const struct pair *pair);
 
 /* Makes the events in the current context. */
 bool pair_create(struct pair *pair);
 
 /* Queues a delay of `delay_ns`, unless that is 0, and then the start event. */
-void pair_begin(struct pair *pair, CUstream stream, struct delay *delay, float delay_ns);
+void pair_begin(struct pair *pair, CUstream stream, struct delay *delay, float delay_ns, bool with_blank);
 
 /* Queues the stop event, or with `stop_later` the end event. */
 void pair_end(struct pair *pair, bool stop_later);
@@ -71,4 +81,4 @@ bool pair_read(struct pair *pair, double *ns);
  * others keep busy it gives up after a while, with the figures of an H200. Returns false if a pair read less
  * than nothing. */
 bool pair_calibrate(struct pair *const pairs[PAIR_CALIBRATED], CUstream idle, struct delay *delay,
-                    struct pair_overhead *overhead);
+                    struct pair_empty *empty);

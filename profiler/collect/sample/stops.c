@@ -56,6 +56,13 @@ static bool needs_delay(struct stream *stream)
     return owed;
 }
 
+/* On an idle stream, one more event takes no place that the program needs. Needs the lock. */
+static bool gets_blank(struct timer *timer)
+{
+    enum { EVERY = 8 };
+    return timer->idle_samples++ % EVERY == 0;
+}
+
 struct sample *stops_begin(const struct work_item *item, float queuing_ns, bool is_precious)
 {
     enum { HAND_OVER_NS = 5000 };
@@ -68,6 +75,7 @@ struct sample *stops_begin(const struct work_item *item, float queuing_ns, bool 
         return NULL;
     lock_take(LOCK_SAMPLES);
     struct sample *sample = take(timer, item->stream_id, holds);
+    bool with_blank = sample && idle && item->kernel && gets_blank(timer);
     lock_release(LOCK_SAMPLES);
     if (!sample)
         return NULL;
@@ -75,9 +83,10 @@ struct sample *stops_begin(const struct work_item *item, float queuing_ns, bool 
     sample->stops_later = item->handle && !own;
     sample->best_possible = !sample->stops_later && (queuing_ns <= 0 || timer->delay.wait_ns <= 0);
     sample->usual_ns = float_load(&item->tally->work->usual_ns);
-    sample->tolerance_ns = item->pinned ? HAND_OVER_NS + timer->overhead.alone_ns : 0;
+    sample->tolerance_ns =
+        item->pinned ? HAND_OVER_NS + pair_overhead_ns(&timer->empty, &(struct pair){0}, false) : 0;
     pair_begin(&sample->pair, item->stream, &timer->delay,
-               idle || is_precious || needs_delay(item->pending) ? queuing_ns : 0);
+               idle || is_precious || needs_delay(item->pending) ? queuing_ns : 0, with_blank);
     return sample;
 }
 

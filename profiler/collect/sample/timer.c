@@ -34,7 +34,7 @@ static bool calibrate(struct timer *timer)
     struct pair *pairs[PAIR_CALIBRATED];
     for (size_t i = 0; i < PAIR_CALIBRATED; i++)
         pairs[i] = &timer->samples[i].pair;
-    return pair_calibrate(pairs, timer->own_stream, &timer->delay, &timer->overhead);
+    return pair_calibrate(pairs, timer->own_stream, &timer->delay, &timer->empty);
 }
 
 /* Its events, its stream and its mapped memory go when the driver destroys the context. */
@@ -153,11 +153,8 @@ void timer_queued(struct sample *sample, bool open)
 
 static double overhead_of(const struct sample *sample)
 {
-    const struct pair_overhead *overhead = &sample->timer->overhead;
-    if (sample->pair.late_ns > 0)
-        return sample->pair.late_ns + overhead->polled_ns;
-    bool backlogged = OBSERVE(sample->thread->collected_at) >= sample->ring_count + PAIR_BACKLOG;
-    return backlogged ? overhead->backlogged_ns : overhead->alone_ns;
+    bool is_backlogged = OBSERVE(sample->thread->collected_at) >= sample->ring_count + PAIR_BACKLOG;
+    return pair_overhead_ns(&sample->timer->empty, &sample->pair, is_backlogged);
 }
 
 /* A launch that is slow in the driver, as when it must first set up memory for the kernel, queues the work
@@ -238,8 +235,10 @@ static bool advance(struct sample *sample)
         return false;
     if (!(sample->ns >= 0))
         distrust(timer);
-    if (!pair->failed && !timer->distrusted)
+    if (!pair->failed && !timer->distrusted) {
+        pair_recalibrate(&timer->empty, pair);
         judge(sample);
+    }
     if ((timer_wants_starts || sample->wants_start) && sample->quality != SAMPLE_LOST)
         place_in_time(timer, sample);
     return true;

@@ -79,8 +79,9 @@ struct timer {
     bool suspended, destroyed, distrusted;
     CUstream own_stream;
     struct delay delay;
-    struct pair_overhead overhead;
-    CUevent anchor; /* an event that happened at anchor_ns */
+    struct pair_empty empty;
+    unsigned idle_samples; /* of kernels on an idle stream, so far */
+    CUevent anchor;        /* an event that happened at anchor_ns */
     double anchor_ns;
     struct timer *next;
     struct sample samples[BUDGET_MOST_UNFINISHED];

@@ -55,6 +55,7 @@ extern struct driver {
     _Atomic bool ready;
     bool realtime, launch_blocking, reuse_handles, truth;
     uint64_t delay_timeout_period, backlog_ns, false_times_from;
+    _Atomic int64_t crowded_readings;
     int connections;
     bool is_old;
     int device_count;

@@ -33,6 +33,7 @@ static void start(void)
     driver.backlog_ns = machine_knob("SIM_BACKLOG_NS") ?: SIM_BACKLOG_USUAL_NS;
     driver.connections = (int)MIN(machine_knob("CUDA_DEVICE_MAX_CONNECTIONS") ?: 8, 32);
     driver.false_times_from = machine_knob("SIM_FALSE_TIMES");
+    driver.crowded_readings = (int64_t)machine_knob("SIM_CROWDED_READINGS");
     driver.truth = getenv("SIM_TRUTH");
     busy_start();
     pthread_atfork(NULL, NULL, after_fork);

@@ -176,6 +176,8 @@ API cuEventElapsedTime_v2(float *ms, CUevent start, CUevent end)
     /* Unlike a query, this does not break another thread's capture. */
     REQUIRE(timeline_event_done(start, false) && timeline_event_done(end, false), CUDA_ERROR_NOT_READY);
     uint64_t ns = end->stamp - start->stamp + (end->backlogged ? driver.backlog_ns : 0);
+    if (driver.crowded_readings > 0 && start != end && driver.crowded_readings-- > 0)
+        ns += NS_PER_US;
     if (driver.false_times_from && ns >= driver.false_times_from)
         ns = -ns;
     *ms = (float)((double)(int64_t)ns / NS_PER_MS);

@@ -366,6 +366,8 @@ void timeline_record(CUstream stream, CUevent event)
     timeline_forget(event);
     if (UNLIKELY(driver.realtime))
         busy_make_room(stream);
+    if (driver.delay_timeout_period && timing) /* a host that slow does not get ahead by events either */
+        pause_for(SIM_EVENT_NS);
     LOCKED(&stream->lock);
     event->stamp = occupy(stream, obstacle, timing, NULL, timing ? SIM_EVENT_NS : 0);
     event->backlogged = false;
