@@ -86,7 +86,7 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
         return;
     const struct record_shape *shape = &row.shape;
     if (row.key.kind >= WORK_KINDS || !reading_is_sane(row.doubtful_ns) || !reading_is_sane(row.stretch_ns) ||
-        !reading_is_sane(row.stretch_count) || !is_sane(&row.trend) ||
+        !reading_is_sane(row.stretch_count) || !reading_is_sane(row.after_copies) || !is_sane(&row.trend) ||
         !(shape->occupancy >= 0 && shape->occupancy <= 1 && shape->waves >= 0 && isfinite(shape->waves)))
         reading->damaged = true;
     struct read_work fresh = {NULL,
@@ -96,6 +96,7 @@ void estimate_take_work(struct work_reader *reader, record_ref ref)
                               row.doubtful_ns,
                               .stretch_ns = row.stretch_ns,
                               .stretch_count = row.stretch_count,
+                              .after_copies = row.after_copies,
                               .trend = row.trend,
                               .time.upper_bound = row.upper_bound,
                               .graph = row.graph,
@@ -182,13 +183,16 @@ static void borrow(struct read_work *work, const struct pool *like)
 }
 
 /* How far the events' readings may be from the work's own time, as measured against CUPTI. A copy to or from
- * the host runs on another engine, and its reading includes the hand-over. */
+ * the host runs on another engine, and its reading includes the hand-over. So does that of the work behind
+ * it. */
 static double slack_of(struct reading *reading, const struct read_work *work)
 {
-    enum { USUAL_NS = 300, HOST_COPY_NS = 5000 };
+    enum { USUAL_NS = 300, HAND_OVER_NS = 5000 };
     bool host = work->key.kind == WORK_COPY && strcmp(reading_text(reading, work->key.name), "DtoD") != 0;
     double timed = (double)(work->time.count - work->time.untimed);
-    return fmin(timed * (host ? HOST_COPY_NS : USUAL_NS) + work->time.total * 0.01, work->time.total);
+    double handed = host ? 1 : fmin(work->after_copies / fmax(work->samples.all.weight, 1), 1);
+    return fmin(timed * (USUAL_NS + handed * (HAND_OVER_NS - USUAL_NS)) + work->time.total * 0.01,
+                work->time.total);
 }
 
 static void estimate(struct reading *reading, struct read_work *work)

@@ -12,7 +12,7 @@ struct read_work {
     double doubtful_ns;
     double size;       /* what its time grows with, or 0 */
     double suspect_ns; /* as in the record, until the GPU's busy time is known; then as in the profile */
-    double stretch_ns, stretch_count;
+    double stretch_ns, stretch_count, after_copies;
     struct trend trend;
     struct pool *same_shape, *same_name;
     struct pool *same_layer, *same_kernel; /* of a node: among those of all graphs */

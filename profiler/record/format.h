@@ -110,7 +110,7 @@ struct record_series {
 
 /* Raise the first number when a layout in this file changes. The rest follows tables.def by itself. */
 enum {
-    RECORD_VERSION = (15 << 24)
+    RECORD_VERSION = (16 << 24)
 #define COMPUTED_TABLE(...)
 #define COMPUTED(...)
 #define COLUMN(type, name, ...) +sizeof(STORED_##type) * sizeof #name
@@ -187,6 +187,7 @@ struct record_work {
     uint32_t upper_bound; /* some samples include the host's delay */
     uint32_t last_look;   /* the writer's own */
     double doubtful_ns;   /* the mean of the samples that were not trusted, or 0 */
+    double after_copies;  /* the weight of its samples that came right behind a copy to or from the host */
     uint64_t suspect_ns;  /* the time in which looks found the GPU at work, with this row unfinished */
     double stretch_ns,
         stretch_count;  /* its share of the stretches between samples, gaps and all, and its launches there */

@@ -121,6 +121,13 @@ static void transfer(void) /* BYTES COUNT: pageable up, pinned down, device to d
     free(pageable);
 }
 
+static void download(void)
+{
+    static void *result;
+    check(result ? cudaSuccess : cudaMalloc(&result, sizeof(float)));
+    check(cudaMemcpyAsync(&(float){0}, result, sizeof(float), cudaMemcpyDeviceToHost, stream));
+}
+
 static void graph(void) /* NODES LAUNCHES: of kernels that take 10 us */
 {
     cudaGraph_t captured;
@@ -246,12 +253,13 @@ int main(int argc UNUSED, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } steps[] = {{"launch", launch},     {"shape", shape},     {"shapes", shapes},     {"kernels", kernels},
-                 {"pattern", pattern},   {"threads", threads}, {"transfer", transfer}, {"graph", graph},
-                 {"gemm", gemm},         {"getters", getters}, {"allocate", allocate}, {"query", query},
-                 {"stream", new_stream}, {"device", device},   {"sync", synchronize},  {"reset", reset},
-                 {"start", start},       {"stop", stop},       {"now", now},           {"several", several},
-                 {"rest", rest},         {"die", die},         {"destroy", destroy},   {"finish", finish}};
+    } steps[] = {{"launch", launch},   {"shape", shape},       {"shapes", shapes},     {"kernels", kernels},
+                 {"pattern", pattern}, {"threads", threads},   {"transfer", transfer}, {"download", download},
+                 {"graph", graph},     {"gemm", gemm},         {"getters", getters},   {"allocate", allocate},
+                 {"query", query},     {"stream", new_stream}, {"device", device},     {"sync", synchronize},
+                 {"reset", reset},     {"start", start},       {"stop", stop},         {"now", now},
+                 {"several", several}, {"rest", rest},         {"die", die},           {"destroy", destroy},
+                 {"finish", finish}};
     for (words = argv + 1; *words;) {
         size_t i = 0;
         while (i < COUNT_OF(steps) && strcmp(steps[i].name, *words) != 0)

@@ -110,6 +110,15 @@ class Timing(ShimTest):
         self.assertAlmostEqual(gpu["min_ns"], 2000, delta=10)
         self.assertAlmostEqual(gpu["max_ns"], 2000, delta=10)
 
+    def test_the_interval_of_a_kernel_behind_a_copy_holds_the_hand_over(self):
+        profile = self.play(
+            "download launch first 9000 1 launch next 9000 1 sync " * 50, SIM_HAND_OVER_NS=4000
+        )
+        first, later = (row(profile["kernels"], symbol=name)["gpu"] for name in ("first", "next"))
+        self.assertGreater(first["mean_ns"], 12000)
+        self.assertAlmostEqual(first["total_ns"], 50 * 9000, delta=first["margin_ns"])
+        self.assertLess(later["margin_ns"], first["margin_ns"] / 3)
+
     def test_a_driver_without_waits_for_values_gives_upper_bounds(self):
         gpu = self.kernel("launch k 2000 1 sync " * 10, SIM_NO_WAITS=1)
         self.assertTrue(gpu["upper_bound"])

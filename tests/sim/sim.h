@@ -123,6 +123,7 @@
  *   SIM_BACKLOG_NS     A pair round some work reads this much more if SIM_BACKLOG_DEPTH launches or copies
  *                      were queued behind it before it ran. The default is an H200's.
  *   SIM_CROWDED_READINGS  N makes the first N pairs of events read 1 us long, as beside starting processes.
+ *   SIM_HAND_OVER_NS   A kernel waits this long behind a copy to or from the host. An H200 takes 1 to 5 us.
  *   SIM_FALSE_TIMES    N makes a pair of events that is N ns or more apart read negative.
  *   SIM_CONFIDENTIAL   1 makes pinned memory report as managed, as under confidential computing.
  *   SIM_EXCLUSIVE_MANAGED  1 makes concurrentManagedAccess 0.

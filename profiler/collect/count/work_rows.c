@@ -10,21 +10,25 @@ enum { MOST_STRATA = 4096, MOST_WITH_FOLDED = 3 * WORK_MOST_ROWS };
 static struct map works;
 static unsigned strata;
 
+enum engine work_engine(const struct work_key *key)
+{
+    const char *name = key->kind == WORK_COPY ? record_text_at(key->name) : "";
+    return !strncmp(name, "HtoD", 4)   ? ENGINE_UPLOAD
+           : !strncmp(name, "DtoH", 4) ? ENGINE_DOWNLOAD
+                                       : ENGINE_MULTIPROCESSORS;
+}
+
 static void guess_demand(struct work *work, const char *library)
 {
     enum { MULTIPROCESSORS = 128, LARGE_BYTES = 256 << 10 };
     const struct work_key *key = &work->key;
-    const char *name = record_text_at(key->name);
     work->is_collective =
         key->kind == WORK_KERNEL && (!strcmp(library, "nccl") || work->operation->is_collective);
     if (key->kind == WORK_KERNEL)
         work->waves = (float)key->grid[0] * (float)key->grid[1] * (float)key->grid[2] / MULTIPROCESSORS;
     else
         work->waves = key->kind == WORK_GRAPH || key->grid[0] >= stats_bucket(LARGE_BYTES) / 4;
-    if (key->kind == WORK_COPY)
-        work->engine = !strncmp(name, "HtoD", 4)   ? ENGINE_UPLOAD
-                       : !strncmp(name, "DtoH", 4) ? ENGINE_DOWNLOAD
-                                                   : ENGINE_MULTIPROCESSORS;
+    work->engine = work_engine(key);
 }
 
 static struct work *find_work(struct work_owner owner, const struct work_key *key,

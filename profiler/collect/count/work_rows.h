@@ -115,3 +115,6 @@ static inline struct tally *work_find_tally(struct thread *thread, const struct 
 
 /* For a launch that is counted in this stratum of a row that is split. */
 struct tally *work_find_stratum(struct thread *thread, struct tally *whole, uint8_t stratum);
+
+/* The part of the GPU that runs such work. */
+enum engine work_engine(const struct work_key *key);

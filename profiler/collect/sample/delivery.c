@@ -47,6 +47,21 @@ static bool may_have_waited(const struct sample *sample)
     return false;
 }
 
+/* The ring's last note is the item's own. */
+static bool follows_copy(const struct record_ring *ring, const struct work_item *item)
+{
+    enum { LOOK_BACK = 32 };
+    if (item->tally->work->engine != ENGINE_MULTIPROCESSORS)
+        return false;
+    for (uint64_t back = 2; back <= MIN(ring->count, LOOK_BACK); back++) {
+        uint64_t note = ring->notes[(ring->count - back) % RECORD_RING_NOTES];
+        const struct record_work *before = record_at(record_note_tally(note)->work);
+        if (batches_stream_of(note) == item->pending)
+            return work_engine(&before->key) != ENGINE_MULTIPROCESSORS;
+    }
+    return false;
+}
+
 void delivery_expect(struct thread *thread, const struct work_item *item, struct record_place *place,
                      double weight)
 {
@@ -64,6 +79,7 @@ void delivery_expect(struct thread *thread, const struct work_item *item, struct
     sample->called_ns = trace_present_call.began_ns;
     sample->stream = item->pending;
     sample->batch = batches_latest();
+    sample->follows_copy = follows_copy(thread->ring, item);
     lock_take(LOCK_SAMPLES);
     sample->thread = thread;
     stretches_begin(sample);
@@ -113,6 +129,8 @@ static void keep(struct work *work, const struct sample *sample)
 {
     record_series_add(&work->row->time, sample->ns, sample->weight);
     PUBLISH(work->times, work->times + 1);
+    if (sample->follows_copy)
+        record_add_real(&work->row->after_copies, sample->weight);
     if (work->key.kind == WORK_GRAPH)
         trend_add(&work->row->trend, sample->ns, sample->weight);
     if (sample->place)

@@ -42,6 +42,7 @@ struct sample {
     uint64_t batch;
     struct stretch before;
     bool wants_start;
+    bool follows_copy;   /* so its events include the hand-over from a copy engine */
     bool contended;      /* other streams had work for its engine when it was queued */
     double usual_ns;     /* of its work, or 0 */
     double tolerance_ns; /* how much of the host's delay the method's stated error covers */

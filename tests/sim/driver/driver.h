@@ -54,7 +54,7 @@ extern pthread_mutex_t driver_lock;
 extern struct driver {
     _Atomic bool ready;
     bool realtime, launch_blocking, reuse_handles, truth;
-    uint64_t delay_timeout_period, backlog_ns, false_times_from;
+    uint64_t delay_timeout_period, backlog_ns, false_times_from, hand_over_ns;
     _Atomic int64_t crowded_readings;
     int connections;
     bool is_old;
@@ -192,6 +192,7 @@ struct CUstream_st {
     unsigned flags, queued;
     int priority;
     CUsynchronizationPolicy policy;
+    bool was_copying;             /* its last work was a copy to or from the host */
     bool is_green;                /* it was made by cuGreenCtxStreamCreate */
     _Atomic uint64_t tail;        /* when its last work ends */
     _Atomic uint64_t holds_until; /* it holds a connection until then */

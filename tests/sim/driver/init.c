@@ -34,6 +34,7 @@ static void start(void)
     driver.connections = (int)MIN(machine_knob("CUDA_DEVICE_MAX_CONNECTIONS") ?: 8, 32);
     driver.false_times_from = machine_knob("SIM_FALSE_TIMES");
     driver.crowded_readings = (int64_t)machine_knob("SIM_CROWDED_READINGS");
+    driver.hand_over_ns = machine_knob("SIM_HAND_OVER_NS");
     driver.truth = getenv("SIM_TRUTH");
     busy_start();
     pthread_atfork(NULL, NULL, after_fork);

@@ -331,7 +331,9 @@ void timeline_queue(CUstream stream, const struct work *work, bool in_graph)
     if (UNLIKELY(driver.realtime))
         busy_make_room(stream);
     LOCKED(&stream->lock);
-    occupy(stream, obstacle, connected, work, SIM_DISPATCH_NS + ns - work->hidden_ns);
+    uint64_t hand_over_ns = work->name && stream->was_copying ? driver.hand_over_ns : 0;
+    stream->was_copying = work->is_delay ? stream->was_copying : work->is_host_copy;
+    occupy(stream, obstacle, connected, work, SIM_DISPATCH_NS + hand_over_ns + ns - work->hidden_ns);
     tool_show_work(stream, work, in_graph, (struct span){stream->tail - ns, stream->tail});
     if (fills)
         context->filled_until = stream->tail;
