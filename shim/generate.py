@@ -87,7 +87,7 @@ GETTERS = """
 # These block only on a full queue. They are always counted, and a sample of them is timed.
 COUNTED = """
     cudaLaunchKernel __cudaLaunchKernel cudaLaunchKernelExC cudaGraphLaunch cudaMemsetAsync
-    cudaEventRecord* cudaEventQuery cudaStreamWaitEvent cudaFuncSetAttribute
+    cudaEventRecord* cudaEventQuery cudaStreamWaitEvent cudaFuncSetAttribute cudaGraphExecKernelNodeSetParams
     cublasLtMatmulAlgoGetHeuristic cudnnBackendFinalize cudnnBackendExecute cufftExec*
 """
 # The same, and their numbers tell their size.

@@ -105,7 +105,7 @@ def hooks(bench, arguments):
 
 def counts(bench, _):
     """What a call adds when the caches are empty, by Valgrind's count."""
-    for case in "driver_launch", "operation", "download", "notice", "replay":
+    for case in "driver_launch", "operation", "download", "notice", "replay", "node_update":
         bare = [count_call(bench, "bare", case, size) for size in (LINE, PAGE)]
         for tool in (tool for tool in PEERS if tool.startswith("gpushim")):
             lines, pages = (

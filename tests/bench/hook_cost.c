@@ -136,6 +136,22 @@ static void replay(long count)
     }
 }
 
+static void node_update(long count)
+{
+    static CUgraphExec executable;
+    static CUgraphNode node;
+    CUDA_KERNEL_NODE_PARAMS parameters = {function, 1, 1, 1, 1, 1, 1, 0, (void *[]){&(uint64_t){0}}};
+    own_stream(); /* which gives the thread a context */
+    if (!executable) {
+        CUgraph graph;
+        CHECK(cuGraphCreate(&graph, 0));
+        CHECK(cuGraphAddKernelNode(&node, graph, NULL, 0, &parameters));
+        CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    }
+    while (count--)
+        CHECK(cuGraphExecKernelNodeSetParams(executable, node, &parameters));
+}
+
 static void new_shapes(long count)
 {
     static unsigned blocks;
@@ -175,7 +191,7 @@ static void run_counted(void (*run)(long count), long count, bool is_cold)
     }
 }
 
-#define COUNTABLE(X) X(driver_launch) X(operation) X(download) X(notice) X(replay)
+#define COUNTABLE(X) X(driver_launch) X(operation) X(download) X(notice) X(replay) X(node_update)
 
 #define X(name)                            \
     static void counted_##name(long count) \
