@@ -182,16 +182,19 @@ static void borrow(struct read_work *work, const struct pool *like)
     time->untimed = 0;
 }
 
-/* How far the events' readings may be from the work's own time, as measured against CUPTI. A copy to or from
- * the host runs on another engine, and its reading includes the hand-over. So does that of the work behind
- * it. */
+/* How far the events' readings may be from the work's own time, as measured against CUPTI. Cold caches
+ * lengthen most readings of some kernels, but not their shortest. A copy to or from the host runs on another
+ * engine, and its reading includes the hand-over. So does that of the work behind it. */
 static double slack_of(struct reading *reading, const struct read_work *work)
 {
-    enum { USUAL_NS = 300, HAND_OVER_NS = 5000 };
+    enum { USUAL_NS = 300, COLD_NS = 800, HAND_OVER_NS = 5000 };
+    const struct samples *samples = &work->samples;
     bool host = work->key.kind == WORK_COPY && strcmp(reading_text(reading, work->key.name), "DtoD") != 0;
+    double handed = host ? 1 : fmin(work->after_copies / fmax(samples->all.weight, 1), 1);
+    double plain_ns =
+        work->graph ? USUAL_NS : fmin(fmax(samples->all.mean - samples->all.min, USUAL_NS), COLD_NS);
     double timed = (double)(work->time.count - work->time.untimed);
-    double handed = host ? 1 : fmin(work->after_copies / fmax(work->samples.all.weight, 1), 1);
-    return fmin(timed * (USUAL_NS + handed * (HAND_OVER_NS - USUAL_NS)) + work->time.total * 0.01,
+    return fmin(timed * ((1 - handed) * plain_ns + handed * HAND_OVER_NS) + work->time.total * 0.01,
                 work->time.total);
 }
 

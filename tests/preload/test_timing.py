@@ -119,6 +119,11 @@ class Timing(ShimTest):
         self.assertAlmostEqual(first["total_ns"], 50 * 9000, delta=first["margin_ns"])
         self.assertLess(later["margin_ns"], first["margin_ns"] / 3)
 
+    def test_the_interval_holds_a_kernel_whose_later_readings_are_cold(self):
+        cold = self.kernel("launch k 2000 1 sync " * 3 + "launch k 2700 100000 sync")
+        self.assertAlmostEqual(cold["total_ns"], 100003 * 2000, delta=cold["margin_ns"])
+        self.assertLess(self.kernel("launch k 2000 100000 sync")["margin_ns"], 100000 * 500)
+
     def test_a_driver_without_waits_for_values_gives_upper_bounds(self):
         gpu = self.kernel("launch k 2000 1 sync " * 10, SIM_NO_WAITS=1)
         self.assertTrue(gpu["upper_bound"])
