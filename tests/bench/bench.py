@@ -25,6 +25,7 @@ MICRO = {"driver_launch": 1000, "runtime_launch": 1000, "getter": 50000, "queue"
 MICRO |= {"many_streams": 1000, "graphs": 100, "small_copies": 1000, "gemms": 400}
 WORKLOADS = {"torch_tiny": 1, "torch_decode": 1, "torch_resnet": 1, "cupy_mix": 25, "jax_mlp": 40}
 WORKLOADS |= {"torch_llama": 1, "torch_vit": 1, "torch_mobilenet": 1, "torch_recurrent": 1}
+WORKLOADS |= {"torch_bert": 1, "torch_swin": 1}
 WORKLOADS |= {"torch_graph_llama": 5, "torch_graph_mlp": 25}
 OPTIONS = ["TIMING=all", "TIMING=host", "TIMING=off", "LOG=@log", "TRACE=@trace", "STACKS=1", "HANDLE_POOL=1"]
 OPTIONS += ["LIMITS=stack=4K", "FROM_START=0"]
@@ -149,37 +150,48 @@ def lengths(bench, arguments):
         end(sets)
 
 
+def workload(bench, arguments, name, sets):
+    count = WORKLOADS[name]
+    runs = [run for each in sets for run in each]
+    in_a_second = math.ceil(1e9 / runs[0].step("step", 3 * count))
+    compared = [run for run in sets[0] if run.tool == "cupti"]
+    young, aged = (math.ceil(in_a_second * seconds) for seconds in (min(2, arguments.age), arguments.age))
+    print(name, flush=True)
+    for run in (run for run in runs if run.preload):
+        run.step("step", 3)
+        show_inside(run, young, "in its first 2 s")
+        run.step("step", aged - young + 1)
+    for run in (run for run in runs if run.tool == "cupti"):
+        run.step("step", 4 + aged * (run in compared))
+    show(name, take_turns(sets, "step", count, arguments.rounds))
+    if compared:
+        ours = next(run for run in sets[0] if run.tool == "gpushim")
+        ours.step("checksum", 1)  # as the other does at its end
+        accuracy(bench, name, sets[:1])
+    for each in ours_among(sets):
+        show_inside(each[0], math.ceil(in_a_second * arguments.seconds / 4), "later")
+        show(name, switch_turns(each, "step", count, arguments.seconds))
+        each[0].finish()
+        if compared:
+            show_means(each[0].kernels(), compared[0].kernels())
+
+
 def workloads(bench, arguments):
     started = {
         name: [[bench.workload(tool, name) for tool in PEERS] for _ in range(arguments.sets)]
         for name in arguments.workloads
     }
-    for run in (run for sets in started.values() for runs in sets for run in runs):
+    everyone = [run for sets in started.values() for runs in sets for run in runs]
+    for run in everyone:
         run.connect()
+    # Those whose kernel times are not compared may share the GPU while they build their models.
+    others = [run for run in everyone if run.tool in ("bare", "nsys")]
+    for run in others:
+        run.ask("step", 3)
+    for run in others:
+        run.answer()
     for name, sets in started.items():
-        # Those whose kernel times are not compared may share the GPU while they build their models.
-        count = WORKLOADS[name]
-        others = [run for runs in sets for run in runs if run.tool not in ("gpushim", "cupti")]
-        for run in others:
-            run.ask("step", 3)
-        for run in others:
-            run.answer()
-        in_a_second = math.ceil(1e9 / others[0].step("step", count))
-        compared = [run for run in sets[0] if run.tool == "cupti"]
-        for run in [run for runs in sets for run in runs if run.preload] + compared:
-            run.step("step", math.ceil(in_a_second * arguments.age))
-        warm([[run for runs in sets[1:] for run in runs if run.tool == "cupti"]], {"step": 3}, 1)
-        show(name, take_turns(sets, "step", count, arguments.rounds))
-        if compared:
-            ours = next(run for run in sets[0] if run.tool == "gpushim")
-            ours.step("checksum", 1)  # as the other does at its end
-            accuracy(bench, name, sets[:1])
-        for runs in ours_among(sets):
-            show_inside(runs[0], math.ceil(in_a_second * arguments.seconds / 4))
-            show(name, switch_turns(runs, "step", count, arguments.seconds))
-            runs[0].finish()
-            if compared:
-                show_means(runs[0].kernels(), compared[0].kernels())
+        workload(bench, arguments, name, sets)
         end(sets)
 
 

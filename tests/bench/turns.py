@@ -89,7 +89,7 @@ def switch_turns(runs, case, count, seconds, pin=True):
     return times
 
 
-def show_inside(run, count):
+def show_inside(run, count, when):
     """Where inside.c found the threads that launch. What a wrapper calls is the program's own."""
     ticks = run.step("inside", count)
     listing = subprocess.run(["nm", "-n", run.preload], check=True, capture_output=True, text=True).stdout
@@ -105,6 +105,6 @@ def show_inside(run, count):
         found["the wrappers" if wrapper else name] += place > 0 or not wrapper
     share = found.total() / ticks
     print(
-        f"    in gpushim and what it calls: {share:.2%} +-{2 * (share / ticks) ** 0.5:.2%} of the time;",
+        f"    in gpushim and what it calls, {when}: {share:.2%} +-{2 * (share / ticks) ** 0.5:.2%} of the time;",
         ", ".join(f"{name} {each / ticks:.2%}" for name, each in found.most_common(10)),
     )

@@ -121,6 +121,29 @@ def torch_mobilenet():
     return trainer(model, lambda model: model(x).square().mean(), torch.optim.SGD(model.parameters(), 1e-3))
 
 
+def torch_bert():
+    import torch
+    from transformers import BertConfig, BertForMaskedLM
+
+    with torch.device("cuda"):
+        model, ids = BertForMaskedLM(BertConfig(num_hidden_layers=6)), torch.randint(30000, (32, 256))
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    return trainer(model, lambda model: model(input_ids=ids, labels=ids).loss, optimizer)
+
+
+def torch_swin():
+    import torch
+    from torchvision.models import swin_t
+
+    model, x = swin_t().cuda().eval(), torch.randn(4, 3, 224, 224).pin_memory()
+
+    def step():
+        with torch.no_grad():
+            return model(x.cuda(non_blocking=True)).argmax(-1).tolist()
+
+    return step, step
+
+
 def torch_recurrent():
     """A policy that is unrolled step by step, as in reinforcement learning."""
     import torch
@@ -366,7 +389,8 @@ def sampling_inside(path):
 
 def main():
     name, address = sys.argv[1:]
-    slow = dict.fromkeys(["torch_resnet", "torch_vit", "torch_mobilenet"], "torchvision")
+    slow = dict.fromkeys(["torch_resnet", "torch_vit", "torch_mobilenet", "torch_swin"], "torchvision")
+    slow["torch_bert"] = "transformers.models.bert.modeling_bert"
     slow["torch_decode"] = "transformers.models.gpt2.modeling_gpt2"
     slow["torch_llama"] = "transformers.models.llama.modeling_llama"
     slow["jax_flax"] = "optax"
