@@ -5,6 +5,8 @@
 #include <cupti_activity.h>
 #include <cupti_version.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -277,6 +279,11 @@ API cuptiGetTimestamp(uint64_t *ns)
 
 API cuptiGetVersion(uint32_t *version)
 {
+    FILE *gate = getenv("SIM_CUPTI_GATE") ? fopen(getenv("SIM_CUPTI_GATE"), "re") : NULL;
+    if (gate) {
+        getc(gate);
+        fclose(gate);
+    }
     *version = (uint32_t)machine_knob("SIM_CUPTI_VERSION") ?: 130000;
     return CUPTI_SUCCESS;
 }

@@ -1,13 +1,17 @@
 """CUPTI comes and goes only while the program is at rest, and gives way to the program's own profiler."""
 
+import os
 import re
 import signal
+import time
 import unittest
 from pathlib import Path
 
+from harness import CLI, row
 from tracing import TraceTest, counts, of
 
 KERNELS_A_STEP = 5
+RIVALS_PATIENCE_S = 20
 
 
 def resident_mib(job):
@@ -24,6 +28,11 @@ class Detaching(TraceTest):
         self.assertIn("CUPTI stays attached", self.said)
         self.assertTrue(self.tell(job, "attached"))
         return events
+
+    def seconds_stuck(self, job):
+        report = self.run_program(CLI, "report", "--pid", job.pid, shim=False).stdout
+        found = re.search(r"has spent at least ([\d.]+) s on held", report)
+        return float(found[1]) if found else 0
 
     def assert_it_goes_after(self, job, line):
         self.tell(job, "step")
@@ -83,6 +92,53 @@ class Detaching(TraceTest):
         job = self.start()
         self.end_trace_during(job, "capture")
         self.end(job)
+
+    def test_it_does_not_come_to_a_job_that_began_to_exit_while_it_was_loading(self):
+        gate = self.folder / "gate"
+        os.mkfifo(gate)
+        job = self.start(SIM_CUPTI_GATE=gate)
+        self.ask("--pid", job.pid)
+        with gate.open("w"):
+            self.tell(job, "exit")
+        self.await_rest(job)
+        self.assertFalse(self.tell(job, "attached"))
+        self.end(job)
+
+    def test_an_exit_handler_that_calls_cupti_does_not_wait_for_a_trace_that_is_over(self):
+        job = self.start()
+        self.ask_for_long(job)
+        self.tell(job, "exit")
+        self.await_rest(job)
+        began = time.monotonic()
+        self.tell(job, "tidy")
+        self.assertLess(time.monotonic() - began, RIVALS_PATIENCE_S)
+        self.end(job)
+
+    def test_a_launch_that_we_hold_back_is_not_said_to_be_slow(self):
+        job = self.start()
+        for line in "only launch", "flood", "flood", "flood", "hold":  # from then on, few launches are timed
+            self.tell(job, line)
+        self.trace(job, "--for", "300ms")
+        self.assertIn("the GPU did not become idle", self.said)
+        self.tell(job, "release")
+        host = row(self.end(job)["calls"], name="cudaLaunchKernel")["host"]
+        self.assertLess(host["max_ns"], 1.5e9)
+
+    def test_a_job_that_sticks_during_a_trace_still_says_where(self):
+        job = self.start()
+        command = self.ask_for_long(job)
+        for line in "idle", "hold":
+            self.tell(job, line)
+        command.send_signal(signal.SIGINT)
+        self.answer(command)
+        self.assertIn("CUPTI stays attached", self.said)
+        self.until(lambda: self.seconds_stuck(job))
+        earlier = self.seconds_stuck(job)
+        self.until(lambda: self.seconds_stuck(job) > earlier + 1)
+        self.tell(job, "release")
+        self.tell(job, "step")
+        self.await_rest(job)
+        self.assertFalse(self.tell(job, "attached"))
 
     def test_it_gives_way_to_the_programs_profiler_until_that_has_detached(self):
         for lines in [], ["capture"]:

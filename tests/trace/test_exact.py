@@ -1,6 +1,7 @@
 """What the timeline of a running job holds when CUPTI records it, and when events must stand in."""
 
 import json
+import signal
 import sys
 import unittest
 
@@ -66,6 +67,20 @@ class Exact(TraceTest):
         (kick,) = (each for each in self.end(job)["kernels"] if "kick" in each["name"])
         own = json.loads((self.folder / "own.json").read_text())
         self.assertEqual(counts(own, "runtime")["cudaLaunchKernel"], kick["count"] + 2)
+
+    def test_timing_of_all_work_resumes_with_the_first_launch_after_it(self):
+        job = self.start(GPUSHIM_TRACE="own.json", GPUSHIM_TIMING="all")
+        self.tell(job, "flood")
+        command = self.ask_for_long(job)
+        for line in ["idle"] + ["flood"] * 5:
+            self.tell(job, line)
+        command.send_signal(signal.SIGINT)
+        self.answer(command)
+        self.await_rest(job)
+        for line in "flood", "step":
+            self.tell(job, line)
+        self.end(job)
+        self.assertEqual(counts(json.loads((self.folder / "own.json").read_text()), "kernel")["brief"], 2000)
 
     def test_events_stand_in_for_a_cupti_that_cannot_serve_and_say_why(self):
         for variables, reason in (

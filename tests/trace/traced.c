@@ -12,7 +12,7 @@ static const char *range;
 static CUstream stream, captured, held;
 static CUgraphExec graph;
 static CUdeviceptr memory;
-static bool is_idle;
+static bool is_idle, only_launches;
 static atomic_bool ends;
 static unsigned released;
 
@@ -86,11 +86,16 @@ static void on_call(void *unused UNUSED, CUpti_CallbackDomain domain UNUSED, CUp
 
 static CUpti_SubscriberHandle subscriber;
 
-static int start_profiler(void)
+static void open_cupti(void)
 {
     char soname[32];
     snprintf(soname, sizeof soname, "libcupti.so.%d", CUDA_VERSION / 1000);
     cupti = dlopen(soname, RTLD_NOW);
+}
+
+static int start_profiler(void)
+{
+    open_cupti();
     MUST(CUPTI(cuptiSubscribe)(&subscriber, on_call, NULL));
     MUST(CUPTI(cuptiActivityRegisterCallbacks)(lend, take));
     MUST(CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
@@ -106,6 +111,14 @@ static void finalize_profiler(void)
     MUST(CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     MUST(CUPTI(cuptiEnableCallback)(true, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, LAUNCH_KERNEL));
     step();
+}
+
+/* As a profiler may at exit, whether or not it has run. */
+static void tidy_up(void)
+{
+    open_cupti();
+    MUST(CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+    MUST(CUPTI(cuptiFinalize)());
 }
 
 static void begin_unseen_capture(void)
@@ -133,6 +146,14 @@ static int reuse_descriptors(void)
     return dup2(open("own", O_WRONLY | O_CREAT, 0600), FIRST) != FIRST;
 }
 
+static bool exits_slowly;
+
+static void exit_slowly(void)
+{
+    exits_slowly = true;
+    exit(0);
+}
+
 static pthread_t threads[3];
 static size_t thread_count;
 
@@ -141,6 +162,9 @@ static size_t thread_count;
 static int obey(const char *line)
 {
     is_idle |= IS("idle");
+    only_launches |= IS("only launch");
+    if (IS("exit"))
+        exit_slowly();
     for (int i = 0; IS("flood") && i < 1000; i++)
         MUST(launch_on(stream, "brief", 1));
     if (IS("step"))
@@ -158,6 +182,8 @@ static int obey(const char *line)
         __atomic_store_n(&released, 1, __ATOMIC_RELEASE);
     if (IS("finalize"))
         finalize_profiler();
+    if (IS("tidy"))
+        tidy_up();
     while (IS("threads") && thread_count < COUNT_OF(threads))
         threads[thread_count++] = start_thread(capture_again_and_again, NULL);
     return IS("attached")  ? sim_has_tool()
@@ -167,8 +193,27 @@ static int obey(const char *line)
                            : 0;
 }
 
+/* It comes after gpushim's handlers, answers `exit`, and obeys the rest of the input. */
+static void obey_at_exit(void)
+{
+    if (!exits_slowly)
+        return;
+    printf("0\n");
+    for (char line[32]; fgets(line, sizeof line, stdin);)
+        printf("%d\n", obey(line));
+}
+
+static void work(void)
+{
+    if (!only_launches)
+        return step();
+    MUST(launch_on(stream, "brief", 1));
+    usleep(1000);
+}
+
 int main(int argc, char **argv)
 {
+    atexit(obey_at_exit);
     range = argv[argc - 1];
     setvbuf(stdin, NULL, _IONBF, 0);
     setvbuf(stdout, NULL, _IONBF, 0);
@@ -185,7 +230,7 @@ int main(int argc, char **argv)
     MUST(write(STDOUT_FILENO, "ready\n", 6) != 6); /* in one piece, since two may share a pipe */
     for (char line[32];;) {
         if (!poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, is_idle ? -1 : 0))
-            step();
+            work();
         else if (fgets(line, sizeof line, stdin))
             printf("%d\n", obey(line));
         else

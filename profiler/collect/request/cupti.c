@@ -56,7 +56,7 @@ static struct {
     /* A thread sets one of these two and then reads the other, so at least one sees both. */
     _Atomic pid_t held_in;
     _Atomic bool has_rival;
-    _Atomic bool is_overrun; /* a rival has tired of waiting, so CUPTI is no longer ours to touch */
+    _Atomic bool is_overrun; /* rivals wait no longer, so CUPTI is not ours to touch */
 } state;
 
 /* The process's environment as it began, which no thread can be changing. */
@@ -281,6 +281,11 @@ bool cupti_detach(bool (*gives_up)(void))
     activity_end();
     state.held_in = 0;
     return has_held;
+}
+
+void cupti_abandon(void)
+{
+    state.is_overrun = true;
 }
 
 bool cupti_is_attached(void)

@@ -25,6 +25,9 @@ uint64_t cupti_take_losses(void);
  * and goes on recording, unless a rival waits. Returns whether it has held up a call. */
 bool cupti_detach(bool (*gives_up)(void));
 
+/* When the thread ends. If CUPTI is still attached, as at exit, no rival waits for it to go. */
+void cupti_abandon(void);
+
 bool cupti_is_attached(void);
 
 /* Whether a rival is waiting for it. */

@@ -18,7 +18,7 @@ static struct {
         SHUT,
     } state;
     _Atomic int inside;
-    _Atomic bool has_held;
+    _Atomic bool has_held, has_had_call;
 } gate;
 
 static bool lets_pass(void)
@@ -32,6 +32,7 @@ static COLD void wait_outside(struct thread *thread)
     enum { LONGEST_S = 10 };
     int cancelling;
     uint64_t began = clock_ticks();
+    calls_expect_delay(); /* or the watcher would book the wait as the call's own time */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     if (thread)
         PUBLISH(thread->is_at_gate, true);
@@ -50,6 +51,8 @@ static COLD void wait_outside(struct thread *thread)
 void gate_enter(struct thread *thread)
 {
     gate.inside++;
+    if (!gate.has_had_call)
+        gate.has_had_call = true;
     if (UNLIKELY(!lets_pass()))
         wait_outside(thread);
 }
@@ -88,11 +91,16 @@ struct patience {
     bool (*gives_up)(void);
 };
 
+static bool is_called_off(const struct patience *patience)
+{
+    return patience->gives_up && patience->gives_up();
+}
+
 /* Returns whether to go on. */
 static bool pause_with(const struct patience *patience)
 {
     usleep(PAUSE_US);
-    return clock_ns() < patience->end_ns && !(patience->gives_up && patience->gives_up());
+    return clock_ns() < patience->end_ns && !is_called_off(patience);
 }
 
 static bool shut(const struct patience *patience)
@@ -169,7 +177,10 @@ static void run(void (*action)(void))
 enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *has_held)
 {
     struct patience patience = {clock_ns() + (uint64_t)GATE_PATIENCE_MS * NS_PER_MS, gives_up};
-    gate.has_held = false;
+    *has_held = false;
+    if (is_called_off(&patience))
+        return GATE_BUSY;
+    gate.has_held = gate.has_had_call = false;
     bool is_shut = shut(&patience), is_in_capture = is_shut ? has_unseen_capture() : gate.state == CLOSING;
     bool is_at_rest = is_shut && !is_in_capture && await_gpus(&patience);
     if (is_at_rest)
@@ -177,6 +188,11 @@ enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *ha
     gate.state = OPEN;
     *has_held = gate.has_held;
     return is_at_rest ? GATE_DONE : is_in_capture ? GATE_IN_CAPTURE : GATE_BUSY;
+}
+
+bool gate_has_had_call(void)
+{
+    return gate.has_had_call;
 }
 
 void gate_interrupt(void (*action)(void))

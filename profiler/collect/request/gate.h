@@ -19,11 +19,14 @@ enum gate_result {
 /* Holds new calls back, and runs the action once none is under way, no capture is open and every context is
  * idle. The action has a current context. It holds a lock, so its own calls pass unmeasured. It gives up
  * after its patience, or if told to. `has_held` says whether any call had to wait. One thread at a time, and
- * only while every call that is no getter comes through the next two. */
+ * only while every call that is no getter comes through gate_enter(). */
 enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *has_held);
 
-/* The same for an action that cannot be put off. It holds new calls back and lets those under way end, but
- * waits for no capture, no GPU and no call that itself waits. */
+/* Whether a call has begun since the last gate_run() did. */
+bool gate_has_had_call(void);
+
+/* Like gate_run(), for an action that cannot be put off. It holds new calls back and lets those under way
+ * end, but waits for no capture, no GPU and no call that itself waits. */
 void gate_interrupt(void (*action)(void));
 
 /* These bracket a thread's outermost call. `thread` is NULL if that is not being measured. */

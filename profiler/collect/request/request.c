@@ -95,9 +95,9 @@ static void tick(void)
 }
 
 /* CUPTI slows the program for as long as it stays, but so does each try that holds up a call in vain. */
-static void detach_if_due(bool (*gives_up)(void))
+static void try_to_detach(bool (*gives_up)(void))
 {
-    if (!cupti_is_attached() || exits() || (clock_ns() < retry.due_ns && !cupti_is_wanted()))
+    if (!cupti_is_attached() || exits())
         return;
     bool has_held = cupti_detach(gives_up);
     if (!cupti_is_attached())
@@ -105,6 +105,13 @@ static void detach_if_due(bool (*gives_up)(void))
     else if (has_held)
         retry.rest_ms = MAX(4 * retry.rest_ms, GATE_PATIENCE_MS);
     retry.due_ns = deadline(has_held ? retry.rest_ms : 0);
+}
+
+/* A program that makes no call loses nothing by CUPTI. It may be stuck, and each try keeps the watcher from
+ * finding out where. */
+static bool is_retry_due(void)
+{
+    return cupti_is_wanted() || (clock_ns() >= retry.due_ns && gate_has_had_call());
 }
 
 /* Returns why it ended early, or NULL. */
@@ -170,12 +177,11 @@ static void await_activity(void)
     enum { PAUSE_MS = 10 };
     uint64_t end = deadline(WORK_MS);
     activity_recall_buffers();
-    retry.due_ns = 0;
-    detach_if_due(exits);
+    try_to_detach(exits);
     for (cupti_flush(); activity_is_owed() && clock_ns() < end && !must_end(); cupti_flush())
         feed_pump(PAUSE_MS);
     if (cupti_is_wanted())
-        detach_if_due(exits);
+        try_to_detach(exits);
     say_what_cupti_owes();
     activity_close_timeline();
     if (cupti_is_attached() && !exits()) {
@@ -257,7 +263,8 @@ static void linger(void)
     while (cupti_is_attached() && !is_called_away()) {
         collect_activity();
         usleep(LOOK_US);
-        detach_if_due(is_called_away);
+        if (is_retry_due())
+            try_to_detach(is_called_away);
     }
     if (!cupti_is_attached()) {
         request_watch_calls(false);
@@ -272,6 +279,7 @@ static void *answer(void *unused UNUSED)
         serve();
         linger();
     } while (cupti_is_attached() && !exits());
+    cupti_abandon();
     PUBLISH(answering_in, 0);
     return NULL;
 }

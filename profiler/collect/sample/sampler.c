@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 static _Atomic enum timing timing = TIMING_HOST, configured = TIMING_HOST;
-static enum { TO_PROFILER = 1, TO_TRACE = 2 } yielding;
+static bool yielding;
 static _Atomic enum sampler_trace serving;
 static uint32_t traces; /* so far */
 bool sampler_launches_block;
@@ -22,7 +22,8 @@ bool sampler_may_time(void)
 
 bool sampler_is_timing(void)
 {
-    return timing == TIMING_ALL || (timing == TIMING_AUTO && !OBSERVE(yielding));
+    return serving != SAMPLER_STANDS_ASIDE &&
+           (timing == TIMING_ALL || (timing == TIMING_AUTO && !OBSERVE(yielding)));
 }
 
 HOT bool sampler_times_all(void)
@@ -30,17 +31,9 @@ HOT bool sampler_times_all(void)
     return timing == TIMING_ALL;
 }
 
-static void yield_to(unsigned whom, bool now)
-{
-    if (now)
-        __atomic_or_fetch(&yielding, whom, __ATOMIC_RELEASE);
-    else
-        __atomic_and_fetch(&yielding, ~whom, __ATOMIC_RELEASE);
-}
-
 void sampler_yield(bool now)
 {
-    yield_to(TO_PROFILER, now);
+    PUBLISH(yielding, now);
 }
 
 bool sampler_serves_trace(void)
@@ -51,12 +44,9 @@ bool sampler_serves_trace(void)
 void sampler_serve_trace(enum sampler_trace trace)
 {
     serving = trace;
-    yield_to(TO_TRACE, trace == SAMPLER_STANDS_ASIDE);
     if (configured == TIMING_HOST)
         return;
-    timing = trace == SAMPLER_TIMES_ALL      ? TIMING_ALL
-             : trace == SAMPLER_STANDS_ASIDE ? TIMING_AUTO
-                                             : configured;
+    timing = trace == SAMPLER_TIMES_ALL ? TIMING_ALL : configured;
     if (!*options_get()->trace && trace != SAMPLER_FINISHES)
         timer_want_starts(trace == SAMPLER_TIMES_ALL);
     PUBLISH(traces, traces + (trace == SAMPLER_TIMES_ALL));
