@@ -24,8 +24,7 @@ enum {
 struct pair {
     CUevent start, stop;
     CUevent end; /* has no timing, and so holds no connection: it tells of the work's end until `stop` can */
-    CUevent
-        blank; /* with `has_blank` it comes right before the start event, and the two make an empty pair */
+    CUevent blank; /* with `has_blank` it comes right before the start event, which makes an empty pair */
     bool has_blank;
     CUstream stream;
     float delay_ns; /* of the delay ahead of it, or 0 */
