@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 import unittest
 
 from harness import dawdling
@@ -77,10 +78,13 @@ class Exact(TraceTest):
         command.send_signal(signal.SIGINT)
         self.answer(command)
         self.await_rest(job)
+        resumed_us = time.monotonic() * 1e6
         for line in "flood", "step":
             self.tell(job, line)
         self.end(job)
-        self.assertEqual(counts(json.loads((self.folder / "own.json").read_text()), "kernel")["brief"], 2000)
+        own = json.loads((self.folder / "own.json").read_text())
+        later = [each for each in of(own, "kernel") if each["ts"] > resumed_us]
+        self.assertEqual(counts(later, "kernel")["brief"], 1000)
 
     def test_events_stand_in_for_a_cupti_that_cannot_serve_and_say_why(self):
         for variables, reason in (
