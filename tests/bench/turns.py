@@ -104,7 +104,8 @@ def show_inside(run, count, when):
         wrapper = "@" in name or name.startswith(("wrap_", "rest_", "getenv"))
         found["the wrappers" if wrapper else name] += place > 0 or not wrapper
     share = found.total() / ticks
+    margin = 2 * (share / ticks) ** 0.5
     print(
-        f"    in gpushim and what it calls, {when}: {share:.2%} +-{2 * (share / ticks) ** 0.5:.2%} of the time;",
+        f"    in gpushim and what it calls, {when}: {share:.2%} +-{margin:.2%} of the time;",
         ", ".join(f"{name} {each / ticks:.2%}" for name, each in found.most_common(10)),
     )
