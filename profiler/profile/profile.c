@@ -209,6 +209,14 @@ void profile_free(struct profile *profile)
     *profile = (struct profile){0};
 }
 
+uint64_t profile_keys(enum table_id table)
+{
+    uint64_t keys = 0;
+    for (const struct field *field = schema_of(table)->fields; field->name; field++)
+        keys |= field->rule == RULE_KEY ? UINT64_C(1) << field->offset / sizeof(uint64_t) : 0;
+    return keys;
+}
+
 void profile_group(struct profile *groups, const struct profile *from, struct query query)
 {
     const any_table *table = &from->tables[query.table];

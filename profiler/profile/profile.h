@@ -66,6 +66,9 @@ void profile_free(struct profile *profile);
 /* A set of columns is an OR of these: BY(work, call) | BY(work, name). */
 #define BY(row, column) (UINT64_C(1) << offsetof(struct row##_row, column) / sizeof(uint64_t))
 
+/* The columns of a table's key. */
+uint64_t profile_keys(enum table_id table);
+
 /* Some rows of a table, grouped by some columns. */
 struct query {
     enum table_id table;

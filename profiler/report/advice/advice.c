@@ -158,13 +158,9 @@ static size_t share_out(const struct facts *facts, struct candidate *all, size_t
     return kept;
 }
 
-size_t advice_find(const struct facts *facts, struct finding findings[ADVICE_MOST])
+static size_t ask_rules(const struct facts *facts, struct candidate *all)
 {
     size_t count = 0;
-    struct candidate *all =
-        facts->wall > 0 && !facts->totals->narrowed ? calloc(RULES_MOST, sizeof *all) : NULL;
-    if (!all)
-        return 0;
     for (size_t i = 0; i < COUNT_OF(subjects); i++) {
         for (const struct rule *rule = subjects[i]; rule->title && count < RULES_MOST; rule++) {
             struct candidate *each = &all[count++];
@@ -173,7 +169,33 @@ size_t advice_find(const struct facts *facts, struct finding findings[ADVICE_MOS
             each->stake = rule->stake(facts, &each->finding);
         }
     }
-    count = share_out(facts, all, count);
+    return count;
+}
+
+/* Rules hold a row against sums over all workers, so it must be one too, whichever GPUs those ran on. */
+static size_t ask_rules_across_gpus(struct facts facts, struct candidate *all)
+{
+    struct profile groups = {0}, view = *facts.profile;
+    if (view.gpus.count > 1) {
+        profile_group(&groups, &view, (struct query){TABLE_work, profile_keys(TABLE_work) & ~BY(work, gpu)});
+        profile_group(&groups, &view,
+                      (struct query){TABLE_stacks, profile_keys(TABLE_stacks) & ~BY(stack, gpu)});
+        view.tables[TABLE_work] = groups.tables[TABLE_work];
+        view.tables[TABLE_stacks] = groups.tables[TABLE_stacks];
+    }
+    facts.profile = &view;
+    size_t count = groups.out_of_memory ? 0 : ask_rules(&facts, all);
+    profile_free(&groups);
+    return count;
+}
+
+size_t advice_find(const struct facts *facts, struct finding findings[ADVICE_MOST])
+{
+    struct candidate *all =
+        facts->wall > 0 && !facts->totals->narrowed ? calloc(RULES_MOST, sizeof *all) : NULL;
+    if (!all)
+        return 0;
+    size_t count = share_out(facts, all, ask_rules_across_gpus(*facts, all));
     qsort(all, count, sizeof *all, by_weight);
     count = MIN(count, ADVICE_MOST);
     for (size_t i = 0; i < count; i++) {

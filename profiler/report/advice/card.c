@@ -297,10 +297,8 @@ static bool has_low_occupancy(const struct facts *facts UNUSED, const struct wor
 /* Small grids on many streams fill the GPU together. */
 static bool has_small_grid(const struct facts *facts, const struct work_row *row)
 {
-    for (size_t i = 0; facts->overlap < 1.5 && i < facts->profile->gpus.count; i++)
-        if (facts->profile->gpus.rows[i]->gpu == row->gpu)
-            return blocks_of(row) <= (double)facts->profile->gpus.rows[i]->multiprocessors / 4;
-    return false;
+    return facts->overlap < 1.5 && facts->profile->gpus.count &&
+           blocks_of(row) <= (double)facts->profile->gpus.rows[0]->multiprocessors / 4;
 }
 
 /* More warps cannot help where a unit is at its peak already. */
@@ -318,7 +316,7 @@ static double low_occupancy(const struct facts *facts, struct finding *finding)
     rule_say_line(facts, finding, (struct lines_choice){"gpu", row->name});
     free(name);
     finding->subject = row->name;
-    return row->time.total / facts->overlap * (1 - row->occupancy);
+    return of_busy(facts, row->time.total) * (1 - row->occupancy);
 }
 
 /* They would also fill it where only the default stream holds them apart. */
@@ -335,7 +333,7 @@ static double small_grid(const struct facts *facts, struct finding *finding)
     free(name);
     finding->subject = row->name;
     finding->stake_is = row->suspect_ns ? STAKE_ABOUT : STAKE_AT_MOST;
-    return row->time.total;
+    return of_busy(facts, row->time.total);
 }
 
 static bool fills_the_gpu(const struct facts *facts UNUSED, const struct work_row *row)

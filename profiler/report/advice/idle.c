@@ -31,9 +31,9 @@ static struct seen see(const struct facts *facts, struct lines_choice choice)
 }
 
 /* Older profiles do not tell how often. */
-static double repeated_ns(const struct stack_row *row, const void *unused UNUSED)
+static double repeated_ns(const struct stack_row *row, const void *facts)
 {
-    return !row->occasions || row->occasions >= OFTEN ? (double)row->ns : 0;
+    return !row->occasions || row->occasions >= rule_often(facts, OFTEN) ? (double)row->ns : 0;
 }
 
 /* Libraries start up and data loads in a run's first seconds, so a short one must be far emptier. */
@@ -140,7 +140,8 @@ static double logging(const struct facts *facts, struct finding *finding)
 
 static double if_repeated(const struct facts *facts, struct finding *finding, const char *cause)
 {
-    struct seen seen = see(facts, (struct lines_choice){"idle", cause, .amount = repeated_ns});
+    struct seen seen =
+        see(facts, (struct lines_choice){"idle", cause, .amount = repeated_ns, .context = facts});
     say_how_often(facts, finding, cause);
     return matters(facts, &seen) ? conclude(facts, finding, &seen) : 0;
 }
@@ -195,16 +196,16 @@ static double checkpoints(const struct facts *facts, struct finding *finding)
 
 struct planner {
     const char *prefix;
-    const struct loop_row *loop;
+    const struct facts *facts;
 };
 
 /* A library plans each shape when it first meets it, which is in the warm-up and the first evaluation. */
 static double planned_ns(const struct stack_row *row, const void *context)
 {
     const struct planner *planner = context;
-    if (!strstr(row->call, planner->prefix) || row->occasions < OFTEN)
+    if (!strstr(row->call, planner->prefix) || row->occasions < rule_often(planner->facts, OFTEN))
         return 0;
-    return (double)(planner->loop ? row->step_ns : row->ns);
+    return (double)(planner->facts->loop.row ? row->step_ns : row->ns);
 }
 
 static double planning(const struct facts *facts, struct finding *finding)
@@ -218,9 +219,9 @@ static double planning(const struct facts *facts, struct finding *finding)
         {"cusparse", "cuSPARSE", "Analyse each matrix once, and keep the result."},
     };
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
-        struct seen seen = see(
-            facts, (struct lines_choice){"idle", IDLE_PLANNING, .amount = planned_ns,
-                                         .context = &(struct planner){libraries[i].prefix, facts->loop.row}});
+        struct seen seen =
+            see(facts, (struct lines_choice){"idle", IDLE_PLANNING, .amount = planned_ns,
+                                             .context = &(struct planner){libraries[i].prefix, facts}});
         if (!(facts->loop.row ? is_in_steps(facts, &seen, 0.1) : matters(facts, &seen)))
             continue;
         bool attends = !i && strstr(seen.top.stack, "ttention");

@@ -17,7 +17,8 @@ enum claim {
     CLAIM_COPIES /* busy time, and then idle time, since the host's part of a copy may count as either */
 };
 
-/* Times are summed over the workers: the processes with GPU work, or all if none is known to have any. */
+/* Times are summed over the workers: the processes with GPU work, or all if none is known to have any.
+ * A rule's rows of `work` and `stacks` are summed over GPUs, so their `gpu` says nothing. */
 struct facts {
     const struct profile *profile;
     const struct totals *totals;
