@@ -38,38 +38,63 @@ static double busy_by_series(const struct profile *profile, const struct loop_ro
     return busy > 0 && ns >= (double)row->steady_ns / 3 ? busy / ns : -1;
 }
 
-double loop_busy_share(const struct profile *profile, const struct totals *totals, const struct loop_row *row)
+/* The same by the work in the steps. That is known by GPU, and not by process. */
+static double busy_by_work(const struct profile *profile, const struct totals *totals, int64_t gpu)
 {
     const struct books *books = &totals->books;
-    double share = busy_by_series(profile, row);
-    if (share >= 0)
-        return share;
-    double work = steps_work_ns(profile) / totals_overlap(totals, profile) / (double)books->accounts,
-           busy = work * books->busy / fmax(books->busy - books->gaps, 1);
-    return fmin(fmin(busy, books->busy) / (double)MAX(row->steady_ns, 1), 1);
+    double work = 0, ns = 0;
+    for (size_t i = 0; i < profile->work.count; i++) {
+        const struct work_row *row = profile->work.rows[i];
+        work += row->gpu == gpu ? row->time.total * steps_share_of(profile, row) : 0;
+    }
+    for (size_t i = 0; i < profile->steps.count; i++)
+        ns += profile->steps.rows[i]->gpu == gpu ? (double)profile->steps.rows[i]->steady_ns : 0;
+    double busy = work / totals_overlap(totals, profile) * books->busy / fmax(books->busy - books->gaps, 1);
+    return fmin(fmin(busy, books->busy * (double)books->accounts) / fmax(ns, 1), 1);
 }
 
-struct loop loop_within(const struct profile *profile, const struct totals *totals, struct loop run,
-                        size_t processes)
+double loop_busy_share(const struct profile *profile, const struct totals *totals, const struct loop_row *row)
+{
+    double share = busy_by_series(profile, row);
+    return share >= 0 ? share : busy_by_work(profile, totals, row->gpu);
+}
+
+static double wall_of(const struct profile *profile, const struct loop_row *row)
+{
+    for (size_t i = 0; i < profile->processes.count; i++)
+        if (SAME_PROCESS(profile->processes.rows[i], row))
+            return (double)profile->processes.rows[i]->wall_ns;
+    return 0;
+}
+
+struct loop loop_within(const struct profile *profile, const struct totals *totals, struct loop run)
 {
     const struct loop_row *row = steps_main(profile, NULL);
     if (!row || !row->steady_ns || !(run.busy > 0))
         return run;
-    struct loop loop = {row, fmin((double)row->steady_ns * (double)processes, run.wall)};
-    loop.busy = fmin(loop_busy_share(profile, totals, row) * loop.wall, run.busy);
+    struct loop loop = {row};
+    for (size_t i = 0; i < profile->steps.count; i++) {
+        const struct loop_row *each = profile->steps.rows[i];
+        if (!steps_are_alike(each, row))
+            continue;
+        loop.processes++;
+        loop.lives += wall_of(profile, each);
+        loop.wall += (double)each->steady_ns;
+        loop.steps += (double)each->steady_count;
+    }
+    loop.wall = fmin(loop.wall, run.wall);
+    loop.busy = fmin(loop_busy_share(profile, totals, row) * loop.wall,
+                     totals->books.busy * (double)totals->books.accounts);
     loop.idle = loop.wall - loop.busy;
     loop.gaps = loop.busy * run.gaps / run.busy;
-    loop.launches = row->launches * (double)row->steady_count * (double)processes;
+    loop.launches = row->launches * loop.steps;
     return loop.busy >= run.busy / 4 || loop.wall >= run.wall / 4 ? loop : run;
 }
 
 size_t loop_divide_run(const struct profile *profile, const struct loop_row *row,
                        struct loop_part parts[LOOP_PARTS])
 {
-    double wall = 0;
-    for (size_t i = 0; i < profile->processes.count; i++)
-        wall = SAME_PROCESS(profile->processes.rows[i], row) ? (double)profile->processes.rows[i]->wall_ns
-                                                             : wall;
+    double wall = wall_of(profile, row);
     double startup = fdim((double)row->from_ns, (double)row->warmup_ns); /* so far, with any pauses */
     for (size_t i = 0; i < profile->gpus.count; i++) {
         const struct gpu_row *gpu = profile->gpus.rows[i];

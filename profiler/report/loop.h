@@ -9,16 +9,17 @@ struct loop {
         *row; /* NULL: there is no loop, or it is a small part of the GPU's work and the run */
     double wall, busy, idle;
     double gaps; /* the part of `busy` that the card counts beside launches */
-    double launches;
+    double launches, steps;
+    size_t processes; /* that run it; the other figures are summed over them */
+    double lives;     /* their whole wall time */
 };
 
 /* The share of its steady steps in which the GPU is busy. The books must have accounts. */
 double loop_busy_share(const struct profile *profile, const struct totals *totals,
                        const struct loop_row *row);
 
-/* The loop within `run`, which is all after start-up. Both are summed over that many processes. */
-struct loop loop_within(const struct profile *profile, const struct totals *totals, struct loop run,
-                        size_t processes);
+/* The loop within `run`, which is all after start-up. */
+struct loop loop_within(const struct profile *profile, const struct totals *totals, struct loop run);
 
 struct loop_part {
     struct text name; /* "warm-up", "4 evaluations" */

@@ -4,7 +4,7 @@
 #include "common/text.h"
 #include <math.h>
 
-static bool is_alike(const struct loop_row *one, const struct loop_row *other)
+bool steps_are_alike(const struct loop_row *one, const struct loop_row *other)
 {
     return fabs(log((double)one->median_ns / (double)other->median_ns)) < log(1.5);
 }
@@ -18,13 +18,13 @@ const struct loop_row *steps_main(const struct profile *profile, size_t *process
             longest = rows[i];
     size_t alike = 0;
     for (size_t i = 0; longest && i < profile->steps.count; i++)
-        alike += is_alike(rows[i], longest);
+        alike += steps_are_alike(rows[i], longest);
     for (size_t i = 0; longest && i < profile->steps.count; i++) {
-        if (!is_alike(rows[i], longest) || (middle && rows[i]->median_ns >= middle->median_ns))
+        if (!steps_are_alike(rows[i], longest) || (middle && rows[i]->median_ns >= middle->median_ns))
             continue;
         size_t no_slower = 0;
         for (size_t j = 0; j < profile->steps.count; j++)
-            no_slower += rows[j]->median_ns <= rows[i]->median_ns && is_alike(rows[j], longest);
+            no_slower += rows[j]->median_ns <= rows[i]->median_ns && steps_are_alike(rows[j], longest);
         middle = 2 * no_slower >= alike ? rows[i] : middle;
     }
     if (processes)

@@ -9,6 +9,9 @@
  * loop. Sets *processes to their number, unless that is NULL. */
 const struct loop_row *steps_main(const struct profile *profile, size_t *processes);
 
+/* Whether their steps are about as long. */
+bool steps_are_alike(const struct loop_row *one, const struct loop_row *other);
+
 /* Puts the loop's bins in order into `bins`, and returns their number. */
 enum { STEPS_MOST_BINS = 64 };
 size_t steps_bins(const struct profile *profile, const struct loop_row *loop,

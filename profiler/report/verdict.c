@@ -145,8 +145,9 @@ void verdict_make(struct verdict *verdict, const struct profile *profile, const 
         verdict->bound = BOUND_MEMORY; /* its failure says so */
     else if (facts->booked && facts->loop.wall > 0 && !totals->narrowed && (facts->loop.row || !has_stopped))
         verdict->bound = find_bound(verdict);
-    if (*verdict->text && facts->loop.row && facts->loop.wall < MUCH * facts->wall)
-        TELL(verdict, " Only %.0f%% of the run is in steps.", ceil(100 * facts->loop.wall / facts->wall));
+    if (*verdict->text && facts->loop.row && facts->loop.wall < MUCH * facts->loop.lives)
+        TELL(verdict, " Only %.0f%% of the run is in steps.",
+             ceil(100 * facts->loop.wall / facts->loop.lives));
     verdict->focus = find_focus(verdict);
     verdict->advised = advise;
 }

@@ -55,6 +55,32 @@ class Apps(ShimTest):
                 with self.subTest(name, spread_over=key):
                     self.assertEqual(advice(*range(8)), alone)
 
+    def test_a_brief_process_or_a_second_gpu_without_the_loop_leaves_the_steps_figures(self):
+        def said(*paths):
+            found = json.loads(self.report("--format", "json", *paths))
+            advice = [
+                (each["title"], round(each["step_stake_ns"], -5), each["evidence"])
+                for each in found["advice"]
+            ]
+            return self.report(*paths).splitlines()[1:3], found["time"][0]["verdict"], advice
+
+        gpu = {"host": "node", "pid": 1, "gpu": 0, "busy_ns": 1000, "work_ns": 1000, "busy_source": "samples"}
+        gpu |= {"name": "NVIDIA H200", "multiprocessors": 132}
+        process = {"host": "node", "pid": 1, "complete": True, "wall_ns": 10**8, "gpu_ns": 1000}
+        brief = {"format": "gpushim-profile", "version": 2, "calls": [], "kernels": []}
+        (self.folder / "brief").write_text(json.dumps(brief | {"processes": [process], "gpus": [gpu]}))
+        for name in "bert", "clipper-waits", "gpt-saves", "plasma-flawed", "ranker-recompiles":
+            with self.subTest(name):
+                self.assertEqual(said(f"{name}.json", "brief"), said(f"{name}.json"))
+        for name in "bert", "plasma-corrected":
+            content = json.loads((self.folder / f"{name}.json").read_text())
+            content["gpus"].append(
+                gpu | {key: content["gpus"][0][key] for key in ("host", "pid")} | {"gpu": 1}
+            )
+            (self.folder / "two").write_text(json.dumps(content))
+            with self.subTest(name, gpus=2):
+                self.assertEqual(said("two"), said(f"{name}.json"))
+
 
 if __name__ == "__main__":
     unittest.main()

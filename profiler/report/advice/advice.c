@@ -59,9 +59,11 @@ struct facts advice_gather(const struct profile *profile, const struct totals *t
                                .busy = facts.busy,
                                .idle = facts.idle - facts.exiting,
                                .gaps = facts.gaps,
-                               .launches = (double)totals->launches};
+                               .launches = (double)totals->launches,
+                               .processes = facts.workers,
+                               .lives = facts.wall};
     if (facts.booked && !totals->narrowed)
-        facts.loop = loop_within(profile, totals, facts.loop, facts.workers);
+        facts.loop = loop_within(profile, totals, facts.loop);
     facts.overlap = totals_overlap(totals, profile);
     for (size_t i = 0; i < count; i++)
         if (causes[i].is_named)

@@ -196,8 +196,7 @@ static double waits_in_steps(const struct facts *facts, struct finding *finding,
 {
     enum { LEAST_IN_A_STEP = 10, MOST_WASTED = 100 * NS_PER_US };
     struct lines_choice choice = {"call", .calls = WAITS, .amount = lines_count};
-    double count = in_loop(facts, finding, choice, (double)all),
-           each = count / (double)MAX(facts->loop.row->steady_count * facts->workers, 1);
+    double count = in_loop(facts, finding, choice, (double)all), each = count / fmax(facts->loop.steps, 1);
     /* Among many more launches, they are not what keeps the queue short. */
     if (each < LEAST_IN_A_STEP || each < facts->loop.row->launches / 50 ||
         between_launches(facts) < facts->loop.wall / 5)

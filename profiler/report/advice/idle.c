@@ -79,7 +79,8 @@ static bool matters(const struct facts *facts, const struct seen *seen)
 /* Whether it lies at the run's end, after the GPU's work. */
 static bool comes_last(const struct facts *facts, const struct seen *seen)
 {
-    return seen->top.at_ns - seen->ns / 2 > (work_at_ns(facts) + run_of(facts) - seen->ns) / 2;
+    double run = fdim(facts->loop.lives, facts->exiting) / (double)facts->loop.processes;
+    return seen->top.at_ns - seen->ns / 2 > (work_at_ns(facts) + run - seen->ns) / 2;
 }
 
 /* Ends the evidence with its line, and returns the stake. */
@@ -97,7 +98,8 @@ static double conclude(const struct facts *facts, struct finding *finding, const
     return (finding->apart ? seen->ns : seen->step_ns) * (double)facts->workers;
 }
 
-/* How often the looks met a cause at one place, and at all of them, for each worker. They can miss some. */
+/* How often the looks met a cause at one place, and at all of them, for each process of the loop. They can
+ * miss some. */
 struct occasions {
     uint64_t most, all;
 };
@@ -110,7 +112,7 @@ static struct occasions count_occasions(const struct facts *facts, const char *c
         if (!strcmp(row->kind, "idle") && !strcmp(row->name, cause))
             sum = (struct occasions){MAX(sum.most, row->occasions), sum.all + row->occasions};
     }
-    return (struct occasions){sum.most / facts->workers, sum.all / facts->workers};
+    return (struct occasions){sum.most / facts->loop.processes, sum.all / facts->loop.processes};
 }
 
 static void say_how_often(const struct facts *facts, struct finding *finding, const char *cause)

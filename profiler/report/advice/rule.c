@@ -26,7 +26,7 @@ const char *rule_fewer_launches(const struct facts *facts)
 
 uint64_t rule_often(const struct facts *facts, uint64_t each)
 {
-    return each * facts->workers;
+    return each * facts->loop.processes;
 }
 
 struct spent rule_spent_in(const struct facts *facts, const char *names)
