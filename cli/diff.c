@@ -72,7 +72,8 @@ static const struct argp argp = {
     "\vWhere both have steps, those are judged in place of the busy and the elapsed time. "
     "A row matters if it has 1% of the GPU time, and fails only if its growth is also beyond the noise. "
     "Start-up and the host time of calls are shown but never judged. --fail-above refuses profiles that are "
-    "empty, incomplete, from different GPU models or timing modes, or whose bounds and untimed work could "
+    "empty, incomplete, from different GPU models or timing modes, filtered on one side only, or whose "
+    "bounds and untimed work could "
     "hide the change. Busy times from different sources are not compared. The exit status is 1 on a "
     "regression, and 2 on an error or a refusal."};
 
@@ -116,6 +117,7 @@ static bool check_side(const struct request *request, enum side side)
     const char *timing = timing_missing(profile, &request->profiles[!side]);
     const struct totals *totals = &request->comparison.totals[side];
     size_t incomplete = totals->incomplete + totals->running, timed = 0;
+    bool narrower = totals->narrowed && !request->comparison.totals[!side].narrowed;
     for (size_t i = 0; i < request->comparison.count; i++) {
         const struct change *change = request->comparison.changes[i];
         timed += change->kind <= CHANGE_WORK && change->sides[side].total > 0;
@@ -130,9 +132,11 @@ static bool check_side(const struct request *request, enum side side)
     if (timing)
         message("the timing modes differ: %s has GPUSHIM_TIMING=%s, and %s does not", path, timing,
                 request->paths[!side]);
+    if (narrower)
+        message("%s was filtered by name or library, and %s was not", path, request->paths[!side]);
     if (totals->shared)
         message("%s shared a GPU with other processes, so its times may include their work", path);
-    return timed && !incomplete && !model && !timing;
+    return timed && !incomplete && !model && !timing && !narrower;
 }
 
 /* Kernels that lack their launches in graphs can be held only against others that lack them too. */

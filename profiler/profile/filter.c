@@ -208,9 +208,7 @@ const char *filter_input(const struct filter *filter, struct profile *input, boo
     if ((filter->ranks.count && !ranks) || (filter->gpus.count && !on_gpus[true])) {
         profile_free(input);
     } else if ((*cut = on_gpus[false])) {
-        apply(&(struct filter){.gpus = filter->gpus}, input,
-              "Filtered by GPU. What is not recorded by GPU, such as host times and each process's own "
-              "totals, still covers all its GPUs.");
+        apply(&(struct filter){.gpus = filter->gpus}, input, TOTALS_CUT);
     }
     return NULL;
 }

@@ -35,8 +35,10 @@ static void add_books(struct totals *totals, const struct profile *profile)
 {
     const struct books *books = &totals->books;
     totals->books = books_of(profile);
-    for (size_t i = 0; i < profile->notes.count; i++)
+    for (size_t i = 0; i < profile->notes.count; i++) {
         totals->narrowed |= !strcmp(profile->notes.rows[i]->text, TOTALS_NARROWED);
+        totals->cut |= !strcmp(profile->notes.rows[i]->text, TOTALS_CUT);
+    }
     double suspected = 0;
     for (size_t i = 0; i < profile->work.count; i++)
         suspected += (double)profile->work.rows[i]->suspect_ns;

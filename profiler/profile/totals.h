@@ -8,6 +8,10 @@
 #define TOTALS_UNEXPLAINED "[unexplained]"
 /* The note by which a profile, even a saved one, is known to hold only some of its GPUs' work. */
 #define TOTALS_NARROWED "Filtered by name or library. Each process's own totals still cover all its work."
+/* The same for only some of its GPUs. */
+#define TOTALS_CUT                                                                                           \
+    "Filtered by GPU. What is not recorded by GPU, such as host times and each process's own totals, still " \
+    "covers all its GPUs."
 
 struct totals {
     struct stats gpu;           /* all GPU work; no histogram */
@@ -16,7 +20,7 @@ struct totals {
     double wall, longest;       /* summed over processes, and of the longest; 0: unknown */
     uint64_t launches, calls;   /* the launches are of kernels, outside graphs */
     size_t incomplete, running; /* processes; a running one is not counted as incomplete */
-    bool shared, narrowed;
+    bool shared, narrowed, cut;
     bool has_version_1; /* some process is of it, and so its rows of `stacks` have no intervals */
     struct books books;
     double unexplained; /* as much of the books' as may be this work's; 0 where it is too little to show */

@@ -70,7 +70,8 @@ bool division_scales_make(struct division_scales *scales, const struct profile *
     if (!loop || !(scales->ns > 0 && scales->count > 0))
         return false;
     struct totals totals = totals_of(profile);
-    scales->busy_ns = totals.books.busy > 0 ? loop_busy_share(profile, &totals, loop) * scales->ns : 0;
+    if (totals.books.busy > 0 && !totals.narrowed) /* some of the work must not be given all busy time */
+        scales->busy_ns = loop_busy_share(profile, &totals, loop) * scales->ns;
     if (!(scales->busy_ns > 0) || !share_out_busy_time(scales, profile))
         return false;
     double seen = 0, margin = 0;

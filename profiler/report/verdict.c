@@ -134,6 +134,7 @@ void verdict_make(struct verdict *verdict, const struct profile *profile, const 
 {
     *verdict = (struct verdict){advice_gather(profile, totals)};
     const struct facts *facts = &verdict->facts;
+    advise &= !totals->cut;
     if (advise)
         verdict->count = advice_find(facts, verdict->findings);
     bool has_stopped = waits_weigh(profile);

@@ -145,6 +145,13 @@ class Diff(CommandTest):
         old, new = run(0.3, took("k", 0.7)), run(0.6, took("k", 0.6))
         self.assertRegex(self.judge(old, new, 1), r"\+100.0% .*REGRESSION +GPU busy")
 
+    def test_a_filtered_profile_is_judged_only_against_another(self):
+        whole = run(2, took("main", 1), took("k", 1))
+        part = self.report(self.save("whole.json", whole), "--name", "main")
+        for pair in (whole, part), (part, whole):
+            self.assertIn("was filtered", self.diff(*pair, "--fail-above=5%", status=2).stderr)
+        self.judge(part, part, 0)
+
     def test_overlap_without_busy_time_is_refused(self):
         one, four = (profile(took("k", seconds), wall_ns=SECOND) for seconds in (0.629, 2.28))
         self.judge(one, one, 0)

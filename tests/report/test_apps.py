@@ -55,6 +55,16 @@ class Apps(ShimTest):
                 with self.subTest(name, spread_over=key):
                     self.assertEqual(advice(*range(8)), alone)
 
+    def test_a_filter_gives_no_false_parts_and_no_advice_even_once_saved(self):
+        self.assertIn("backward 28%", self.report("resnet-loads.json"))
+        for flag in "--name=gemm", "--library=cudnn":
+            self.assertNotRegex(self.report("resnet-loads.json", flag), r"backward \d+%", flag)
+        content = json.loads((self.folder / "resnet-loads.json").read_text())
+        content["gpus"].append(content["gpus"][0] | {"gpu": 1})
+        (self.folder / "two").write_text(json.dumps(content))
+        self.report("two", "--gpu=0", "-o", "one.json")
+        self.assertEqual(self.report("one.json"), self.report("two", "--gpu=0"))
+
     def test_a_brief_process_or_a_second_gpu_without_the_loop_leaves_the_steps_figures(self):
         def said(*paths):
             found = json.loads(self.report("--format", "json", *paths))
