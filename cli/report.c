@@ -373,6 +373,7 @@ static int report(int argc, char **argv)
     pid_t pids[argc];
     struct request request = {.pids = pids, .start_ns = clock_ns(), .search.owner = OWNED_BY_ANYONE};
     argp_parse(&argp, argc, argv, 0, NULL, &request);
+    message_wait_for_readers();
     if (request.search.job && gather_asked_since_us())
         return running_job_answer(request.search.job) ? EXIT_SUCCESS : EXIT_TROUBLE;
     struct merge merge = {&request.filter, tell, &request};

@@ -261,6 +261,7 @@ static int trace(int argc, char **argv)
     char *files[argc], usual_output[NAME_MAX] = "trace-joined.json";
     struct order order = {pids, files};
     argp_parse(&argp, argc, argv, 0, NULL, &order);
+    message_wait_for_readers();
     if (order.pid_count)
         snprintf(usual_output, sizeof usual_output, "trace-%d.json", pids[0]);
     if (order.job)

@@ -161,6 +161,7 @@ static int usage(int argc, char **argv)
     struct request request = {
         .now_us = now_us, .format = -1, .ledger = {now_us - week_us, now_us, LEDGER_BY_USER}};
     argp_parse(&argp, argc, argv, 0, NULL, &request);
+    message_wait_for_readers();
     bool made = make_sheet(&request);
     ledger_free(&request.ledger);
     return made ? EXIT_SUCCESS : EXIT_TROUBLE;

@@ -15,6 +15,7 @@
 static struct stat first_stderr;
 static enum { UNSEEN, OPEN, CLOSED } first_state;
 static int held = -1;
+static int patience_ms = 1000; /* with the reader of a non-blocking descriptor */
 
 __attribute__((constructor)) static void remember_stderr(void)
 {
@@ -82,7 +83,6 @@ struct writing {
 
 static int write_all(void *context)
 {
-    enum { PATIENCE_MS = 1000 }; /* for a descriptor that the program made non-blocking */
     struct writing *job = context;
     while (job->size) {
         ssize_t written = write(job->descriptor, job->bytes, job->size);
@@ -90,13 +90,18 @@ static int write_all(void *context)
             job->bytes += written;
             job->size -= (size_t)written;
         } else if (errno == EAGAIN) {
-            if (!poll(&(struct pollfd){job->descriptor, POLLOUT}, 1, PATIENCE_MS))
+            if (!poll(&(struct pollfd){job->descriptor, POLLOUT}, 1, patience_ms))
                 return EAGAIN;
         } else if (errno != EINTR) {
             return errno;
         }
     }
     return 0;
+}
+
+void message_wait_for_readers(void)
+{
+    patience_ms = -1;
 }
 
 int message_write(int descriptor, const void *bytes, size_t size)

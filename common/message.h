@@ -11,6 +11,10 @@ void message(const char *format, ...) PRINTF(1, 2);
 /* Writes all the bytes, and returns 0 or the errno. A closed pipe or a file size limit raises no signal. */
 int message_write(int descriptor, const void *bytes, size_t size);
 
+/* From now on, that never gives up on a slow reader. For a verb that holds up no program, and that a signal
+ * can end. */
+void message_wait_for_readers(void);
+
 /* Runs action(context) and returns its result, discarding any SIGPIPE or SIGXFSZ that it raises. */
 int message_without_signals(int (*action)(void *), void *context);
 

@@ -149,6 +149,14 @@ class Output(CommandTest):
             self.assert_refused("report", "a.json", name, "-o", "out.json", saying=f"{name}: .*{cause}")
         self.assertEqual((self.folder / "out.json").read_text(), "precious")
 
+    def test_a_pipe_with_a_slow_reader_gets_all_of_the_report(self):
+        self.save("a.json", profile(*(work(f"k{i}", [5000]) for i in range(500))))
+        script = (
+            '"$0" report a.json -f json -o /dev/fd/3 3>&1 >/dev/null | { dd bs=1 count=1; sleep 2; cat; }'
+        )
+        result = self.run_program("sh", "-c", script, CLI, shim=False)
+        self.assertEqual(len(json.loads(result.stdout)["kernels"]), 500)
+
     def test_a_failed_write_is_an_error(self):
         self.assert_refused("report", "a.json", "-o", "no/out.txt", saying="no/out.txt: No such file")
         result = self.run_program("sh", "-c", '"$0" report a.json >/dev/full', CLI, shim=False, status=2)
