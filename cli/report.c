@@ -19,7 +19,6 @@
 #include "profiler/report/holds.h"
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORMATS "text, json, csv, html, prometheus, folded, pprof"
@@ -276,13 +275,9 @@ static void settle_job(const struct request *request, struct merge *merge)
 
 static bool spares_inputs(const struct request *request)
 {
-    struct stat output, input;
-    if (!request->output || stat(request->output, &output) || !S_ISREG(output.st_mode))
-        return true;
-    for (size_t i = 0; i < request->path_count; i++) {
+    for (size_t i = 0; request->output && i < request->path_count; i++) {
         const char *path = request->paths[i];
-        if (!(strcmp(path, "-") ? stat(path, &input) : fstat(STDIN_FILENO, &input)) &&
-            input.st_dev == output.st_dev && input.st_ino == output.st_ino) {
+        if (file_is_same(request->output, strcmp(path, "-") ? path : "/proc/self/fd/0")) {
             message("%s is an input, so it is not overwritten. Give -o another name", request->output);
             return false;
         }

@@ -181,7 +181,8 @@ struct timeline_omissions timeline_add(struct timeline *timeline, gzFile in, FIL
         return omitted;
     }
     json_tokener_set_flags(parser, json_strictness() | JSON_TOKENER_VALIDATE_UTF8);
-    for (char line[LONGEST_LINE]; gzgets(in, line, sizeof line) && !gzeof(in);) {
+    for (char bytes[LONGEST_LINE]; gzgets(in, bytes, sizeof bytes) && !gzeof(in);) {
+        char *line = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3); /* a byte order mark */
         struct json_object *event = parse_line(parser, line);
         bool is_first = is_first_of_process(event);
         if (is_first) {

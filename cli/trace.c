@@ -44,7 +44,7 @@ struct order {
     struct gathering nodes;
     bool is_in_slurm;
     struct timeline timeline;
-    bool has_trouble;
+    size_t troubles;
 };
 
 static uint32_t read_length(char *value)
@@ -132,7 +132,7 @@ static bool add(struct order *order, const char *name, gzFile in, FILE *out)
         message("left out %s timeline%s of %s, which an earlier input had", PLURAL(omitted.repeats, "s"),
                 name);
     bool has_any = first < timeline->part_count || omitted.repeats;
-    order->has_trouble |= damaged || !has_any;
+    order->troubles += damaged || !has_any;
     return has_any;
 }
 
@@ -146,27 +146,32 @@ static void add_process(struct order *order, const struct asked *asked, FILE *ou
         message("%s %s", name, asked->trouble ?: "sent no timeline");
     else
         explain(&order->timeline.parts[order->timeline.part_count - 1], order->request.steps);
-    order->has_trouble |= asked->trouble || !has_part;
+    order->troubles += asked->trouble || !has_part;
 }
 
-static void add_file(struct order *order, const char *path, FILE *out)
+/* Returns whether all of it was taken. */
+static bool add_file(struct order *order, const char *path, FILE *out)
 {
+    size_t troubles = order->troubles;
     gzFile in = gzopen(path, "re");
     if (!in)
         message("cannot read %s: %s%s", path, strerror(errno), flags_hint_at_pid(path));
     else if (!add(order, path, in, out))
         message("%s is not a timeline as gpushim writes them", path);
-    order->has_trouble |= !in;
+    order->troubles += !in;
+    return order->troubles == troubles;
 }
 
-/* Returns ENODATA if there is no work, so that no earlier file is lost to an empty one. */
+/* Returns ENODATA if there is no work, so that no earlier file is lost to an empty one. An input may be the
+ * output too, but if any of it would be lost, this returns EEXIST. */
 static int join(FILE *out, void *context)
 {
     struct order *order = context;
     for (size_t i = 0; i < order->asking.count; i++)
         add_process(order, &order->asking.all[i], out);
     for (size_t i = 0; i < order->file_count; i++)
-        add_file(order, order->files[i], out);
+        if (!add_file(order, order->files[i], out) && file_is_same(order->files[i], order->output))
+            return EEXIST;
     for (size_t i = 0; i < order->nodes.count; i++)
         add_file(order, order->nodes.files[i].path, out);
     timeline_end(&order->timeline, out);
@@ -209,7 +214,7 @@ static void ask_nodes(struct order *order)
     snprintf(steps, sizeof steps, "--steps=%u", order->request.steps);
     const char *words[] = {"trace", "--job", order->job, length, order->request.steps ? steps : NULL, NULL};
     gather_run(&order->nodes, words, (int)order->request.for_ms);
-    order->has_trouble |= order->nodes.has_trouble;
+    order->troubles += order->nodes.has_trouble;
 }
 
 /* On one of those nodes, which may have no process that uses a GPU. */
@@ -224,7 +229,7 @@ static bool answer(struct order *order)
     if (error && error != ENODATA)
         message("cannot send the timeline: %s", strerror(error));
     gather_end_answer();
-    return (!error || error == ENODATA) && !order->has_trouble;
+    return (!error || error == ENODATA) && !order->troubles;
 }
 
 static bool take(struct order *order)
@@ -240,6 +245,9 @@ static bool take(struct order *order)
     }
     if (error == ENODATA)
         message("there is no GPU work to show, so %s is not written", order->output);
+    else if (error == EEXIST)
+        message("%s is an input that was not read whole, so it is not overwritten. Give -o another name",
+                order->output);
     else if (error)
         message("cannot write %s: %s", order->output, strerror(error));
     if (error)
@@ -252,7 +260,7 @@ static bool take(struct order *order)
     settings.limit = order->limit ?: settings.limit;
     timeline_print(&order->timeline, out, &settings);
     fprintf(out, "\nThe timeline is in %s. Open it at ui.perfetto.dev.\n", order->output);
-    return !order->has_trouble;
+    return !order->troubles;
 }
 
 static int trace(int argc, char **argv)

@@ -63,6 +63,13 @@ bool file_is_stream(const char *path)
     return names_descriptor || (!stat(path, &file) && !S_ISREG(file.st_mode)) || own_descriptor(path) >= 0;
 }
 
+bool file_is_same(const char *path, const char *other)
+{
+    struct stat first, second;
+    return !stat(path, &first) && S_ISREG(first.st_mode) && !stat(other, &second) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 bool file_written_since(const char *path, uint64_t since_ns)
 {
     struct stat file;

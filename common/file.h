@@ -39,6 +39,9 @@ int file_write(const char *path, struct file_rivals *rivals, file_filler *fill, 
 /* Whether file_write() would write this path in place. */
 bool file_is_stream(const char *path);
 
+/* Whether both paths lead to one regular file. */
+bool file_is_same(const char *path, const char *other);
+
 /* Whether the file has contents that were written between `since_ns` (Unix time) and now. */
 bool file_written_since(const char *path, uint64_t since_ns);
 

@@ -117,6 +117,23 @@ class Timeline(TraceTest):
         self.assertEqual(counts(joined, "kernel"), counts(first + second, "kernel"))
         self.assertEqual(self.answer(self.ask("t.json", "first.json")), joined)
 
+    def test_an_input_that_was_not_read_whole_is_not_overwritten(self):
+        self.trace(self.start(), "--steps", 2)
+        whole = (self.folder / "t.json").read_text()
+        for text in '{"format": "gpushim-profile"}\n', whole.replace("\n,", "\n;", 1):
+            (self.folder / "kept.json").write_text(text)
+            result = self.run_program(
+                CLI, "trace", "kept.json", "t.json", "-o", "./kept.json", shim=False, status=2
+            )
+            self.assertIn("not overwritten", result.stderr)
+            self.assertEqual((self.folder / "kept.json").read_text(), text)
+
+    def test_a_timeline_that_was_saved_on_windows_is_the_same(self):
+        events = self.trace(self.start(), "--steps", 2)
+        text = (self.folder / "t.json").read_text()
+        (self.folder / "saved.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+        self.assertEqual(self.answer(self.ask("saved.json")), events)
+
     def test_the_ending_of_another_format_is_pointed_out_in_any_case(self):
         self.trace(self.start(), "--steps", 2)
         for name, is_other in ("a.html", True), ("b.HTML", True), ("c.Csv.gz", True), ("d.JSON", False):
