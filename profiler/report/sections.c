@@ -232,7 +232,7 @@ static const struct section sections[] = {
      {&idle_share, &line_time, &stack_interval, &in_steps}, 3, 8, .finish = idle_list},
     {"kernels", "Kernels", "Kernel", {TABLE_kernels, .where = was_launched},
      {&gpu_share, &total, &interval, &floor_count, &samples, &mean, SPREAD}, 5, 15, .symbols = true, .finish = add_the_rest},
-    {"graphs", "Graphs", "Graph, then its nodes", {TABLE_graphs},
+    {"graphs", "Graphs", "Graph, then its nodes", {TABLE_graphs, BY(graph, name)},
      {&gpu_share, &total, &interval, &floor_count, &nodes, &mean, SPREAD}, 0, 8, .symbols = true,
      .finish = graphs_nest_nodes},
     {"copies", "Copies", "Kind", {TABLE_work, BY(work, name), is_copy},

@@ -55,6 +55,16 @@ class Apps(ShimTest):
                 with self.subTest(name, spread_over=key):
                     self.assertEqual(advice(*range(8)), alone)
 
+    def test_a_graph_on_several_gpus_is_one_row_that_holds_its_nodes(self):
+        def shares(*paths):
+            rows = self.report(*paths).split("\nGraphs\n")[1].split("\n\n")[0].splitlines()
+            return [(row.split()[0], row.split()[-1]) for row in rows]
+
+        content = (self.folder / "graph-decode.json").read_text()
+        for rank in range(2):
+            (self.folder / str(rank)).write_text(as_rank(content, rank, gpu=rank))
+        self.assertEqual(shares(0, 1), shares(0))
+
     def test_a_filter_gives_no_false_parts_and_no_advice_even_once_saved(self):
         self.assertIn("backward 28%", self.report("resnet-loads.json"))
         for flag in "--name=gemm", "--library=cudnn":
