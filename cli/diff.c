@@ -127,6 +127,8 @@ static bool check_side(const struct request *request, enum side side)
     if (incomplete)
         message("%s is incomplete: %zu of its %zu processes had not ended normally", path, incomplete,
                 profile->processes.count);
+    if (totals->lacks_inputs)
+        message("%s is incomplete: an input could not be read when it was merged", path);
     if (model)
         message("the GPU models differ: %s has %s, and %s does not", path, model, request->paths[!side]);
     if (timing)
@@ -136,7 +138,7 @@ static bool check_side(const struct request *request, enum side side)
         message("%s was filtered by name or library, and %s was not", path, request->paths[!side]);
     if (totals->shared)
         message("%s shared a GPU with other processes, so its times may include their work", path);
-    return timed && !incomplete && !model && !timing && !narrower;
+    return timed && !incomplete && !totals->lacks_inputs && !model && !timing && !narrower;
 }
 
 /* Kernels that lack their launches in graphs can be held only against others that lack them too. */

@@ -5,6 +5,7 @@
 #include "cli/input.h"
 #include "common/macros.h"
 #include "common/message.h"
+#include "profiler/profile/totals.h"
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -76,7 +77,7 @@ static bool is_damaged(const char *path, const char *cause)
 static void note_missing(struct merge *merge, const char *path, const char *cause)
 {
     char text[PATH_MAX];
-    snprintf(text, sizeof text, "%s is missing from the report: %s.", path, cause);
+    snprintf(text, sizeof text, "%s" TOTALS_MISSING "%s.", path, cause);
     profile_add_notes(&merge->profile, &(struct note_row){text});
     message("%s", text);
     merge->missing++;

@@ -38,6 +38,7 @@ static void add_books(struct totals *totals, const struct profile *profile)
     for (size_t i = 0; i < profile->notes.count; i++) {
         totals->narrowed |= !strcmp(profile->notes.rows[i]->text, TOTALS_NARROWED);
         totals->cut |= !strcmp(profile->notes.rows[i]->text, TOTALS_CUT);
+        totals->lacks_inputs |= strstr(profile->notes.rows[i]->text, TOTALS_MISSING) != NULL;
     }
     double suspected = 0;
     for (size_t i = 0; i < profile->work.count; i++)

@@ -12,6 +12,8 @@
 #define TOTALS_CUT                                                                                           \
     "Filtered by GPU. What is not recorded by GPU, such as host times and each process's own totals, still " \
     "covers all its GPUs."
+/* A part of the note for each input that could not be read. */
+#define TOTALS_MISSING " is missing from the report: "
 
 struct totals {
     struct stats gpu;           /* all GPU work; no histogram */
@@ -20,7 +22,7 @@ struct totals {
     double wall, longest;       /* summed over processes, and of the longest; 0: unknown */
     uint64_t launches, calls;   /* the launches are of kernels, outside graphs */
     size_t incomplete, running; /* processes; a running one is not counted as incomplete */
-    bool shared, narrowed, cut;
+    bool shared, narrowed, cut, lacks_inputs;
     bool has_version_1; /* some process is of it, and so its rows of `stacks` have no intervals */
     struct books books;
     double unexplained; /* as much of the books' as may be this work's; 0 where it is too little to show */

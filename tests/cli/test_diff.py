@@ -145,6 +145,15 @@ class Diff(CommandTest):
         old, new = run(0.3, took("k", 0.7)), run(0.6, took("k", 0.6))
         self.assertRegex(self.judge(old, new, 1), r"\+100.0% .*REGRESSION +GPU busy")
 
+    def test_a_merge_that_lacks_a_damaged_rank_is_refused(self):
+        ranks = [
+            self.save(f"{rank}.json", run(1, took("k", 1), pid=rank + 1, rank=rank)) for rank in range(2)
+        ]
+        whole = self.report(*ranks)
+        (self.folder / ranks[1]).write_text("{")
+        refusal = self.diff(whole, self.report(*ranks), "--fail-above=5%", status=2)
+        self.assertIn("new.json is incomplete", refusal.stderr)
+
     def test_a_filtered_profile_is_judged_only_against_another(self):
         whole = run(2, took("main", 1), took("k", 1))
         part = self.report(self.save("whole.json", whole), "--name", "main")
