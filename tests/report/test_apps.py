@@ -1,23 +1,39 @@
 """Profiles that an H200 gave for the programs of tests/gpu/apps: a flawed program's first screen names its
 cause, and a healthy one has no finding. samples/README.md says how to renew them."""
 
+import json
 import sys
 import tarfile
 import unittest
 from pathlib import Path
 
-from harness import BUILD, ShimTest
+from harness import BUILD, CLI, ShimTest
 
 sys.path.append(str(Path(__file__).parents[1] / "gpu"))
 from check_steps import Result, judge_findings, judge_screen
 from steps_cases import KEPT
 
 
+def as_rank(content, rank, **place):
+    """The same profile, of another process on another GPU or host."""
+    values = {"pid": rank + 1, "rank": rank} | place
+    changed = json.loads(content)
+    for row in (row for rows in changed.values() if isinstance(rows, list) for row in rows):
+        row |= {key: value for key, value in values.items() if type(row.get(key)) is type(value)}
+    return json.dumps(changed)
+
+
 class Apps(ShimTest):
-    def test_each_first_screen_says_what_is_true_of_its_program(self):
+    def setUp(self):
+        super().setUp()
         with tarfile.open(Path(__file__).with_name("samples") / "apps.tar.xz") as archive:
             for member in archive:
                 (self.folder / member.name).write_bytes(archive.extractfile(member).read())
+
+    def report(self, *words):
+        return self.run_program(CLI, "report", *words, shim=False).stdout
+
+    def test_each_first_screen_says_what_is_true_of_its_program(self):
         for case in KEPT:
             result = Result(BUILD, self.folder / case.name, again=True)
             with self.subTest(case.name):
@@ -25,6 +41,65 @@ class Apps(ShimTest):
                 self.assertLessEqual(len(result.screen.splitlines()), 48)
                 if not case.flawed:
                     self.assertTrue(*judge_findings(case, result.profile))
+
+    def test_ranks_that_are_alike_get_the_advice_of_one_wherever_they_ran(self):
+        def advice(*paths):
+            found = json.loads(self.report("--format", "json", *paths))["advice"]
+            return [(each["title"], round(each["stake_ns"], -7), each["evidence"]) for each in found]
+
+        for name in "gpt-accumulates", "gpt-saves", "heat-swapped", "ranker-recompiles":
+            content, alone = (self.folder / f"{name}.json").read_text(), advice(f"{name}.json")
+            for key, values in ("gpu", range(8)), ("host", "abcdefgh"):
+                for rank, value in enumerate(values):
+                    (self.folder / str(rank)).write_text(as_rank(content, rank, **{key: value}))
+                with self.subTest(name, spread_over=key):
+                    self.assertEqual(advice(*range(8)), alone)
+
+    def test_a_graph_on_several_gpus_is_one_row_that_holds_its_nodes(self):
+        def shares(*paths):
+            rows = self.report(*paths).split("\nGraphs\n")[1].split("\n\n")[0].splitlines()
+            return [(row.split()[0], row.split()[-1]) for row in rows]
+
+        content = (self.folder / "graph-decode.json").read_text()
+        for rank in range(2):
+            (self.folder / str(rank)).write_text(as_rank(content, rank, gpu=rank))
+        self.assertEqual(shares(0, 1), shares(0))
+
+    def test_a_filter_gives_no_false_parts_and_no_advice_even_once_saved(self):
+        self.assertIn("backward 28%", self.report("resnet-loads.json"))
+        for flag in "--name=gemm", "--library=cudnn":
+            self.assertNotRegex(self.report("resnet-loads.json", flag), r"backward \d+%", flag)
+        content = json.loads((self.folder / "resnet-loads.json").read_text())
+        content["gpus"].append(content["gpus"][0] | {"gpu": 1})
+        (self.folder / "two").write_text(json.dumps(content))
+        self.report("two", "--gpu=0", "-o", "one.json")
+        self.assertEqual(self.report("one.json"), self.report("two", "--gpu=0"))
+
+    def test_a_brief_process_or_a_second_gpu_without_the_loop_leaves_the_steps_figures(self):
+        def said(*paths):
+            found = json.loads(self.report("--format", "json", *paths))
+            advice = [
+                (each["title"], round(each["step_stake_ns"], -5), each["evidence"])
+                for each in found["advice"]
+            ]
+            return self.report(*paths).splitlines()[1:3], found["time"][0]["verdict"], advice
+
+        gpu = {"host": "node", "pid": 1, "gpu": 0, "busy_ns": 1000, "work_ns": 1000, "busy_source": "samples"}
+        gpu |= {"name": "NVIDIA H200", "multiprocessors": 132}
+        process = {"host": "node", "pid": 1, "complete": True, "wall_ns": 10**8, "gpu_ns": 1000}
+        brief = {"format": "gpushim-profile", "version": 2, "calls": [], "kernels": []}
+        (self.folder / "brief").write_text(json.dumps(brief | {"processes": [process], "gpus": [gpu]}))
+        for name in "bert", "clipper-waits", "gpt-saves", "plasma-flawed", "ranker-recompiles":
+            with self.subTest(name):
+                self.assertEqual(said(f"{name}.json", "brief"), said(f"{name}.json"))
+        for name in "bert", "plasma-corrected":
+            content = json.loads((self.folder / f"{name}.json").read_text())
+            content["gpus"].append(
+                gpu | {key: content["gpus"][0][key] for key in ("host", "pid")} | {"gpu": 1}
+            )
+            (self.folder / "two").write_text(json.dumps(content))
+            with self.subTest(name, gpus=2):
+                self.assertEqual(said("two"), said(f"{name}.json"))
 
 
 if __name__ == "__main__":

@@ -31,9 +31,9 @@ static struct seen see(const struct facts *facts, struct lines_choice choice)
 }
 
 /* Older profiles do not tell how often. */
-static double repeated_ns(const struct stack_row *row, const void *unused UNUSED)
+static double repeated_ns(const struct stack_row *row, const void *facts)
 {
-    return !row->occasions || row->occasions >= OFTEN ? (double)row->ns : 0;
+    return !row->occasions || row->occasions >= rule_often(facts, OFTEN) ? (double)row->ns : 0;
 }
 
 /* Libraries start up and data loads in a run's first seconds, so a short one must be far emptier. */
@@ -79,7 +79,8 @@ static bool matters(const struct facts *facts, const struct seen *seen)
 /* Whether it lies at the run's end, after the GPU's work. */
 static bool comes_last(const struct facts *facts, const struct seen *seen)
 {
-    return seen->top.at_ns - seen->ns / 2 > (work_at_ns(facts) + run_of(facts) - seen->ns) / 2;
+    double run = fdim(facts->loop.lives, facts->exiting) / (double)facts->loop.processes;
+    return seen->top.at_ns - seen->ns / 2 > (work_at_ns(facts) + run - seen->ns) / 2;
 }
 
 /* Ends the evidence with its line, and returns the stake. */
@@ -97,7 +98,8 @@ static double conclude(const struct facts *facts, struct finding *finding, const
     return (finding->apart ? seen->ns : seen->step_ns) * (double)facts->workers;
 }
 
-/* How often the looks met a cause at one place, and at all of them, for each worker. They can miss some. */
+/* How often the looks met a cause at one place, and at all of them, for each process of the loop. They can
+ * miss some. */
 struct occasions {
     uint64_t most, all;
 };
@@ -110,7 +112,7 @@ static struct occasions count_occasions(const struct facts *facts, const char *c
         if (!strcmp(row->kind, "idle") && !strcmp(row->name, cause))
             sum = (struct occasions){MAX(sum.most, row->occasions), sum.all + row->occasions};
     }
-    return (struct occasions){sum.most / facts->workers, sum.all / facts->workers};
+    return (struct occasions){sum.most / facts->loop.processes, sum.all / facts->loop.processes};
 }
 
 static void say_how_often(const struct facts *facts, struct finding *finding, const char *cause)
@@ -140,7 +142,8 @@ static double logging(const struct facts *facts, struct finding *finding)
 
 static double if_repeated(const struct facts *facts, struct finding *finding, const char *cause)
 {
-    struct seen seen = see(facts, (struct lines_choice){"idle", cause, .amount = repeated_ns});
+    struct seen seen =
+        see(facts, (struct lines_choice){"idle", cause, .amount = repeated_ns, .context = facts});
     say_how_often(facts, finding, cause);
     return matters(facts, &seen) ? conclude(facts, finding, &seen) : 0;
 }
@@ -195,16 +198,16 @@ static double checkpoints(const struct facts *facts, struct finding *finding)
 
 struct planner {
     const char *prefix;
-    const struct loop_row *loop;
+    const struct facts *facts;
 };
 
 /* A library plans each shape when it first meets it, which is in the warm-up and the first evaluation. */
 static double planned_ns(const struct stack_row *row, const void *context)
 {
     const struct planner *planner = context;
-    if (!strstr(row->call, planner->prefix) || row->occasions < OFTEN)
+    if (!strstr(row->call, planner->prefix) || row->occasions < rule_often(planner->facts, OFTEN))
         return 0;
-    return (double)(planner->loop ? row->step_ns : row->ns);
+    return (double)(planner->facts->loop.row ? row->step_ns : row->ns);
 }
 
 static double planning(const struct facts *facts, struct finding *finding)
@@ -218,9 +221,9 @@ static double planning(const struct facts *facts, struct finding *finding)
         {"cusparse", "cuSPARSE", "Analyse each matrix once, and keep the result."},
     };
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
-        struct seen seen = see(
-            facts, (struct lines_choice){"idle", IDLE_PLANNING, .amount = planned_ns,
-                                         .context = &(struct planner){libraries[i].prefix, facts->loop.row}});
+        struct seen seen =
+            see(facts, (struct lines_choice){"idle", IDLE_PLANNING, .amount = planned_ns,
+                                             .context = &(struct planner){libraries[i].prefix, facts}});
         if (!(facts->loop.row ? is_in_steps(facts, &seen, 0.1) : matters(facts, &seen)))
             continue;
         bool attends = !i && strstr(seen.top.stack, "ttention");
