@@ -38,7 +38,7 @@ void map_remove(struct map *map, uint64_t hash, const void *item)
     if (!map->capacity || !item)
         return;
     size_t mask = map->capacity - 1, at = hash & mask;
-    for (; map->slots[at].item != item; at = (at + 1) & mask)
+    for (; map->slots[at].item != item || map->slots[at].hash != hash; at = (at + 1) & mask)
         if (!map->slots[at].item)
             return;
     /* Later items of the run move back into the hole, unless that would put them before their home. */

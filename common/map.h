@@ -41,7 +41,7 @@ static inline void *map_find(const struct map *map, uint64_t hash, map_matches *
 /* Adds an item that is not there yet. Returns false if memory ran out. */
 bool map_add(struct map *map, uint64_t hash, void *item);
 
-/* Removes this very item, if it is there. */
+/* Removes this very item, if it is there with this hash. */
 void map_remove(struct map *map, uint64_t hash, const void *item);
 
 /* For a map whose keys are pointers, such as the driver's handles. Setting an item replaces any that the key

@@ -50,6 +50,20 @@ TEST(clearing_releases_each_item_once_and_no_stranger_removes_one)
     assert_null(map_find(&map, random_mix(1), NULL, NULL));
 }
 
+TEST(an_item_with_several_hashes_loses_only_the_one_that_is_named)
+{
+    enum { FIRST = 1 << 20, SECOND = 2 << 20, ABSENT = 3 << 20 }; /* which have one home */
+    struct map map = {0};
+    map_add(&map, FIRST, &map);
+    map_add(&map, SECOND, &map);
+    map_remove(&map, ABSENT, &map);
+    assert_int_equal(map.count, 2);
+    map_remove(&map, SECOND, &map);
+    assert_non_null(map_find(&map, FIRST, NULL, NULL));
+    assert_null(map_find(&map, SECOND, NULL, NULL));
+    map_clear(&map, NULL);
+}
+
 TEST(every_byte_and_the_length_change_a_hash)
 {
     char bytes[24] = {0};
@@ -68,6 +82,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_adds_and_removals_agree_with_a_plain_array),
         cmocka_unit_test(clearing_releases_each_item_once_and_no_stranger_removes_one),
+        cmocka_unit_test(an_item_with_several_hashes_loses_only_the_one_that_is_named),
         cmocka_unit_test(every_byte_and_the_length_change_a_hash),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
