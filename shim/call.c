@@ -1,6 +1,7 @@
 /* The full path of a wrapped call. Any thread. After a function's first call on a thread, it takes no lock,
  * allocates nothing and makes no system call, except once to lead a module past a getter. */
 #include "common/spare_stack.h"
+#include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/cuda/suspects.h"
 #include "profiler/collect/sample/delivery.h"
 #include "profiler/collect/watch/watcher.h"
@@ -69,6 +70,8 @@ static void leave_thread(void)
 {
     short_path_close();
     batches_leave_thread();
+    if (OBSERVE(driver_ready) && stream_has_thread_id() && captures_began_on(stream_id_of_thread()))
+        captures_abandon(stream_id_of_thread());
 }
 
 HOT void *call_begin(struct call_space *space, struct library *library, unsigned index, const void *caller,

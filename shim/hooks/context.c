@@ -41,6 +41,7 @@ static void resume(struct endangered endangered, bool has_ended)
         if (has_ended) {
             memory_forget_context(context);
             pool_forget_context(context);
+            captures_forget_context(context);
             context_forget(context);
         }
     }
@@ -151,6 +152,13 @@ static void before_stream_destroy(struct call *call)
     if (context)
         leave_stream(context, stream);
     contexts_forget_streams();
+    *call_kept(call) = context && captures_began_on((uintptr_t)stream);
+}
+
+static void after_stream_destroy(struct call *call)
+{
+    if (*call_kept(call) && !call->status)
+        captures_abandon(call_argument(call, 0));
 }
 
 static void before_capture(struct call *call)
@@ -158,8 +166,8 @@ static void before_capture(struct call *call)
     CUstream stream = call_stream(call, call_pointer(call, 0));
     if (!OBSERVE(driver_ready))
         return;
-    captures_open(stream_id(NULL, stream));
     struct context *context = context_of(stream);
+    captures_open(context, stream_id(NULL, stream));
     if (context)
         stops_leave_stream(context, stream_id(context, stream), false);
 }
@@ -194,7 +202,7 @@ const struct hook hooks_context[] = {
      process_is_active},
     {"cuModuleUnload cuLibraryUnload", "", NULL, after_unload, process_is_active},
     {"cuStreamCreate* cuGreenCtxStreamCreate", "", NULL, after_stream_create},
-    {HOOK_STREAM_DESTROYERS, "hStream", before_stream_destroy, NULL, process_is_active},
+    {HOOK_STREAM_DESTROYERS, "hStream", before_stream_destroy, after_stream_destroy, process_is_active},
     {"cuStreamBegin*apture*", "hStream", before_capture, after_capture_change},
     {"cuStreamEndCapture", "hStream", NULL, after_capture_change},
     {"cuModuleGetFunction cuLibraryGetKernel cuKernelGetFunction", "hfunc|pKernel|pFunc name? kernel?", NULL,

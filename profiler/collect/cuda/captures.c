@@ -9,7 +9,7 @@ HOT_DATA bool captures_possible;
 
 /* A set and not a count: the end of a capture whose beginning we missed must not cancel another. */
 static struct {
-    struct map streams;
+    struct map streams; /* to their contexts */
     bool distrusted;
 } open;
 
@@ -27,11 +27,42 @@ void captures_distrust(void)
     publish_and_unlock();
 }
 
-void captures_open(uintptr_t id)
+static void *find(uintptr_t id)
+{
+    return map_find(&open.streams, random_mix(id), NULL, NULL);
+}
+
+void captures_open(struct context *context, uintptr_t id)
 {
     lock_take(LOCK_CAPTURES);
-    if (!map_find(&open.streams, random_mix(id), NULL, NULL))
-        open.distrusted |= !map_add(&open.streams, random_mix(id), &open);
+    if (!find(id))
+        open.distrusted |= !map_add(&open.streams, random_mix(id), (void *)context ?: &open);
+    publish_and_unlock();
+}
+
+bool captures_began_on(uintptr_t id)
+{
+    lock_take(LOCK_CAPTURES);
+    bool is_open = find(id);
+    lock_release(LOCK_CAPTURES);
+    return is_open;
+}
+
+/* Streams that joined it may stay captured, which only the driver can tell. */
+void captures_abandon(uintptr_t id)
+{
+    lock_take(LOCK_CAPTURES);
+    map_remove(&open.streams, random_mix(id), find(id));
+    open.distrusted = true;
+    publish_and_unlock();
+}
+
+void captures_forget_context(const struct context *context)
+{
+    lock_take(LOCK_CAPTURES);
+    for (size_t i = 0; i < open.streams.capacity; i++)
+        while (open.streams.slots[i].item == context)
+            map_remove(&open.streams, open.streams.slots[i].hash, context);
     publish_and_unlock();
 }
 
@@ -55,8 +86,8 @@ void captures_close(CUstream stream, uintptr_t id, bool ended_one)
     if (!ended_one && is_captured(stream))
         return;
     lock_take(LOCK_CAPTURES);
-    open.distrusted |= ended_one && !map_find(&open.streams, random_mix(id), NULL, NULL);
-    map_remove(&open.streams, random_mix(id), &open);
+    open.distrusted |= ended_one && !find(id);
+    map_remove(&open.streams, random_mix(id), find(id));
     publish_and_unlock();
 }
 

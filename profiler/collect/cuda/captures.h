@@ -6,6 +6,8 @@
 #include "profiler/collect/cuda/driver.h"
 #include <stdint.h>
 
+struct context;
+
 /* Whether a capture may be under way. While none is, the driver need not be asked. */
 extern HIDDEN bool captures_possible;
 
@@ -15,11 +17,16 @@ void captures_distrust(void);
 
 /* The first comes before a call that begins a capture. The second comes after one that may have ended it, or
  * failed to begin it. `id` is the stream's stream_id(). */
-void captures_open(uintptr_t id);
+void captures_open(struct context *context, uintptr_t id);
 void captures_close(CUstream stream, uintptr_t id, bool ended_one);
 
-/* Whether one that we saw begin is under way. */
+/* Whether one that we saw begin is under way: on any stream, or on this one. */
 bool captures_are_open(void);
+bool captures_began_on(uintptr_t id);
+
+/* No call can end a capture once its stream has gone, or its context. */
+void captures_abandon(uintptr_t id);
+void captures_forget_context(const struct context *context);
 
 /* A stream that the driver will not speak of counts as captured, since work on it is about to fail. */
 static inline bool captures_include(CUstream stream)
