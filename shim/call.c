@@ -3,8 +3,8 @@
 #include "common/spare_stack.h"
 #include "profiler/collect/cuda/captures.h"
 #include "profiler/collect/cuda/suspects.h"
+#include "profiler/collect/request/gate.h"
 #include "profiler/collect/sample/delivery.h"
-#include "profiler/collect/watch/watcher.h"
 #include "shim/binding.h"
 #include "shim/callers.h"
 #include "shim/process.h"
@@ -69,6 +69,7 @@ static void open_short_path(struct call *call, unsigned index, uint32_t generati
 static void leave_thread(void)
 {
     short_path_close();
+    gate_leave(); /* it may have been cancelled inside a call */
     batches_leave_thread();
     if (OBSERVE(driver_ready) && stream_has_thread_id() && captures_began_on(stream_id_of_thread()))
         captures_abandon(stream_id_of_thread());
@@ -88,11 +89,11 @@ HOT void *call_begin(struct call_space *space, struct library *library, unsigned
     call->real = binding_find(library, index, caller);
     if (UNLIKELY(!call->real) || UNLIKELY(!api && !(api = api_prepare(library, index))))
         return call->real;
-    /* A signal's handler is cleaning up in the midst of a call. No hook may run, so the watcher would go on
+    /* A signal's handler is cleaning up in the midst of a call. No hook may run, so our threads would go on
      * asking about a stream that is gone. */
     bool is_unseen = UNLIKELY(api->destroys) && (short_path.inside & INSIDE_DRIVER || lock_any_held());
     if (UNLIKELY(is_unseen))
-        watcher_turn_out();
+        gate_turn_out();
     if (UNLIKELY(is_unseen || lock_any_held()))
         return call->real;
     bool is_frequent = OBSERVE(api->is_frequent);

@@ -57,6 +57,15 @@ static CUptiResult leave(CUptiResult result)
     return result;
 }
 
+static void pass_gate(const char *variable)
+{
+    FILE *gate = getenv(variable) ? fopen(getenv(variable), "re") : NULL;
+    if (gate) {
+        getc(gate);
+        fclose(gate);
+    }
+}
+
 static void on_call(const char *function)
 {
     CUpti_CallbackId id = 1;
@@ -217,6 +226,7 @@ API cuptiActivityDisable(CUpti_ActivityKind kind)
 
 API cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc subscriber, void *unused UNUSED)
 {
+    pass_gate("SIM_SUBSCRIBE_GATE");
     enter();
     if (state.subscriber)
         return leave(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
@@ -279,11 +289,7 @@ API cuptiGetTimestamp(uint64_t *ns)
 
 API cuptiGetVersion(uint32_t *version)
 {
-    FILE *gate = getenv("SIM_CUPTI_GATE") ? fopen(getenv("SIM_CUPTI_GATE"), "re") : NULL;
-    if (gate) {
-        getc(gate);
-        fclose(gate);
-    }
+    pass_gate("SIM_CUPTI_GATE");
     *version = (uint32_t)machine_knob("SIM_CUPTI_VERSION") ?: 130000;
     return CUPTI_SUCCESS;
 }

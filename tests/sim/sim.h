@@ -112,6 +112,7 @@
  *   SIM_DEV            A folder that stands for /dev, beside SIM_GPUS. Without it there are no device files.
  *   SIM_NVML_GATE      A named pipe. nvmlInit opens it, and returns once it has read a byte or the end.
  *   SIM_CUPTI_GATE     The same for cuptiGetVersion, as if the library were slow to load.
+ *   SIM_SUBSCRIBE_GATE  The same for cuptiSubscribe.
  *   SIM_NVML_LISTS     NVML lists only the caller ("self"), that under a host's pid ("host"), or "none".
  *   SIM_OLD_DRIVER     1 makes it CUDA 12.2, which cannot name a kernel's handle.
  *   SIM_DRIVER_VERSION  N is its version, in place of 13000. Below that, cuStreamGetCtx refuses a stream of

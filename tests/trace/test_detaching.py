@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import signal
 import time
 import unittest
@@ -12,6 +13,7 @@ from tracing import TraceTest, counts, of
 
 KERNELS_A_STEP = 5
 RIVALS_PATIENCE_S = 20
+LONGEST_HOLD_S = 10
 
 
 def resident_mib(job):
@@ -87,6 +89,55 @@ class Detaching(TraceTest):
         events = self.trace(job, "--steps", 2)
         self.assertEqual(counts(events, "kernel"), {"kick": 6, "first_node": 2, "second_node": 2})
         self.assert_it_goes_after(job, "end capture")
+
+    def assert_it_goes_after_a_trace_with(self, *lines):
+        job = self.start()
+        command = self.ask_for_long(job)
+        for line in lines:
+            self.tell(job, line)
+        command.send_signal(signal.SIGINT)
+        self.answer(command)
+        self.assert_it_goes_after(job, "step")
+
+    def test_it_goes_after_a_thread_was_cancelled_in_a_call(self):
+        self.assert_it_goes_after_a_trace_with("hold", "cancel", "release")
+
+    def test_it_goes_after_a_capture_that_can_never_be_ended(self):
+        for owner in "stream", "context", "thread":
+            with self.subTest(owner):
+                self.assert_it_goes_after_a_trace_with(f"drop {owner}")
+
+    def start_with_slow_cupti(self):
+        """Returns an idle job whose calls are held back, and the pipe whose end lets CUPTI come."""
+        gate = self.folder / "gate"
+        os.mkfifo(gate)
+        job = self.start(SIM_SUBSCRIBE_GATE=gate)
+        self.tell(job, "idle")
+        self.ask("--pid", job.pid)
+        return job, gate.open("w")
+
+    def test_a_thread_that_cupti_waits_for_is_not_held_anew_at_each_call(self):
+        job, gate = self.start_with_slow_cupti()
+        with gate:
+            print("flood", file=job.stdin)
+            self.assertTrue(select.select([job.stdout], [], [], 10 * LONGEST_HOLD_S)[0])
+            job.stdout.readline()
+            self.tell(job, "step")
+        self.await_rest(job)
+        self.end(job)
+
+    def test_calls_are_still_held_back_after_the_job_was_suspended(self):
+        job, gate = self.start_with_slow_cupti()
+        with gate:
+            print("step", file=job.stdin)
+            time.sleep(0.2)
+            job.send_signal(signal.SIGSTOP)
+            time.sleep(LONGEST_HOLD_S)
+            job.send_signal(signal.SIGCONT)
+            self.assertFalse(select.select([job.stdout], [], [], 0.2)[0])
+        job.stdout.readline()
+        self.await_rest(job)
+        self.end(job)
 
     def test_a_job_may_exit_while_it_stays(self):
         job = self.start()

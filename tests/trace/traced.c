@@ -6,7 +6,10 @@
 #include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
+
+CUresult sim_intercept(void (*function)(const char *place));
 
 static const char *range;
 static CUstream stream, captured, held;
@@ -129,6 +132,75 @@ static void begin_unseen_capture(void)
     MUST(begin(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
 }
 
+static void *wait_while_cancelled(void *unused)
+{
+    MUST(cudaFree(NULL));
+    pthread_cancel(pthread_self());
+    cuStreamSynchronize(held);
+    return unused;
+}
+
+static int cancel_a_wait(void)
+{
+    void *result;
+    pthread_join(start_thread(wait_while_cancelled, NULL), &result);
+    return result != PTHREAD_CANCELED;
+}
+
+static void *drop_stream(void *unused)
+{
+    CUstream own;
+    MUST(cudaFree(NULL));
+    MUST(cuStreamCreate(&own, CU_STREAM_NON_BLOCKING));
+    MUST(cuStreamBeginCapture(own, CU_STREAM_CAPTURE_MODE_RELAXED));
+    MUST(cuStreamDestroy(own));
+    return unused;
+}
+
+static void *drop_context(void *unused)
+{
+    CUcontext context;
+    CUstream own;
+#if CUDA_VERSION >= 13000
+    MUST(cuCtxCreate(&context, NULL, 0, 0));
+#else
+    MUST(cuCtxCreate(&context, 0, 0));
+#endif
+    MUST(cuStreamCreate(&own, CU_STREAM_NON_BLOCKING));
+    MUST(cuStreamBeginCapture(own, CU_STREAM_CAPTURE_MODE_RELAXED));
+    MUST(cuCtxDestroy(context));
+    return unused;
+}
+
+static void *drop_thread(void *unused)
+{
+    MUST(cudaFree(NULL));
+    MUST(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED));
+    return unused;
+}
+
+static void reset_and_exit(int signal UNUSED)
+{
+    MUST(cuDevicePrimaryCtxReset(0));
+    exit(0);
+}
+
+static void interrupt(const char *place)
+{
+    if (!strcmp(place, "memory"))
+        raise(SIGINT);
+}
+
+static void interrupt_a_call(void)
+{
+    size_t bytes;
+    signal(SIGINT, reset_and_exit);
+    for (int i = 0; i < 3; i++)
+        MUST(launch_on(stream, "long", 60000000000));
+    sim_intercept(interrupt);
+    cuMemGetInfo(&bytes, &bytes);
+}
+
 static int fork_and_wait(void)
 {
     int status;
@@ -180,6 +252,16 @@ static int obey(const char *line)
                               (void *[]){&(uint64_t){SIM_HOLD}, &(unsigned *){&released}}, 0, held));
     if (IS("release"))
         __atomic_store_n(&released, 1, __ATOMIC_RELEASE);
+    if (IS("cancel"))
+        MUST(cancel_a_wait());
+    if (IS("drop stream"))
+        pthread_join(start_thread(drop_stream, NULL), NULL);
+    if (IS("drop context"))
+        pthread_join(start_thread(drop_context, NULL), NULL);
+    if (IS("drop thread"))
+        pthread_join(start_thread(drop_thread, NULL), NULL);
+    if (IS("interrupt"))
+        interrupt_a_call();
     if (IS("finalize"))
         finalize_profiler();
     if (IS("tidy"))

@@ -300,14 +300,11 @@ bool cupti_is_wanted(void)
 
 void cupti_note_rival(void)
 {
-    enum { PATIENCE_S = 20, PAUSE_US = 500 };
+    enum { PATIENCE_S = 20 };
     state.has_rival = true;
-    uint64_t end = clock_ns() + (uint64_t)PATIENCE_S * NS_PER_S;
-    while (state.held_in == getpid() && !state.is_overrun) {
-        usleep(PAUSE_US);
-        if (clock_ns() > end)
+    for (uint64_t waited_ns = 0; state.held_in == getpid() && !state.is_overrun; waited_ns += gate_pause())
+        if (waited_ns > (uint64_t)PATIENCE_S * NS_PER_S)
             state.is_overrun = true;
-    }
 }
 
 void cupti_forget_rival(void)

@@ -17,19 +17,44 @@ static struct {
         CLOSING, /* calls still pass while a capture is open, so that it can end */
         SHUT,
     } state;
-    _Atomic int inside;
-    _Atomic bool has_held, has_had_call;
+    _Atomic int inside, visitors; /* the program's threads, and ours */
+    _Atomic unsigned openings;
+    _Atomic bool has_held, has_had_call, takes_no_visitors;
 } gate;
+
+static THREAD_LOCAL struct {
+    bool is_inside;
+    unsigned openings;
+    uint64_t waited_ns; /* since the gate had opened that often */
+} own;
 
 static bool lets_pass(void)
 {
     return gate.state == OPEN || (gate.state == CLOSING && captures_are_open());
 }
 
-/* The limit is for an action that needs this very thread, which may be CUPTI's. */
-static COLD void wait_outside(struct thread *thread)
+uint64_t gate_pause(void)
+{
+    enum { LONGEST_NS = 100 * NS_PER_MS };
+    uint64_t began = clock_ns();
+    usleep(PAUSE_US);
+    return MIN(clock_ns() - began, LONGEST_NS);
+}
+
+/* The limit is for an action that needs this very thread. That may be CUPTI's, or hold the loader's lock
+ * through many calls. */
+static bool may_wait(void)
 {
     enum { LONGEST_S = 10 };
+    unsigned openings = gate.openings;
+    if (own.openings != openings)
+        own.waited_ns = 0;
+    own.openings = openings;
+    return own.waited_ns < (uint64_t)LONGEST_S * NS_PER_S;
+}
+
+static COLD void wait_outside(struct thread *thread)
+{
     int cancelling;
     uint64_t began = clock_ticks();
     calls_expect_delay(); /* or the watcher would book the wait as the call's own time */
@@ -39,9 +64,9 @@ static COLD void wait_outside(struct thread *thread)
     do {
         gate.inside--;
         gate.has_held = true;
-        usleep(PAUSE_US);
+        own.waited_ns += gate_pause();
         gate.inside++;
-    } while (!lets_pass() && clock_span_ns(clock_ticks() - began) < (double)LONGEST_S * NS_PER_S);
+    } while (!lets_pass() && may_wait());
     if (thread)
         PUBLISH(thread->is_at_gate, false);
     pthread_setcancelstate(cancelling, NULL);
@@ -51,30 +76,53 @@ static COLD void wait_outside(struct thread *thread)
 void gate_enter(struct thread *thread)
 {
     gate.inside++;
+    own.is_inside = true;
     if (!gate.has_had_call)
         gate.has_had_call = true;
-    if (UNLIKELY(!lets_pass()))
+    if (UNLIKELY(!lets_pass()) && may_wait())
         wait_outside(thread);
 }
 
 void gate_leave(void)
 {
-    gate.inside--;
+    if (own.is_inside)
+        gate.inside--;
+    own.is_inside = false;
 }
 
-bool gate_try_enter(void)
+bool gate_begin_visit(void)
 {
-    gate.inside++;
-    if (gate.state != SHUT)
+    gate.visitors++;
+    if (gate.state != SHUT && !gate.takes_no_visitors)
         return true;
-    gate.inside--;
+    gate.visitors--;
     return false;
+}
+
+void gate_end_visit(void)
+{
+    gate.visitors--;
+}
+
+void gate_turn_out(void)
+{
+    enum { PATIENCE_NS = 500 * NS_PER_MS };
+    gate.takes_no_visitors = true;
+    for (uint64_t waited_ns = 0; gate.visitors && waited_ns < PATIENCE_NS;)
+        waited_ns += gate_pause();
+}
+
+static void reopen(void)
+{
+    gate.state = OPEN;
+    gate.openings++;
 }
 
 void gate_after_fork(void)
 {
-    gate.state = OPEN;
-    gate.inside = 0;
+    reopen();
+    gate.inside = gate.visitors = 0;
+    own.is_inside = false;
 }
 
 /* A call that is older than the gate shows only in its thread's row. */
@@ -83,7 +131,7 @@ static bool has_calls(void)
     for (const struct thread *thread = thread_first(); thread; thread = thread->next)
         if (OBSERVE(thread->row) && !OBSERVE(thread->is_at_gate))
             return true;
-    return gate.inside > 0;
+    return gate.inside > 0 || gate.visitors > 0;
 }
 
 struct patience {
@@ -185,7 +233,7 @@ enum gate_result gate_run(void (*action)(void), bool (*gives_up)(void), bool *ha
     bool is_at_rest = is_shut && !is_in_capture && await_gpus(&patience);
     if (is_at_rest)
         run(action);
-    gate.state = OPEN;
+    reopen();
     *has_held = gate.has_held;
     return is_at_rest ? GATE_DONE : is_in_capture ? GATE_IN_CAPTURE : GATE_BUSY;
 }
@@ -203,5 +251,5 @@ void gate_interrupt(void (*action)(void))
     while (has_calls() && pause_with(&patience))
         continue;
     run(action);
-    gate.state = OPEN;
+    reopen();
 }

@@ -29,12 +29,22 @@ bool gate_has_had_call(void);
  * end, but waits for no capture, no GPU and no call that itself waits. */
 void gate_interrupt(void (*action)(void));
 
-/* These bracket a thread's outermost call. `thread` is NULL if that is not being measured. */
+/* These bracket a thread's outermost call. `thread` is NULL if that is not being measured. The second
+ * does nothing outside a call. */
 void gate_enter(struct thread *thread);
 void gate_leave(void);
 
-/* For a thread of ours, which does not wait. If it returns true, gate_leave() must follow. */
-bool gate_try_enter(void);
+/* These bracket the driver calls of a thread of ours, which does not wait. The second follows only if the
+ * first returned true. */
+bool gate_begin_visit(void);
+void gate_end_visit(void);
+
+/* Refuses visits for good, and waits a while for those under way. Async-signal-safe. */
+void gate_turn_out(void);
+
+/* Sleeps briefly and returns for how long. Time in which the whole process was stopped hardly counts, so a
+ * job that is suspended does not run out of patience. Async-signal-safe. */
+uint64_t gate_pause(void);
 
 /* In the child of a fork. Async-signal-safe. */
 void gate_after_fork(void);

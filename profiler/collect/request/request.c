@@ -90,8 +90,10 @@ static void tick(void)
     feed_pump(TICK_MS);
     if (cupti_is_attached())
         collect_activity();
-    if (!is_exact)
+    if (!is_exact && gate_begin_visit()) {
         timer_collect();
+        gate_end_visit();
+    }
 }
 
 /* CUPTI slows the program for as long as it stays, but so does each try that holds up a call in vain. */

@@ -20,13 +20,12 @@
 /* Ticks are quick for as long as the bins of the series are narrow. */
 enum { QUICK_NS = 100 * NS_PER_MS, QUICK_TICKS = 256, SLOW_NS = 250 * NS_PER_MS, SHARING_TICKS = 10 };
 
-/* The longest that an exit, a fork or a signal's handler waits for the watcher. */
+/* The longest that an exit or a fork waits for the watcher. */
 enum { PATIENCE_NS = 500 * NS_PER_MS };
 
 static pthread_t thread;
 static pid_t owner; /* the process in which it runs, or 0 */
 static int stopping, kept_out;
-static bool is_in_driver;
 static void (*first_task)(void);
 static pthread_mutex_t in_nvml = PTHREAD_MUTEX_INITIALIZER;
 static THREAD_LOCAL bool forking_with_lock;
@@ -45,20 +44,10 @@ static bool rest_until(uint64_t end)
     }
 }
 
-/* Returns whether it may. Either this sees that it is kept out, or watcher_turn_out() sees it come in. */
+/* Returns whether it may. If so, gate_end_visit() must follow. */
 static bool enter_driver(void)
 {
-    __atomic_store_n(&is_in_driver, true, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&kept_out, __ATOMIC_SEQ_CST) || !gate_try_enter())
-        PUBLISH(is_in_driver, false);
-    return OBSERVE(is_in_driver);
-}
-
-static void leave_driver(void)
-{
-    if (OBSERVE(is_in_driver))
-        gate_leave();
-    PUBLISH(is_in_driver, false);
+    return !OBSERVE(kept_out) && gate_begin_visit();
 }
 
 /* Rests, with looks on the way. */
@@ -72,8 +61,10 @@ static bool look_until(uint64_t end)
         if (!rest_until(second))
             break;
         uint64_t now = clock_ns();
-        looks_take(now > second + LATE_NS, enter_driver());
-        leave_driver();
+        bool may_ask = enter_driver();
+        looks_take(now > second + LATE_NS, may_ask);
+        if (may_ask)
+            gate_end_visit();
         due = now + looks_rest_ns() - RECORD_LONG_CALL_NS;
     }
     return rest_until(end);
@@ -113,7 +104,7 @@ static void watch(void)
             timer_collect();
             readings_collect();
             steps_collect();
-            leave_driver();
+            gate_end_visit();
         }
         if (!OBSERVE(stopping))
             watch_account(false);
@@ -182,15 +173,6 @@ void watcher_keep_out(void)
 void watcher_let_in(void)
 {
     __atomic_sub_fetch(&kept_out, 1, __ATOMIC_RELAXED);
-}
-
-void watcher_turn_out(void)
-{
-    enum { PAUSE_US = 100 };
-    __atomic_add_fetch(&kept_out, 1, __ATOMIC_SEQ_CST);
-    uint64_t end = clock_ns() + PATIENCE_NS;
-    while (OBSERVE(owner) == getpid() && __atomic_load_n(&is_in_driver, __ATOMIC_SEQ_CST) && clock_ns() < end)
-        usleep(PAUSE_US);
 }
 
 void watcher_before_fork(void)

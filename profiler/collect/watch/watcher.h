@@ -18,9 +18,6 @@ void watcher_stop(bool may_lock);
 void watcher_keep_out(void);
 void watcher_let_in(void);
 
-/* Keeps it out for good, and waits a while for it to leave. Async-signal-safe. */
-void watcher_turn_out(void);
-
 /* A child must not inherit a lock that the watcher holds inside NVML, so a fork waits for a reading to end.
  * The child has no watcher. The last is async-signal-safe. */
 void watcher_before_fork(void);
