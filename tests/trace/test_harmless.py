@@ -50,6 +50,14 @@ class Harmless(TraceTest):
         print("interrupt", file=job.stdin)
         self.end(job)
 
+    def test_a_job_ends_with_its_last_thread(self):
+        job = self.start()
+        command = self.ask_for_long(job)
+        print("end thread", file=job.stdin)
+        self.end(job)
+        self.answer(command)
+        self.assertIn("since the process exits", self.said)
+
     def test_the_program_never_waits_for_a_command_that_is_stopped(self):
         job = self.start()
         command = self.ask_for_long(job)

@@ -260,6 +260,8 @@ static int obey(const char *line)
         pthread_join(start_thread(drop_context, NULL), NULL);
     if (IS("drop thread"))
         pthread_join(start_thread(drop_thread, NULL), NULL);
+    if (IS("end thread"))
+        pthread_exit(NULL);
     if (IS("interrupt"))
         interrupt_a_call();
     if (IS("finalize"))

@@ -299,6 +299,11 @@ void request_poll(void)
         pthread_detach(thread);
 }
 
+bool request_is_served(void)
+{
+    return OBSERVE(answering_in);
+}
+
 void request_finish(void)
 {
     if (__atomic_exchange_n(&is_exiting, true, __ATOMIC_SEQ_CST))

@@ -70,11 +70,12 @@ static bool look_until(uint64_t end)
     return rest_until(end);
 }
 
-/* After pthread_exit() in main(), a process ends with its last thread, which must not be this one. */
+/* After pthread_exit() in main(), a process ends with its last thread, which must not be one of ours. */
 static bool is_last_thread(void)
 {
     struct proc self;
-    return !OBSERVE(thread_count) && proc_read(getpid(), &self) && self.zombie && self.threads <= 2;
+    return !OBSERVE(thread_count) && proc_read(getpid(), &self) && self.zombie &&
+           self.threads <= 2 + request_is_served();
 }
 
 static void poll_nvml(bool checks_sharing)
@@ -95,8 +96,10 @@ static void watch(void)
     first_task();
     pthread_mutex_unlock(&in_nvml);
     for (uint64_t tick = 0; look_until(clock_ns() + (tick < QUICK_TICKS ? QUICK_NS : SLOW_NS)); tick++) {
-        if (is_last_thread())
+        if (is_last_thread()) {
+            request_finish();
             return;
+        }
         record_note_life();
         idle_note_waits();
         poll_nvml(tick % SHARING_TICKS == 0);
