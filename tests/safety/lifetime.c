@@ -318,6 +318,27 @@ static void interrupted(const char *word)
     MUST(cudaDeviceSynchronize() + 1);
 }
 
+static void occupy_a_stream(void)
+{
+    cudaStream_t stream;
+    MUST(cudaSetDevice(0));
+    MUST(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    MUST(launch_on(stream, "long", 1000000000000));
+}
+
+/* More streams have work than gpushim can tell apart. */
+static void resets_in_a_crowd(const char *word UNUSED)
+{
+    for (int i = 0; i < 1100; i++)
+        occupy_a_stream();
+    for (int i = 0; i < 100; i++) {
+        MUST(cudaSetDevice(1));
+        launch("brief", 1);
+        MUST(cudaDeviceReset());
+        occupy_a_stream();
+    }
+}
+
 int main(int argc UNUSED, char **argv)
 {
     static const struct named_case cases[] = {CASE(workers),
@@ -339,6 +360,7 @@ int main(int argc UNUSED, char **argv)
                                               CASE(end),
                                               CASE(endless),
                                               CASE(interrupted),
+                                              CASE(resets_in_a_crowd),
                                               {NULL}};
     return run_case(argv, cases);
 }

@@ -114,6 +114,10 @@ class Lifetime(SafetyTest):
     def test_a_process_ends_with_the_last_of_its_own_threads(self):
         self.assertEqual(kernels(self.unnoticed(LIFETIME, "main_ends_first")), {"first": 1, "last": 1})
 
+    def test_each_new_context_has_its_kernels_counted_however_many_streams_are_busy(self):
+        profile = self.unnoticed(LIFETIME, "resets_in_a_crowd", SIM_GPUS=2)
+        self.assertEqual(kernels(profile), {"long": 1200, "brief": 100})
+
     def test_a_call_does_not_become_a_cancellation_point(self):
         self.assertEqual(kernels(self.unnoticed(LIFETIME, "cancelled")), {"after": 1})
 

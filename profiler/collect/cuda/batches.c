@@ -30,12 +30,13 @@ static void unname(struct stream *stream)
     PUBLISH(stream->id, 0);
 }
 
-/* A destroyed stream's place is taken first, then a new one, and then that of the longest unused. */
+/* A destroyed stream's place is taken first, then a new one, and then that of the longest unused. Only
+ * the first `most` places are looked at. */
 static struct stream *find_room(const struct context *context, unsigned most)
 {
     struct stream *oldest = NULL;
     unsigned count = 0;
-    for (struct stream *each; (each = streams[count]); count++) {
+    for (struct stream *each; count < most && (each = streams[count]); count++) {
         if (batches_are_pending(each) || (OBSERVE(each->markers) && each->context != context))
             continue;
         if (!each->id)
