@@ -194,7 +194,7 @@ static void interrupt(const char *place)
 static void interrupt_a_call(void)
 {
     size_t bytes;
-    signal(SIGINT, reset_and_exit);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = reset_and_exit}, NULL);
     for (int i = 0; i < 3; i++)
         MUST(launch_on(stream, "long", 60000000000));
     sim_intercept(interrupt);
