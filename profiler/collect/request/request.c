@@ -90,8 +90,10 @@ static void tick(void)
     feed_pump(TICK_MS);
     if (cupti_is_attached())
         collect_activity();
-    if (!is_exact)
+    if (!is_exact && gate_begin_visit()) {
         timer_collect();
+        gate_end_visit();
+    }
 }
 
 /* CUPTI slows the program for as long as it stays, but so does each try that holds up a call in vain. */
@@ -295,6 +297,11 @@ void request_poll(void)
         PUBLISH(answering_in, 0);
     else
         pthread_detach(thread);
+}
+
+bool request_is_served(void)
+{
+    return OBSERVE(answering_in);
 }
 
 void request_finish(void)
