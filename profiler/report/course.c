@@ -18,10 +18,15 @@ static double start_of(const struct course_bin *bin)
     return bin->end_ns - (double)bin->row->ns;
 }
 
+static int by_time(const void *first, const void *second)
+{
+    return ORDER(start_of(first), start_of(second));
+}
+
 static int by_card_and_time(const void *first, const void *second)
 {
     const struct course_bin *left = first, *right = second;
-    return BY_CARD(left->row, right->row) ?: ORDER(start_of(left), start_of(right));
+    return BY_CARD(left->row, right->row) ?: by_time(first, second);
 }
 
 static int by_run(const struct bin_row *left, const struct bin_row *right)
@@ -50,6 +55,16 @@ static void share_out_cards(struct course *course)
         if (bin == course->bins || BY_CARD(bin->row, bin[-1].row))
             covered = -INFINITY;
         bin->own = fdim(bin->end_ns, fmax(covered, start_of(bin))) / (double)bin->row->ns;
+        covered = fmax(covered, bin->end_ns);
+    }
+}
+
+static void share_out_time(struct course *course)
+{
+    qsort(course->bins, course->bin_count, sizeof *course->bins, by_time);
+    double covered = -INFINITY;
+    for (struct course_bin *bin = course->bins; bin < course->bins + course->bin_count; bin++) {
+        bin->first_ns = fmax(covered, start_of(bin));
         covered = fmax(covered, bin->end_ns);
     }
 }
@@ -106,6 +121,7 @@ bool course_make(struct course *course, const struct profile *profile)
         gather(course, profile);
     if (made && course->bin_count) {
         share_out_cards(course);
+        share_out_time(course);
         qsort(course->bins, course->bin_count, sizeof *course->bins, by_run_and_time);
         for (const struct course_bin *bin = course->bins; bin < course->bins + course->bin_count; bin++) {
             if (bin == course->bins || by_run(bin->row, bin[-1].row))
@@ -195,13 +211,13 @@ bool course_track(const struct course *course, enum track_kind kind, size_t most
     for (const struct course_bin *bin = course->bins; bin < course->bins + course->bin_count; bin++) {
         double from = fdim(start_of(bin), course->from_ns), to = bin->end_ns - course->from_ns;
         for (size_t i = (size_t)(from / width); i < track->count && (double)i * width < to; i++) {
-            double inside = fdim(fmin(to, (double)(i + 1) * width), fmax(from, (double)i * width));
+            double end = fmin(to, (double)(i + 1) * width), inside = fdim(end, fmax(from, (double)i * width));
             track->heights[i] += amount_of(bin, kind) * inside / (double)bin->row->ns;
-            measured[i] += inside;
+            measured[i] += look->words ? fmin(inside, fdim(end, bin->first_ns - course->from_ns)) : inside;
         }
     }
     for (size_t i = 0; i < track->count; i++)
-        top = fmax(top, track->heights[i] /= look->words ? width : fmax(measured[i], 1));
+        top = fmax(top, track->heights[i] /= fmax(measured[i], 1));
     if (!(top > 0 && isfinite(top)) || (kind == TRACK_LOAD && course->shared))
         return false;
     for (size_t i = 0; i < track->count; i++)

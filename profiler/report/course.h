@@ -7,9 +7,10 @@
 
 struct course_bin {
     const struct bin_row *row;
-    double end_ns; /* since the earliest process's first CUDA call */
-    double held;   /* the most memory in it */
-    double own;    /* the share of it in which no earlier bin has counted the card's meters */
+    double end_ns;   /* since the earliest process's first CUDA call */
+    double held;     /* the most memory in it */
+    double own;      /* the share of it in which no earlier bin has counted the card's meters */
+    double first_ns; /* from this moment on, no earlier bin of any card covers it */
 };
 
 /* One process on one GPU. */
@@ -49,7 +50,8 @@ enum track_kind {
 };
 enum { TRACK_MOST_CELLS = 128 };
 
-/* One figure over the whole course, in equal cells. Shares are means over the runs; the rest are sums. */
+/* One figure over the whole course, in equal cells. Shares are means over the runs; the rest are sums. A cell
+ * leaves out the time in which no run was measured. */
 struct track {
     const char *title;
     struct text top; /* what a full cell stands for */

@@ -106,6 +106,11 @@ class Course(WatchTest):
         self.assertEqual(list(tracks), ["Launches a second", "GPU busy", "GPU memory", "Power"])
         self.assertEqual(tracks["GPU busy"]["heights"], [0.9] * 60 + [0.4] * 40)
 
+    def test_the_time_between_runs_does_not_lower_their_figures(self):
+        for start_s in 13, 3600, 10**6:
+            text = self.text(job(held=lambda at: 500 * MIB), job(1, start_s=start_s, held=lambda at: MIB))
+            self.assertRegex(text, "second, 0 to 2,300 .* memory, 0 to 500 MiB .* Power, 0 to 300 W")
+
 
 if __name__ == "__main__":
     unittest.main()
