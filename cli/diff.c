@@ -73,8 +73,8 @@ static const struct argp argp = {
     "A row matters if it has 1% of the GPU time, and fails only if its growth is also beyond the noise. "
     "Start-up and the host time of calls are shown but never judged. --fail-above refuses profiles that are "
     "empty, incomplete, from different GPU models or timing modes, filtered on one side only, or whose "
-    "bounds and untimed work could "
-    "hide the change. Busy times from different sources are not compared. The exit status is 1 on a "
+    "bounds and untimed work could hide the change. Busy times from different sources are not compared. The "
+    "exit status is 1 on a "
     "regression, and 2 on an error or a refusal."};
 
 /* A model of `one` that `other` lacks, or NULL. */
@@ -117,7 +117,10 @@ static bool check_side(const struct request *request, enum side side)
     const char *timing = timing_missing(profile, &request->profiles[!side]);
     const struct totals *totals = &request->comparison.totals[side];
     size_t incomplete = totals->incomplete + totals->running, timed = 0;
-    bool narrower = totals->narrowed && !request->comparison.totals[!side].narrowed;
+    const struct totals *other = &request->comparison.totals[!side];
+    const char *narrower = totals->narrowed > other->narrowed ? "name or library"
+                           : totals->cut > other->cut         ? "GPU"
+                                                              : NULL;
     for (size_t i = 0; i < request->comparison.count; i++) {
         const struct change *change = request->comparison.changes[i];
         timed += change->kind <= CHANGE_WORK && change->sides[side].total > 0;
@@ -127,18 +130,18 @@ static bool check_side(const struct request *request, enum side side)
     if (incomplete)
         message("%s is incomplete: %zu of its %zu processes had not ended normally", path, incomplete,
                 profile->processes.count);
-    if (totals->lacks_inputs)
-        message("%s is incomplete: an input could not be read when it was merged", path);
+    if (totals->lack)
+        message("%s is incomplete: %s", path, totals->lack);
     if (model)
         message("the GPU models differ: %s has %s, and %s does not", path, model, request->paths[!side]);
     if (timing)
         message("the timing modes differ: %s has GPUSHIM_TIMING=%s, and %s does not", path, timing,
                 request->paths[!side]);
     if (narrower)
-        message("%s was filtered by name or library, and %s was not", path, request->paths[!side]);
+        message("%s was filtered by %s, and %s was not", path, narrower, request->paths[!side]);
     if (totals->shared)
         message("%s shared a GPU with other processes, so its times may include their work", path);
-    return timed && !incomplete && !totals->lacks_inputs && !model && !timing && !narrower;
+    return timed && !incomplete && !totals->lack && !model && !timing && !narrower;
 }
 
 /* Kernels that lack their launches in graphs can be held only against others that lack them too. */

@@ -7,6 +7,7 @@
 #include "common/options.h"
 #include "common/owned.h"
 #include "common/proc.h"
+#include "profiler/profile/totals.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -162,9 +163,10 @@ bool gather_find(struct gathering *gathering, const char **name, uid_t *owner)
     if (!job[strspn(job, JOB_LETTERS)] && start(&squeue, words, NULL))
         while (!state && fgets(line, sizeof line, squeue.output))
             state = read_job(gathering, job, line);
-    if (squeue.is_late)
-        message("Slurm does not answer, so if job %s is running, the processes on its nodes are missing",
-                job);
+    if (squeue.is_late) {
+        strcpy(gathering->missing, "Slurm did not answer, so processes that still run" TOTALS_MAY_BE_MISSING);
+        message("%s", gathering->missing);
+    }
     finish(&squeue);
     *name = state ? gathering->job : find_ended_part(gathering, job);
     if (!state || !may_ask(gathering, state, *owner))
@@ -272,9 +274,12 @@ void gather_run(struct gathering *gathering, const char *const *words, int quiet
     gathering->has_trouble = !finish(&srun) || gathering->answers < gathering->nodes;
     if (gathering->answers < gathering->nodes) {
         snprintf(gathering->missing, sizeof gathering->missing,
-                 "Only %d of the job's %d nodes answered, so processes on the others may be missing.",
+                 "Only %d of the job's %d nodes answered, so processes on the others" TOTALS_MAY_BE_MISSING,
                  gathering->answers, gathering->nodes);
         message("%s", gathering->missing);
+    } else if (gathering->has_trouble) {
+        strcpy(gathering->missing,
+               "A node failed to send all that it has, so processes" TOTALS_MAY_BE_MISSING);
     }
     for (int i = 0; reception.nodes && i < gathering->nodes; i++)
         if (reception.nodes[i].descriptor > 0)

@@ -13,7 +13,7 @@ struct gathering {
     uint64_t began_us; /* Unix time of the job's start */
     int nodes, answers;
     bool has_trouble;  /* the command failed on a node */
-    char missing[128]; /* a sentence, if some did not answer */
+    char missing[128]; /* a sentence, if some did not answer in full */
     struct gathered {
         int descriptor;
         char path[32]; /* of a gzip in memory */

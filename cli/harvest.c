@@ -5,6 +5,7 @@
 #include "common/random.h"
 #include "profiler/estimate/estimate.h"
 #include "profiler/profile/load.h"
+#include "profiler/profile/totals.h"
 #include "profiler/record/store.h"
 #include "profiler/report/handover.h"
 #include <errno.h>
@@ -43,7 +44,7 @@ static void add_record(struct harvest *harvest, const struct store_entry *entry)
     const char *cause = entry->reported ? NULL : estimate_add_file(&harvest->profile, entry->path);
     if (cause) {
         char text[NOTE_SIZE];
-        snprintf(text, sizeof text, "Process %d is left out, because of its record: %s.", entry->pid, cause);
+        snprintf(text, sizeof text, "Process %d" TOTALS_LEFT_OUT "%s.", entry->pid, cause);
         profile_add_notes(&harvest->profile, &(struct note_row){text});
     }
 }

@@ -36,9 +36,12 @@ static void add_books(struct totals *totals, const struct profile *profile)
     const struct books *books = &totals->books;
     totals->books = books_of(profile);
     for (size_t i = 0; i < profile->notes.count; i++) {
-        totals->narrowed |= !strcmp(profile->notes.rows[i]->text, TOTALS_NARROWED);
-        totals->cut |= !strcmp(profile->notes.rows[i]->text, TOTALS_CUT);
-        totals->lacks_inputs |= strstr(profile->notes.rows[i]->text, TOTALS_MISSING) != NULL;
+        const char *text = profile->notes.rows[i]->text;
+        totals->narrowed |= !strcmp(text, TOTALS_NARROWED);
+        totals->cut |= !strcmp(text, TOTALS_CUT);
+        if (strstr(text, TOTALS_MISSING) || strstr(text, TOTALS_LEFT_OUT) ||
+            strstr(text, TOTALS_MAY_BE_MISSING))
+            totals->lack = text;
     }
     double suspected = 0;
     for (size_t i = 0; i < profile->work.count; i++)

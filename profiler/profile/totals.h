@@ -12,8 +12,10 @@
 #define TOTALS_CUT                                                                                           \
     "Filtered by GPU. What is not recorded by GPU, such as host times and each process's own totals, still " \
     "covers all its GPUs."
-/* A part of the note for each input that could not be read. */
+/* A note with one of these parts says that the profile lacks processes. */
 #define TOTALS_MISSING " is missing from the report: "
+#define TOTALS_LEFT_OUT " is left out, because of its record: "
+#define TOTALS_MAY_BE_MISSING " may be missing."
 
 struct totals {
     struct stats gpu;           /* all GPU work; no histogram */
@@ -22,7 +24,8 @@ struct totals {
     double wall, longest;       /* summed over processes, and of the longest; 0: unknown */
     uint64_t launches, calls;   /* the launches are of kernels, outside graphs */
     size_t incomplete, running; /* processes; a running one is not counted as incomplete */
-    bool shared, narrowed, cut, lacks_inputs;
+    bool shared, narrowed, cut;
+    const char *lack;   /* a note that says that processes are missing, or NULL */
     bool has_version_1; /* some process is of it, and so its rows of `stacks` have no intervals */
     struct books books;
     double unexplained; /* as much of the books' as may be this work's; 0 where it is too little to show */

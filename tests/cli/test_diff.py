@@ -161,6 +161,12 @@ class Diff(CommandTest):
             self.assertIn("was filtered", self.diff(*pair, "--fail-above=5%", status=2).stderr)
         self.judge(part, part, 0)
 
+    def test_a_profile_of_some_gpus_is_judged_only_against_another(self):
+        whole = profile(work("k", [SECOND]), work("k", [SECOND], gpu=1))
+        part = self.report(self.save("whole.json", whole), "--gpu=0")
+        self.assertIn("was filtered by GPU", self.diff(whole, part, "--fail-above=5%", status=2).stderr)
+        self.judge(part, part, 0)
+
     def test_overlap_without_busy_time_is_refused(self):
         one, four = (profile(took("k", seconds), wall_ns=SECOND) for seconds in (0.629, 2.28))
         self.judge(one, one, 0)

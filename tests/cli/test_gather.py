@@ -67,6 +67,19 @@ class Gather(RecordTest):
         self.assertIn(f"process {job.pid} finished no GPU work", said)
         self.assertNotIn(f"process {other.pid}", said)
 
+    def test_diff_refuses_a_job_whose_nodes_did_not_all_answer_in_full(self):
+        for srun, nodes in (HONEST_NODE, 2), (HONEST_NODE + "exit 2", 1):
+            job = self.ask("12", srun, nodes)
+            job["processes"][0] |= {"running": False, "complete": True}
+            self.save("job.json", job)
+            self.assert_refused(
+                "diff",
+                "job.json",
+                "job.json",
+                "--fail-above=5%",
+                saying="job.json is incomplete.* may be missing",
+            )
+
 
 if __name__ == "__main__":
     unittest.main()
