@@ -19,6 +19,8 @@
 
 enum { MOST_OPTIONS = 32, FIRST_KEY = 256, WORD_SIZE = 32, HELP_SIZE = 256 };
 
+#define UNTIMED "GPUSHIM_TIMING is off. For one, add --timing auto"
+
 static struct argp_option flags[MOST_OPTIONS + 1];
 static bool timing_flag;
 
@@ -85,8 +87,12 @@ static void report(struct harvest *harvest, const struct options *options)
     harvest_finish(harvest);
     native_resolve(&harvest->profile);
     bool empty = !harvest->profile.processes.count && !harvest->profile.notes.count;
+    bool is_off = options->timing == TIMING_OFF;
     if (empty && options->verbosity != VERBOSITY_QUIET && strcmp(options->output, "none") != 0)
-        message("no process of the command left a record of CUDA calls on this host");
+        message(is_off ? "the file holds no profile, because " UNTIMED
+                       : "no process of the command left a record of CUDA calls on this host");
+    if (empty && is_off)
+        profile_add_notes(&harvest->profile, &(struct note_row){"There is no profile, because " UNTIMED "."});
     if (!empty || *options->output) /* the file of an earlier run must not pass for this one's */
         output_deliver(&harvest->profile, options->output);
 }
@@ -130,7 +136,8 @@ static int run(int argc, char **argv)
     if (!preload_add() || !selector_prepare_run(argv + first))
         return EXIT_NOT_STARTED;
     static struct harvest harvest;
-    bool reporting = options->timing != TIMING_OFF && harvest_begin(&harvest);
+    bool has_file = *options->output && strcmp(options->output, "none") != 0;
+    bool reporting = (options->timing != TIMING_OFF || has_file) && harvest_begin(&harvest);
     int status = child_run(argv, first, reporting ? harvest_tick : NULL, &harvest);
     if (status < 0) {
         int error = errno;
@@ -140,7 +147,7 @@ static int run(int argc, char **argv)
     if (reporting)
         report(&harvest, options);
     else if (options->timing == TIMING_OFF && options->verbosity != VERBOSITY_QUIET && !timing_flag)
-        message("no report, because GPUSHIM_TIMING is off. For one, add --timing auto");
+        message("no report, because " UNTIMED);
     return child_mirror_end(status);
 }
 

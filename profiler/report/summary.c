@@ -67,7 +67,7 @@ static void on_command(FILE *out, const struct profile *profile, size_t hosts)
         first = !first || names_job_better(process, first) ? process : first;
     }
     fprintf(topic_line(out, TOPIC_COMMAND), "%s",
-            !first            ? "No process used CUDA"
+            !first            ? profile->notes.count ? "No process was measured" : "No process used CUDA"
             : *first->command ? first->command
                               : "Unknown command");
     if (profile->processes.count > 1)

@@ -81,6 +81,22 @@ class Run(RecordTest):
         self.merged("$0 a 1 5000")
         self.assertEqual(self.merged("true")["kernels"], [])
 
+    def test_a_run_without_timing_replaces_an_old_profile_and_says_why(self):
+        self.merged("$0 a 1 5000")
+        result = self.gpushim("run", "--timing=off", "-o", "out.json", LAUNCH, "a", 1, 5000)
+        self.assertIn("GPUSHIM_TIMING is off", result.stderr)
+        self.assertEqual(self.report("out.json")["kernels"], [])
+        self.assertRegex(
+            self.gpushim("report", "out.json").stdout, "was measured(?s:.*)GPUSHIM_TIMING is off"
+        )
+
+    def test_diff_refuses_a_run_that_lacks_a_record(self):
+        result = self.merged("$0 a 1 5000 _exit; truncate -s 4096 run/records-*/*.record; $0 a 1 5000")
+        self.assertEqual([each["complete"] for each in result["processes"]], [True])
+        self.assert_refused(
+            "diff", "out.json", "out.json", "--fail-above=5%", saying="incomplete.*its record"
+        )
+
     def test_a_sweep_is_counted_exactly_in_bounded_space(self):
         wait = "while [ $(ls run/records-* | wc -l) -gt 70 ]; do sleep 0.05; done"
         result = self.merged(f"$0 a 2 5000 _exit 400; {wait}")
