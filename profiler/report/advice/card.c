@@ -65,7 +65,7 @@ static double idle_tensor_cores(const struct facts *facts, struct finding *findi
     if (plain.ns < facts->totals->gpu_whole / 4 || plain.count < rule_often(facts, 20) ||
         !facts->profile->gpus.count || !sets_the_pace(facts))
         return 0;
-    const struct gpu_row *gpu = facts->profile->gpus.rows[0];
+    const struct gpu_row *gpu = rule_card(facts);
     double fast = gemms_peak(gpu, PRECISION_16), slow = gemms_peak(gpu, PRECISION_FP32);
     if (fast == 0)
         return 0;
@@ -297,8 +297,7 @@ static bool has_low_occupancy(const struct facts *facts UNUSED, const struct wor
 /* Small grids on many streams fill the GPU together. */
 static bool has_small_grid(const struct facts *facts, const struct work_row *row)
 {
-    return facts->overlap < 1.5 && facts->profile->gpus.count &&
-           blocks_of(row) <= (double)facts->profile->gpus.rows[0]->multiprocessors / 4;
+    return facts->overlap < 1.5 && blocks_of(row) <= (double)rule_card(facts)->multiprocessors / 4;
 }
 
 /* More warps cannot help where a unit is at its peak already. */

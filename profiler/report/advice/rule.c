@@ -15,9 +15,24 @@ void rule_say_line(const struct facts *facts, struct finding *finding, struct li
                  lines_at(top.stack).text);
 }
 
+const struct gpu_row *rule_card(const struct facts *facts)
+{
+    static const struct gpu_row unknown = {.name = "", .pool = ""};
+    struct gpu_row *const *rows = facts->profile->gpus.rows;
+    const struct gpu_row *card = NULL;
+    uint64_t most = 0;
+    for (size_t i = 0; i < facts->profile->gpus.count; i++)
+        most = MAX(most, rows[i]->busy_ns);
+    for (size_t i = 0; i < facts->profile->gpus.count; i++)
+        if (rows[i]->busy_ns >= most / 10 && (!card || (ORDER(rows[i]->multiprocessors, card->multiprocessors)
+                                                            ?: ORDER(card->busy_ns, rows[i]->busy_ns)) < 0))
+            card = rows[i];
+    return card ?: &unknown;
+}
+
 const char *rule_fewer_launches(const struct facts *facts)
 {
-    const char *framework = facts->profile->gpus.count ? facts->profile->gpus.rows[0]->pool : "";
+    const char *framework = rule_card(facts)->pool;
     return !strcmp(framework, "JAX") ? "Put the whole step under one jax.jit, or give each launch more work."
            : !strcmp(framework, "PyTorch")
                ? "Use a CUDA graph, give each launch more work, or fuse kernels (torch.compile)."

@@ -84,6 +84,10 @@ struct line_words rule_main_line(const struct facts *facts, struct lines_choice 
 /* Adds that line to the evidence, in a sentence. */
 void rule_say_line(const struct facts *facts, struct finding *finding, struct lines_choice choice);
 
+/* The card to judge the work by: the smallest of those that had much of it. All is unknown if there is none.
+ */
+const struct gpu_row *rule_card(const struct facts *facts);
+
 /* The remedy for too many launches, in the terms of the program's framework. */
 const char *rule_fewer_launches(const struct facts *facts);
 
