@@ -59,29 +59,40 @@ double loop_busy_share(const struct profile *profile, const struct totals *total
     return share >= 0 ? share : busy_by_work(profile, totals, row->gpu);
 }
 
-static double wall_of(const struct profile *profile, const struct loop_row *row)
+static const struct process_row *owner_of(const struct profile *profile, const struct loop_row *row)
 {
+    static const struct process_row unknown;
     for (size_t i = 0; i < profile->processes.count; i++)
         if (SAME_PROCESS(profile->processes.rows[i], row))
-            return (double)profile->processes.rows[i]->wall_ns;
-    return 0;
+            return profile->processes.rows[i];
+    return &unknown;
 }
 
+/* Work and stacks are summed over processes, so they tell of a loop only if the others add little to them. */
 struct loop loop_within(const struct profile *profile, const struct totals *totals, struct loop run)
 {
     const struct loop_row *row = steps_main(profile, NULL);
     if (!row || !row->steady_ns || !(run.busy > 0))
         return run;
     struct loop loop = {row};
+    double all_work = 0, own_work = 0, all_steps = 0;
+    for (size_t i = 0; i < profile->processes.count; i++)
+        all_work += (double)profile->processes.rows[i]->gpu_ns;
     for (size_t i = 0; i < profile->steps.count; i++) {
         const struct loop_row *each = profile->steps.rows[i];
+        all_steps += (double)each->steady_ns;
         if (!steps_are_alike(each, row))
             continue;
+        const struct process_row *owner = owner_of(profile, each);
+        own_work += (double)owner->gpu_ns;
         loop.processes++;
-        loop.lives += wall_of(profile, each);
+        loop.lives += (double)owner->wall_ns;
         loop.wall += (double)each->steady_ns;
         loop.steps += (double)each->steady_count;
     }
+    run.is_mixed = own_work < 0.9 * all_work || loop.wall < 0.9 * all_steps;
+    if (run.is_mixed)
+        return run;
     loop.wall = fmin(loop.wall, run.wall);
     loop.busy = fmin(loop_busy_share(profile, totals, row) * loop.wall,
                      totals->books.busy * (double)totals->books.accounts);
@@ -94,7 +105,7 @@ struct loop loop_within(const struct profile *profile, const struct totals *tota
 size_t loop_divide_run(const struct profile *profile, const struct loop_row *row,
                        struct loop_part parts[LOOP_PARTS])
 {
-    double wall = wall_of(profile, row);
+    double wall = (double)owner_of(profile, row)->wall_ns;
     double startup = fdim((double)row->from_ns, (double)row->warmup_ns); /* so far, with any pauses */
     for (size_t i = 0; i < profile->gpus.count; i++) {
         const struct gpu_row *gpu = profile->gpus.rows[i];

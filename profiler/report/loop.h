@@ -5,13 +5,14 @@
 
 /* The steady steps of a profile's main loop, or without one the run after its start-up. */
 struct loop {
-    const struct loop_row
-        *row; /* NULL: there is no loop, or it is a small part of the GPU's work and the run */
+    /* NULL: there is no loop, it is a small part of the work and the run, or other programs ran beside it */
+    const struct loop_row *row;
     double wall, busy, idle;
     double gaps; /* the part of `busy` that the card counts beside launches */
     double launches, steps;
     size_t processes; /* that run it; the other figures are summed over them */
     double lives;     /* their whole wall time */
+    bool is_mixed;    /* other programs are why there is no row */
 };
 
 /* The share of its steady steps in which the GPU is busy. The books must have accounts. */

@@ -149,8 +149,10 @@ void verdict_make(struct verdict *verdict, const struct profile *profile, const 
     if (*verdict->text && facts->loop.row && facts->loop.wall < MUCH * facts->loop.lives)
         TELL(verdict, " Only %.0f%% of the run is in steps.",
              ceil(100 * facts->loop.wall / facts->loop.lives));
+    if (*verdict->text && facts->loop.is_mixed)
+        TELL(verdict, " The processes do not all run one loop, so a report of each says more.");
     verdict->focus = find_focus(verdict);
-    verdict->advised = advise;
+    verdict->advised = advise && !facts->loop.is_mixed;
 }
 
 static void say_finding(FILE *out, const struct facts *facts, const struct finding *finding)

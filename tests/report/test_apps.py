@@ -101,6 +101,31 @@ class Apps(ShimTest):
             with self.subTest(name, gpus=2):
                 self.assertEqual(said("two"), said(f"{name}.json"))
 
+    def test_a_step_is_not_judged_by_the_work_of_another_program(self):
+        for names in ("vit-fp32", "bert"), ("vit-fp32", "mandelbrot"), ("resnet-loads", "gpt-keeps"):
+            with self.subTest(names):
+                found = json.loads(self.report("--format", "json", *(f"{name}.json" for name in names)))
+                self.assertNotIn("a step", found["time"][0]["verdict"])
+                self.assertIn("do not all run one loop", found["time"][0]["verdict"])
+                self.assertEqual({each["step_stake_ns"] for each in found["advice"]}, {0})
+
+    def test_advice_on_mixed_models_holds_for_each_card_that_worked_in_any_order(self):
+        def advice(name, /, **second):
+            for rank, changes in enumerate(({}, second)):
+                content = json.loads(as_rank((self.folder / f"{name}.json").read_text(), rank, gpu=rank))
+                content["gpus"][0] |= changes
+                for row in content["work"]:
+                    row["grid"] = [30, 1, 1]
+                (self.folder / str(rank)).write_text(json.dumps(content))
+            one, other = (json.loads(self.report("-f", "json", *order))["advice"] for order in ("01", "10"))
+            self.assertEqual(one, other)
+            return [each["title"] for each in one]
+
+        small = {"name": "NVIDIA GeForce GTX 1650", "multiprocessors": 14}
+        self.assertIn("Small grid", advice("nbody"))
+        self.assertNotIn("Small grid", advice("nbody", **small))
+        self.assertNotIn("Idle tensor cores", advice("vit-fp32", **small))
+
 
 if __name__ == "__main__":
     unittest.main()
