@@ -85,7 +85,8 @@ static struct pace_noise noise_of(const struct pace *old, const struct pace *new
 }
 
 /* Steps that take the same course in both runs are not unsteady: a sequence grows, or the card meets its
- * power limit. So the runs are also compared block by block. */
+ * power limit. So the runs are also compared block by block. And a run that drifts far from the other is
+ * no less sure to differ than one that kept the nearer of its blocks throughout. */
 struct pace_noise pace_noise(const struct pace *old, const struct pace *new)
 {
     if (!(*old->blocks > 0 && *new->blocks > 0))
@@ -97,7 +98,11 @@ struct pace_noise pace_noise(const struct pace *old, const struct pace *new)
     struct pace_noise apart = noise_of(old, new, old->variance + new->variance, own),
                       paired = noise_of(old, new, pow(scatter / SCATTER_OVER_ERROR, 2),
                                         scatter < own / 4 ? scatter : own);
-    paired.slack +=
-        fdim(fabs(new->median - old->median), fabs(trend_quantile(differences, PACE_BLOCKS, 0.5)));
-    return margin_of(paired) < margin_of(apart) ? paired : apart;
+    double change = new->median - old->median;
+    paired.slack += fdim(fabs(change), fabs(trend_quantile(differences, PACE_BLOCKS, 0.5)));
+    struct pace_noise noise = margin_of(paired) < margin_of(apart) ? paired : apart,
+                      nearer = noise_of(old, new, 2 * fmin(old->variance, new->variance), own);
+    nearer.slack += change > 0 ? fdim(change, trend_quantile(differences, PACE_BLOCKS, 0.2))
+                               : fdim(trend_quantile(differences, PACE_BLOCKS, 0.8), change);
+    return margin_of(nearer) < fmin(margin_of(noise), fabs(change)) ? nearer : noise;
 }

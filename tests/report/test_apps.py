@@ -126,6 +126,14 @@ class Apps(ShimTest):
         self.assertNotIn("Small grid", advice("nbody", **small))
         self.assertNotIn("Idle tensor cores", advice("vit-fp32", **small))
 
+    def test_diff_does_not_take_a_gradual_slowdown_for_noise(self):
+        def diff(*names, status):
+            return self.run_program(CLI, "diff", "--fail-above=5%", *names, shim=False, status=status).stdout
+
+        self.assertIn("3.0 times slower", diff("ensemble.json", "ensemble-slows.json", status=1))
+        self.assertIn("3.0 times faster", diff("ensemble-slows.json", "ensemble.json", status=None))
+        diff("ensemble-slows.json", "ensemble-slows.json", status=0)
+
 
 if __name__ == "__main__":
     unittest.main()
