@@ -49,6 +49,9 @@ struct facts advice_gather(const struct profile *profile, const struct totals *t
     facts.busy = facts.booked ? of_workers(&facts, books->busy) : totals->gpu_whole;
     facts.margin = facts.booked ? of_workers(&facts, books->margin) : stats_margin(&totals->gpu);
     facts.gaps = of_workers(&facts, books->gaps);
+    for (size_t i = 0; i < profile->processes.count; i++)
+        facts.hung += (double)profile->processes.rows[i]->stuck_for_ns;
+    facts.hung = fmin(facts.hung, of_workers(&facts, books->unexplained / fmax((double)books->accounts, 1)));
     facts.idle = fdim(facts.wall - facts.startup, facts.busy);
     struct idle_cause causes[IDLE_CAUSES];
     size_t count = idle_divide(profile, totals, causes);
@@ -129,7 +132,7 @@ static double claim(const struct facts *facts, const struct candidate *each, str
     const struct finding *finding = &each->finding;
     double wanted = each->stake, got = 0;
     if (finding->claim == CLAIM_BUSY && facts->busy > 0) /* kernels lie in the loop as busy time does */
-        wanted *= facts->loop.busy / facts->busy;
+        wanted *= facts->loop.busy / fmax(facts->busy - facts->hung, fmin(facts->loop.busy, facts->busy));
     if (finding->apart && facts->loop.row)
         got += take(&left->apart, wanted);
     if (finding->claim != CLAIM_IDLE)
