@@ -8,7 +8,7 @@ import subprocess
 import unittest
 
 from harness import CLI, row
-from profiles import SAMPLE, booked, call, kernel, large, process, profile, sample
+from profiles import SAMPLE, booked, call, kernel, large, observed, process, profile, sample
 from reporting import HOSTILE, ReportTest
 
 ODD_NAMES = profile(kernels=[kernel(name, [5]) for name in HOSTILE])
@@ -97,6 +97,16 @@ class Html(ReportTest):
         counts, labels, fetched = self.browse(script, sample(), *ranks)
         self.assertNotIn(0, counts)
         self.assertEqual((labels[1:], fetched), (["rank 1 on node", "rank 2 on node"], 0))
+
+    def test_a_job_has_its_line_and_its_ranks_their_busy_time(self):
+        ranks = [
+            observed("card", 10, 1, 8, ("k", 9, 0), pid=rank + 1, rank=rank, gpu=rank) for rank in range(2)
+        ]
+        for each in ranks:
+            each["processes"][0] |= {"job": "77", "gpu_ns": 9 * 10**9, "collective_ns": 3 * 10**9}
+        jobs, busy = self.browse("return [texts('dd.job'), texts('.ranks > span')]", *ranks)
+        self.assertRegex("".join(jobs), "job 77")
+        self.assertEqual(busy, ["GPU busy ~8.00 s (card)"] * 2)
 
     def test_the_first_picture_divides_the_wall_time(self):
         script = """const first = all(".stack")[0];

@@ -100,7 +100,7 @@ function verdict() {
   const advice = said("Advice").map((text, i) => html("li", {},
     html("b", {}, text.slice(0, text.indexOf(":") + 1)), text.slice(text.indexOf(":") + 1), html("p", {}, remedies[i])));
   const parts = [
-    facts("Failure", "Warning", "Waiting", "Quiet", "Last", "Step", "Verdict", "Change", "Ranks"),
+    facts("Job", "Failure", "Warning", "Waiting", "Quiet", "Last", "Step", "Verdict", "Change", "Ranks"),
     division("step", "A step", data.step),
     advice.length && html("ol", { id: "advice" }, advice),
   ];
@@ -217,7 +217,8 @@ function ranks() {
     const busy = gpus.map((gpu) => gpu.busy_ns);
     const sources = [...new Set(gpus.map((gpu) => gpu.busy_source || "prediction"))].join(", ");
     row.busy = Math.min(busy.length ? sum(busy) / busy.length : row.gpu_ns, row.wall_ns || Infinity);
-    row.waiting = Math.min(busy.length && sum(gpus.map((gpu) => gpu.waiting_ns)) / busy.length || row.collective_ns, row.busy);
+    const isMeasured = gpus.some((gpu) => gpu.busy_source); // then collectives behind other work are no waiting
+    row.waiting = Math.min(isMeasured ? sum(gpus.map((gpu) => gpu.waiting_ns)) / busy.length : row.collective_ns, row.busy);
     row.said = busy.length ? `GPU busy ~${duration(row.busy - row.waiting)} (${sources})` : row.gpu_ns ? `${row.gpu_mark}${duration(row.gpu_ns)} of GPU work` : "";
   }
   const whole = largest(processes.map((row) => Math.max(row.wall_ns, row.busy)));
