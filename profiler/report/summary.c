@@ -155,6 +155,9 @@ static void on_warnings(FILE *out, const struct profile *profile, const struct t
     if (totals->running)
         fprintf(topic_line(out, TOPIC_WARNING), "The profile is incomplete: %s process%s still running.",
                 PLURAL(totals->running, "es"));
+    if (totals->lack)
+        fprintf(topic_line(out, TOPIC_WARNING),
+                "The profile is incomplete: it may lack processes, as its notes say.");
     if (totals->shared && totals->gpu.moments.samples)
         fprintf(topic_line(out, TOPIC_WARNING),
                 "The GPU was shared, so GPU times may include other processes' work.");
@@ -307,7 +310,8 @@ bool summary_make(struct summary *summary, struct profile *profile, const struct
     bool done = out && holds_say(topic_line(out, TOPIC_JOB), profile, !advise) &&
                 put_lines(out, profile, totals) && !fflush(out);
     if (done)
-        verdict_say(out, &summary->verdict, totals->incomplete || is_troubled(summary->buffer, size));
+        verdict_say(out, &summary->verdict,
+                    totals->incomplete || totals->lack || is_troubled(summary->buffer, size));
     if (!out || fclose(out) || !done || !summary->buffer)
         return false;
     for (size_t i = 0; i < size; i++)

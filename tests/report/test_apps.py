@@ -150,6 +150,15 @@ class Apps(ShimTest):
         (self.folder / "hung").write_text(json.dumps(content))
         self.assertEqual(stakes("hung"), stakes("vit-fp32.json"))
 
+    def test_a_report_that_lacks_a_rank_warns_in_each_format_and_clears_nobody(self):
+        (self.folder / "cut").write_text("{")
+        self.assertIn("No known fault", self.report("resnet.json"))
+        self.assertNotIn("No known fault", self.report("resnet.json", "cut"))
+        self.assertRegex(self.report("resnet.json", "cut"), "Warning +The profile is incomplete")
+        self.assertRegex(
+            self.report("resnet.json", "cut", "-f", "csv"), "warnings,.The profile is incomplete"
+        )
+
 
 if __name__ == "__main__":
     unittest.main()
