@@ -20,7 +20,8 @@ static const double MOSTLY_BUSY = 0.8, MOSTLY_IDLE = 0.5, MUCH = 1 / 3.0;
 static double exposed(const struct facts *facts, double ns)
 {
     double worked = facts->busy - facts->gaps, other = fdim(facts->totals->gpu_whole, ns);
-    return fmin(ns, fdim(worked, other)) / fmax(facts->busy, 1) * facts->loop.busy / facts->loop.wall;
+    return fmin(ns, fdim(worked, other)) / fmax(facts->busy - facts->hung, 1) * facts->loop.busy /
+           facts->loop.wall;
 }
 
 static double in_collectives(const struct profile *profile)
@@ -71,8 +72,9 @@ static enum bound find_bound(struct verdict *verdict)
         whole = facts->exiting > 0 ? "the run between start-up and exit" : "the run after start-up";
     }
     double busy = facts->loop.busy / facts->loop.wall, gaps = facts->loop.gaps / facts->loop.wall,
+           waiting = facts->busy * facts->totals->books.waiting / facts->totals->books.busy,
            collectives = fmax(exposed(facts, in_collectives(facts->profile)),
-                              busy * facts->totals->books.waiting / facts->totals->books.busy),
+                              busy * fdim(waiting, facts->hung) / fmax(facts->busy - facts->hung, 1)),
            copies = exposed(facts, in_copies(facts->profile));
     if (collectives >= fmax(MUCH, 1 - busy)) {
         TELL(verdict, "Bound by communication: collectives, with their waiting, take ~%.0f%% of %s.",

@@ -134,16 +134,16 @@ class Apps(ShimTest):
         self.assertIn("3.0 times faster", diff("ensemble-slows.json", "ensemble.json", status=None))
         diff("ensemble-slows.json", "ensemble-slows.json", status=0)
 
-    def test_a_hang_after_the_steps_does_not_shrink_what_is_at_stake_in_one(self):
+    def test_a_hang_after_the_steps_changes_neither_their_bound_nor_what_is_at_stake(self):
         def stakes(path):
-            found = json.loads(self.report("--format", "json", path))["advice"]
-            return [(each["title"], round(each["step_stake_ns"], -6)) for each in found]
+            found = json.loads(self.report("--format", "json", path))
+            return found["time"][0]["bound"], [round(each["step_stake_ns"], -6) for each in found["advice"]]
 
         content = json.loads((self.folder / "vit-fp32.json").read_text())
         content["processes"][0] |= {"running": True, "complete": False}
         for table, keys in (
             ("processes", ("wall_ns", "stuck_for_ns")),
-            ("gpus", ("busy_ns", "unexplained_ns")),
+            ("gpus", ("busy_ns", "waiting_ns", "unexplained_ns")),
         ):
             for key in keys:
                 content[table][0][key] = content[table][0].get(key, 0) + 3 * 10**9

@@ -49,9 +49,6 @@ struct facts advice_gather(const struct profile *profile, const struct totals *t
     facts.busy = facts.booked ? of_workers(&facts, books->busy) : totals->gpu_whole;
     facts.margin = facts.booked ? of_workers(&facts, books->margin) : stats_margin(&totals->gpu);
     facts.gaps = of_workers(&facts, books->gaps);
-    for (size_t i = 0; i < profile->processes.count; i++)
-        facts.hung += (double)profile->processes.rows[i]->stuck_for_ns;
-    facts.hung = fmin(facts.hung, of_workers(&facts, books->unexplained / fmax((double)books->accounts, 1)));
     facts.idle = fdim(facts.wall - facts.startup, facts.busy);
     struct idle_cause causes[IDLE_CAUSES];
     size_t count = idle_divide(profile, totals, causes);
@@ -67,6 +64,9 @@ struct facts advice_gather(const struct profile *profile, const struct totals *t
                                .lives = facts.wall};
     if (facts.booked && !totals->narrowed)
         facts.loop = loop_within(profile, totals, facts.loop);
+    for (size_t i = 0; facts.loop.row && i < profile->processes.count; i++)
+        facts.hung += (double)profile->processes.rows[i]->stuck_for_ns;
+    facts.hung = fmin(facts.hung, of_workers(&facts, books->unexplained / fmax((double)books->accounts, 1)));
     facts.overlap = totals_overlap(totals, profile);
     for (size_t i = 0; i < count; i++)
         if (causes[i].is_named)

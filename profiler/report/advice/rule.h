@@ -31,7 +31,7 @@ struct facts {
     double exiting;   /* the part of that in which the interpreter was shutting down */
     double margin;    /* half the width of the 95% interval of `busy`, and so of `idle` */
     double gaps;      /* the part of `busy` that the card counts beside launches, in which no work runs */
-    double hung;      /* the part of `busy` in work that is stuck, which has no time in any row */
+    double hung;      /* the part of `busy` in work that got stuck after the loop's steps */
     double explained; /* the idle time of `loop` that has a named cause, such as data loading or compiling */
     struct loop loop; /* judge what is in every step by this, so that no warm-up makes or hides a finding */
     double overlap;
