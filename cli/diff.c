@@ -97,7 +97,7 @@ static const char *model_missing(const struct profile *one, const struct profile
 static const char *timing_missing(const struct profile *one, const struct profile *other)
 {
     const char *checked = NULL;
-    for (size_t i = 0; i < one->processes.count; i++) {
+    for (size_t i = 0; other->processes.count && i < one->processes.count; i++) {
         const char *timing = one->processes.rows[i]->timing;
         bool found = timing == checked || !*timing;
         for (size_t at = 0; !found && at < other->processes.count; at++)

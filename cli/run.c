@@ -10,6 +10,7 @@
 #include "common/message.h"
 #include "common/options.h"
 #include "common/patterns.h"
+#include "profiler/profile/totals.h"
 #include "profiler/report/output.h"
 #include <ctype.h>
 #include <errno.h>
@@ -92,7 +93,8 @@ static void report(struct harvest *harvest, const struct options *options)
         message(is_off ? "the file holds no profile, because " UNTIMED
                        : "no process of the command left a record of CUDA calls on this host");
     if (empty && is_off)
-        profile_add_notes(&harvest->profile, &(struct note_row){"There is no profile, because " UNTIMED "."});
+        profile_add_notes(&harvest->profile,
+                          &(struct note_row){"A run" TOTALS_MISSING "GPUSHIM_TIMING was off."});
     if (!empty || *options->output) /* the file of an earlier run must not pass for this one's */
         output_deliver(&harvest->profile, options->output);
 }

@@ -82,12 +82,14 @@ class Run(RecordTest):
         self.assertEqual(self.merged("true")["kernels"], [])
 
     def test_a_run_without_timing_replaces_an_old_profile_and_says_why(self):
-        self.merged("$0 a 1 5000")
+        old = self.save("old.json", self.merged("$0 a 1 5000"))
         result = self.gpushim("run", "--timing=off", "-o", "out.json", LAUNCH, "a", 1, 5000)
         self.assertIn("GPUSHIM_TIMING is off", result.stderr)
         self.assertEqual(self.report("out.json")["kernels"], [])
+        refusal = self.gpushim("diff", old, "out.json", "--fail-above=5%", status=2).stderr
+        self.assertNotIn("modes differ", refusal)
         self.assertRegex(
-            self.gpushim("report", "out.json").stdout, "was measured(?s:.*)GPUSHIM_TIMING is off"
+            self.gpushim("report", "out.json").stdout, "was measured(?s:.*)GPUSHIM_TIMING was off"
         )
 
     def test_diff_refuses_a_run_that_lacks_a_record(self):
