@@ -113,7 +113,7 @@ struct use {
     double held_ns, busy_ns;     /* summed over GPUs; waiting in a collective is not busy */
     double waiting_ns;
     double late_ns; /* before the first CUDA call */
-    bool is_known;  /* all the work has a busy time */
+    bool is_known;  /* all the work has a busy time, and little was paused */
 };
 
 static int by_time(const void *first, const void *second)
@@ -175,11 +175,16 @@ static bool add_up(struct use *use, const struct profile *profile, struct profil
     }
     for (size_t i = 0; i < holder->holds.count;)
         i += add_host(use, holder->holds.rows + i, holder->holds.count - i, &used);
-    for (size_t i = 0; i < profile->processes.count; i++)
-        first_us = MIN(first_us, profile->processes.rows[i]->start_us);
+    double paused_ns = 0;
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        const struct process_row *row = profile->processes.rows[i];
+        first_us = MIN(first_us, row->start_us);
+        paused_ns = fmax(paused_ns,
+                         ((double)row->ended_us - (double)row->start_us) * NS_PER_US - (double)row->wall_ns);
+    }
     use->used = used.gpus.count;
     use->late_ns = profile->processes.count ? fdim((double)first_us, (double)use->began_us) * NS_PER_US : 0;
-    use->is_known = !books_of(profile).unaccounted;
+    use->is_known = !books_of(profile).unaccounted && paused_ns * (double)use->given <= use->held_ns / 20;
     bool done = !used.out_of_memory && !holder->out_of_memory;
     profile_free(&used);
     return done;

@@ -232,6 +232,7 @@ class Jobs(ArchiveTest):
         for hour, path in enumerate(self.paths()):
             profile, began = json.loads(gzip.decompress(path.read_bytes())), 10**15 + hour * 3600 * 10**6
             profile["processes"][0] |= {"job_began_us": began, "start_us": began, "ended_us": began + 10**7}
+            profile["processes"][0]["wall_ns"] = 10**10
             profile["gpus"][0]["busy_ns"] = 9 * 10**9
             path.write_text(json.dumps(profile))
         self.assertRegex(self.job_line(), r"^\S+'s .* for 90.0% of .* 2 separate spells .* within 1\.00 h")
@@ -247,6 +248,16 @@ class Jobs(ArchiveTest):
             profile["gpus"][0] |= {"busy_ns": 9 * 10**9, "waiting_ns": waiting * 10**9}
             (self.folder / "a.json").write_text(json.dumps(profile))
             self.assertRegex(" ".join(self.gpushim("report", "a.json").stdout.split()), said)
+
+    def test_the_time_in_which_profiling_was_paused_is_not_called_wasted(self):
+        self.launch("k", SLURM_JOB_GPUS=0)
+        profile = self.job()
+        profile["holds"][0] |= {"began_us": 1, "ended_us": 10_000_001}
+        for wall_ns, is_known in (10**10, True), (10**9, False):
+            profile["processes"][0] |= {"start_us": 1, "ended_us": 10_000_001, "wall_ns": wall_ns}
+            (self.folder / "a.json").write_text(json.dumps(profile))
+            text = self.gpushim("report", "a.json").stdout
+            self.assertEqual(("wasted" in text, "at work" in text), (is_known, is_known))
 
     def test_an_epilog_notes_a_job_that_never_used_its_gpus(self):
         squeue = self.folder / "squeue"
