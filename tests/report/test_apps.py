@@ -101,6 +101,64 @@ class Apps(ShimTest):
             with self.subTest(name, gpus=2):
                 self.assertEqual(said("two"), said(f"{name}.json"))
 
+    def test_a_step_is_not_judged_by_the_work_of_another_program(self):
+        for names in ("vit-fp32", "bert"), ("vit-fp32", "mandelbrot"), ("resnet-loads", "gpt-keeps"):
+            with self.subTest(names):
+                found = json.loads(self.report("--format", "json", *(f"{name}.json" for name in names)))
+                self.assertNotIn("a step", found["time"][0]["verdict"])
+                self.assertIn("do not all run one loop", found["time"][0]["verdict"])
+                self.assertEqual({each["step_stake_ns"] for each in found["advice"]}, {0})
+
+    def test_advice_on_mixed_models_holds_for_each_card_that_worked_in_any_order(self):
+        def advice(name, /, **second):
+            for rank, changes in enumerate(({}, second)):
+                content = json.loads(as_rank((self.folder / f"{name}.json").read_text(), rank, gpu=rank))
+                content["gpus"][0] |= changes
+                for row in content["work"]:
+                    row["grid"] = [30, 1, 1]
+                (self.folder / str(rank)).write_text(json.dumps(content))
+            one, other = (json.loads(self.report("-f", "json", *order))["advice"] for order in ("01", "10"))
+            self.assertEqual(one, other)
+            return [each["title"] for each in one]
+
+        small = {"name": "NVIDIA GeForce GTX 1650", "multiprocessors": 14}
+        self.assertIn("Small grid", advice("nbody"))
+        self.assertNotIn("Small grid", advice("nbody", **small))
+        self.assertNotIn("Idle tensor cores", advice("vit-fp32", **small))
+
+    def test_diff_does_not_take_a_gradual_slowdown_for_noise(self):
+        def diff(*names, status):
+            return self.run_program(CLI, "diff", "--fail-above=5%", *names, shim=False, status=status).stdout
+
+        self.assertIn("3.0 times slower", diff("ensemble.json", "ensemble-slows.json", status=1))
+        self.assertIn("3.0 times faster", diff("ensemble-slows.json", "ensemble.json", status=None))
+        diff("ensemble-slows.json", "ensemble-slows.json", status=0)
+
+    def test_a_hang_after_the_steps_changes_neither_their_bound_nor_what_is_at_stake(self):
+        def stakes(path):
+            found = json.loads(self.report("--format", "json", path))
+            return found["time"][0]["bound"], [round(each["step_stake_ns"], -6) for each in found["advice"]]
+
+        content = json.loads((self.folder / "vit-fp32.json").read_text())
+        content["processes"][0] |= {"running": True, "complete": False}
+        for table, keys in (
+            ("processes", ("wall_ns", "stuck_for_ns")),
+            ("gpus", ("busy_ns", "waiting_ns", "unexplained_ns")),
+        ):
+            for key in keys:
+                content[table][0][key] = content[table][0].get(key, 0) + 3 * 10**9
+        (self.folder / "hung").write_text(json.dumps(content))
+        self.assertEqual(stakes("hung"), stakes("vit-fp32.json"))
+
+    def test_a_report_that_lacks_a_rank_warns_in_each_format_and_clears_nobody(self):
+        (self.folder / "cut").write_text("{")
+        self.assertIn("No known fault", self.report("resnet.json"))
+        self.assertNotIn("No known fault", self.report("resnet.json", "cut"))
+        self.assertRegex(self.report("resnet.json", "cut"), "Warning +The profile is incomplete")
+        self.assertRegex(
+            self.report("resnet.json", "cut", "-f", "csv"), "warnings,.The profile is incomplete"
+        )
+
 
 if __name__ == "__main__":
     unittest.main()

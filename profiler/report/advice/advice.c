@@ -64,6 +64,9 @@ struct facts advice_gather(const struct profile *profile, const struct totals *t
                                .lives = facts.wall};
     if (facts.booked && !totals->narrowed)
         facts.loop = loop_within(profile, totals, facts.loop);
+    for (size_t i = 0; facts.loop.row && i < profile->processes.count; i++)
+        facts.hung += (double)profile->processes.rows[i]->stuck_for_ns;
+    facts.hung = fmin(facts.hung, of_workers(&facts, books->unexplained / fmax((double)books->accounts, 1)));
     facts.overlap = totals_overlap(totals, profile);
     for (size_t i = 0; i < count; i++)
         if (causes[i].is_named)
@@ -129,7 +132,7 @@ static double claim(const struct facts *facts, const struct candidate *each, str
     const struct finding *finding = &each->finding;
     double wanted = each->stake, got = 0;
     if (finding->claim == CLAIM_BUSY && facts->busy > 0) /* kernels lie in the loop as busy time does */
-        wanted *= facts->loop.busy / facts->busy;
+        wanted *= facts->loop.busy / fmax(facts->busy - facts->hung, fmin(facts->loop.busy, facts->busy));
     if (finding->apart && facts->loop.row)
         got += take(&left->apart, wanted);
     if (finding->claim != CLAIM_IDLE)

@@ -31,6 +31,7 @@ struct facts {
     double exiting;   /* the part of that in which the interpreter was shutting down */
     double margin;    /* half the width of the 95% interval of `busy`, and so of `idle` */
     double gaps;      /* the part of `busy` that the card counts beside launches, in which no work runs */
+    double hung;      /* the part of `busy` in work that got stuck after the loop's steps */
     double explained; /* the idle time of `loop` that has a named cause, such as data loading or compiling */
     struct loop loop; /* judge what is in every step by this, so that no warm-up makes or hides a finding */
     double overlap;
@@ -83,6 +84,10 @@ struct line_words rule_main_line(const struct facts *facts, struct lines_choice 
 
 /* Adds that line to the evidence, in a sentence. */
 void rule_say_line(const struct facts *facts, struct finding *finding, struct lines_choice choice);
+
+/* The card to judge the work by: the smallest of those that had much of it. All is unknown if there is none.
+ */
+const struct gpu_row *rule_card(const struct facts *facts);
 
 /* The remedy for too many launches, in the terms of the program's framework. */
 const char *rule_fewer_launches(const struct facts *facts);
