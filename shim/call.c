@@ -90,9 +90,10 @@ HOT void *call_begin(struct call_space *space, struct library *library, unsigned
     if (UNLIKELY(!call->real) || UNLIKELY(!api && !(api = api_prepare(library, index))))
         return call->real;
     /* A signal's handler is cleaning up in the midst of a call. No hook may run, so our threads would go on
-     * asking about a stream that is gone. */
+     * asking about a stream that is gone. Under the gate's lock it is CUPTI, which ends only what is its own.
+     */
     bool is_unseen = UNLIKELY(api->destroys) && (short_path.inside & INSIDE_DRIVER || lock_any_held());
-    if (UNLIKELY(is_unseen))
+    if (UNLIKELY(is_unseen) && !lock_is_held(LOCK_GATE))
         gate_turn_out();
     if (UNLIKELY(is_unseen || lock_any_held()))
         return call->real;

@@ -276,6 +276,9 @@ API cuptiFinalize(void)
     memset(&state, 0, sizeof state);
     sim_attach(NULL);
     leave(0);
+    CUstream own; /* as a tool may clean up through the driver's public functions */
+    if (!cuStreamCreate(&own, CU_STREAM_NON_BLOCKING))
+        cuStreamDestroy(own);
     if (poisons)
         sim_poison();
     return CUPTI_SUCCESS;

@@ -175,6 +175,16 @@ class Detaching(TraceTest):
         host = row(self.end(job)["calls"], name="cudaLaunchKernel")["host"]
         self.assertLess(host["max_ns"], 1.5e9)
 
+    def test_a_job_that_sticks_after_a_trace_still_says_where(self):
+        job = self.start()
+        self.trace(job, "--for", "50ms")
+        self.await_rest(job)
+        for line in "idle", "hold":
+            self.tell(job, line)
+        self.until(lambda: self.seconds_stuck(job))
+        self.tell(job, "release")
+        self.end(job)
+
     def test_a_job_that_sticks_during_a_trace_still_says_where(self):
         job = self.start()
         command = self.ask_for_long(job)
