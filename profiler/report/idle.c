@@ -2,6 +2,7 @@
 
 #include "common/macros.h"
 #include "profiler/profile/frames.h"
+#include "profiler/report/division.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,15 +80,32 @@ bool idle_is_telling(const struct idle_cause *cause)
            strcmp(cause->name, IDLE_UNKNOWN) != 0;
 }
 
+/* A look cannot know that its step will be set apart as warm-up or a break, so the looks in steps may be
+ * more than those have idle time for. */
+static double room_in_steps(const struct profile *profile, const struct totals *totals,
+                            const struct idle_cause *causes, size_t count)
+{
+    struct division_scales scales;
+    double seen = 0, room = 1;
+    for (size_t i = 0; i < count; i++)
+        seen += causes[i].step_ns * (double)totals->books.accounts;
+    if (division_scales_make(&scales, profile) && seen > 0)
+        room = fmin(fdim(scales.ns, scales.busy_ns) / seen, 1);
+    division_scales_free(&scales);
+    return room;
+}
+
 void idle_list(struct listing *listing, const struct profile *profile)
 {
     struct idle_cause causes[IDLE_CAUSES];
     size_t count = idle_divide(profile, listing->totals, causes);
+    double room = room_in_steps(profile, listing->totals, causes, count);
     for (const struct idle_cause *cause = causes; cause < causes + count; cause++)
-        listing_append(listing, (struct entry){cause->name, listing_keep(listing, place_of(cause).text),
-                                               .group = !idle_is_telling(cause), .step_ns = cause->step_ns,
-                                               .time = {1, .total = cause->ns,
-                                                        .variance = pow(cause->margin / 1.96, 2)}});
+        listing_append(
+            listing,
+            (struct entry){cause->name, listing_keep(listing, place_of(cause).text),
+                           .group = !idle_is_telling(cause), .step_ns = cause->step_ns * room,
+                           .time = {1, .total = cause->ns, .variance = pow(cause->margin / 1.96, 2)}});
 }
 
 /* Shares are rounded down, and the rest has what they leave. */

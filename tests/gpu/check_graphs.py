@@ -39,11 +39,12 @@ from check_graphs_times import check_frameworks, check_users, start_workloads
 from lockstep import Bench, read_kernels
 
 # For each kind of graph, part of the reason why its nodes have no times. "" means that they must have some.
-KINDS = dict.fromkeys(["captured", "by_hand", "node_updates", "child_updates", "whole_updates"], "")
+KINDS = dict.fromkeys(["captured", "by_hand", "node_updates", "whole_updates"], "")
 KINDS |= dict.fromkeys(["two_streams", "threads", "branches", "waiting_3", "behind_a_waiter"], "")
 KINDS |= dict.fromkeys(["waiting_wide", "beside_a_wide_waiter"], "")
 KINDS |= dict.fromkeys(["host_nodes", "event_nodes", "dependent_launches", "user_objects"], "")
 KINDS |= {"waiting_8": "connections", "memory_nodes": "memory", "conditional_nodes": "conditional"}
+KINDS |= {"child_updates": "child graph"}
 SIDE_BY_SIDE = 6
 LAST_SEED_S = 35  # no seed starts later than this
 

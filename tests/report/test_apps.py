@@ -2,6 +2,7 @@
 cause, and a healthy one has no finding. samples/README.md says how to renew them."""
 
 import json
+import re
 import sys
 import tarfile
 import unittest
@@ -149,6 +150,18 @@ class Apps(ShimTest):
                 content[table][0][key] = content[table][0].get(key, 0) + 3 * 10**9
         (self.folder / "hung").write_text(json.dumps(content))
         self.assertEqual(stakes("hung"), stakes("vit-fp32.json"))
+
+    def test_the_causes_in_steps_are_no_more_than_the_steps_idle_time(self):
+        units = {"s": 1e9, "ms": 1e6, "us": 1e3}
+        for name in "chat", "clipper-small", "gpt-accumulates", "resnet-loads", "vit-logs":
+            text = self.report(f"{name}.json")
+            head, rows = re.search(r"\nIdle \(causes\)\n(.*In steps).*\n((?:  .*\n)+)", text).groups()
+            cells = [re.search(r"~([\d.]+) (\w+)$", row[: len(head)]) for row in rows.splitlines()]
+            ns = sum(float(cell[1]) * units[cell[2]] for cell in cells if cell)
+            steady_ns = json.loads((self.folder / f"{name}.json").read_text())["steps"][0]["steady_ns"]
+            with self.subTest(name):
+                idle_percent = int(re.search(r"idles for ~(\d+)% of a step", text)[1])
+                self.assertAlmostEqual(100 * ns / steady_ns, idle_percent, delta=1.5)
 
     def test_a_report_that_lacks_a_rank_warns_in_each_format_and_clears_nobody(self):
         (self.folder / "cut").write_text("{")
