@@ -2,7 +2,7 @@ if not cc.has_header('nvtx3/nvToolsExt.h', dependencies: cuda_headers)
   subdir_done()
 endif
 traced = executable('traced', 'traced.c', dependencies: [sim_runtime, sim_driver])
-foreach name : ['timeline', 'exact', 'detaching', 'asking', 'harmless']
+foreach name : ['timeline', 'exact', 'detaching', 'asking', 'harmless', 'ending']
   test(
     'trace_' + name,
     python,

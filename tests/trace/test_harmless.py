@@ -44,20 +44,6 @@ class Harmless(TraceTest):
         self.assertEqual(Path(f"/proc/{job.pid}/fd/700").readlink(), self.folder / "own")
         self.end(job)
 
-    def test_a_signal_handler_may_reset_the_device_in_the_midst_of_a_call(self):
-        job = self.start()
-        self.ask_for_long(job)
-        print("interrupt", file=job.stdin)
-        self.end(job)
-
-    def test_a_job_ends_with_its_last_thread(self):
-        job = self.start()
-        command = self.ask_for_long(job)
-        print("end thread", file=job.stdin)
-        self.end(job)
-        self.answer(command)
-        self.assertIn("since the process exits", self.said)
-
     def test_the_program_never_waits_for_a_command_that_is_stopped(self):
         job = self.start()
         command = self.ask_for_long(job)
