@@ -74,8 +74,7 @@ static const struct argp argp = {
     "Start-up and the host time of calls are shown but never judged. --fail-above refuses profiles that are "
     "empty, incomplete, from different GPU models or timing modes, filtered on one side only, or whose "
     "bounds and untimed work could hide the change. Busy times from different sources are not compared. The "
-    "exit status is 1 on a "
-    "regression, and 2 on an error or a refusal."};
+    "exit status is 1 on a regression, and 2 on an error or a refusal."};
 
 /* A model of `one` that `other` lacks, or NULL. */
 static const char *model_missing(const struct profile *one, const struct profile *other)

@@ -1,6 +1,7 @@
 #include "cli/timeline.h"
 
 #include "common/patterns.h"
+#include "common/text.h"
 #include "profiler/profile/load.h"
 #include "profiler/record/request.h"
 #include "profiler/report/listing.h"
@@ -182,7 +183,7 @@ struct timeline_omissions timeline_add(struct timeline *timeline, gzFile in, FIL
     }
     json_tokener_set_flags(parser, json_strictness() | JSON_TOKENER_VALIDATE_UTF8);
     for (char bytes[LONGEST_LINE]; gzgets(in, bytes, sizeof bytes) && !gzeof(in);) {
-        char *line = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3); /* a byte order mark */
+        char *line = bytes + text_mark_size(bytes, strlen(bytes));
         struct json_object *event = parse_line(parser, line);
         bool is_first = is_first_of_process(event);
         if (is_first) {

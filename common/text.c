@@ -23,6 +23,11 @@ static size_t printable_length(const unsigned char *at)
     return code < least[length] || code > 0x10ffff || surrogate || reorders ? 0 : length;
 }
 
+size_t text_mark_size(const char *bytes, size_t size)
+{
+    return size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+}
+
 char *text_clean(char *text)
 {
     for (unsigned char *at = (unsigned char *)text; *at;) {

@@ -9,6 +9,9 @@ struct text {
     char text[32];
 };
 
+/* The size of the byte order mark that these bytes begin with, or 0. */
+size_t text_mark_size(const char *bytes, size_t size);
+
 /* Replaces control characters, marks that reorder a line, and bytes that are not UTF-8 with '?', in place. */
 char *text_clean(char *text);
 

@@ -315,7 +315,7 @@ int json_strictness(void)
 const char *json_load(struct profile *profile, const char *bytes, size_t size)
 {
     struct loading loading = {profile, .at = bytes, .end = bytes + size};
-    loading.at += size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    loading.at += text_mark_size(bytes, size);
     skip_blanks(&loading);
     if (loading.at == loading.end)
         return "the file is empty";

@@ -47,6 +47,17 @@ static inline void launch(const char *name, int count)
         MUST(launch_on(NULL, name, 2000));
 }
 
+static inline CUcontext create_context(void)
+{
+    CUcontext context;
+#if CUDA_VERSION >= 13000
+    MUST(cuCtxCreate(&context, NULL, 0, 0));
+#else
+    MUST(cuCtxCreate(&context, 0, 0));
+#endif
+    return context;
+}
+
 static inline pthread_t start_thread(void *(*work)(void *), void *argument)
 {
     pthread_t thread;

@@ -45,17 +45,6 @@ static CUstream new_stream(void)
     return stream;
 }
 
-static CUcontext create(void)
-{
-    CUcontext context;
-#if CUDA_VERSION >= 13000
-    MUST(cuCtxCreate(&context, NULL, 0, 0));
-#else
-    MUST(cuCtxCreate(&context, 0, 0));
-#endif
-    return context;
-}
-
 static void retain(void)
 {
     CUcontext context;
@@ -90,7 +79,7 @@ static CUstream green_stream(CUgreenCtx green)
 static void destroy(const char *version)
 {
     CUresult (*first)(CUcontext) = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxDestroy");
-    CUcontext context = create();
+    CUcontext context = create_context();
     work(new_stream());
     MUST(*version ? first(context) : cuCtxDestroy(context));
 }
@@ -132,7 +121,7 @@ static void unseen_reset(const char *word UNUSED)
 /* The memory outlives the first detach, so two allocations are alive at once. */
 static void detach(const char *word UNUSED)
 {
-    CUcontext context = create();
+    CUcontext context = create_context();
     CUdeviceptr memory;
     MUST(cuCtxAttach(&context, 0));
     work(NULL);

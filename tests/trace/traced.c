@@ -159,13 +159,8 @@ static void *drop_stream(void *unused)
 
 static void *drop_context(void *unused)
 {
-    CUcontext context;
+    CUcontext context = create_context();
     CUstream own;
-#if CUDA_VERSION >= 13000
-    MUST(cuCtxCreate(&context, NULL, 0, 0));
-#else
-    MUST(cuCtxCreate(&context, 0, 0));
-#endif
     MUST(cuStreamCreate(&own, CU_STREAM_NON_BLOCKING));
     MUST(cuStreamBeginCapture(own, CU_STREAM_CAPTURE_MODE_RELAXED));
     MUST(cuCtxDestroy(context));
